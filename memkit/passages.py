@@ -1,0 +1,38 @@
+"""Recognises a known text in output that may have reflowed, numbered or JSON-escaped it."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from memkit import tree
+
+SHORTEST_PASSAGE = 20  # characters; a shorter one turns up by chance
+TEXT_BYTES = 1024 * 1024
+
+
+def normalise(text: str) -> str:
+    """The text's words alone, in lower case."""
+    unescaped = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), text)
+    return " ".join(re.findall(r"\w+", re.sub(r"\\+[nrt]", " ", unescaped).lower()))
+
+
+def passages(texts: Iterable[str]) -> set[str]:
+    """The lines of these texts that are long enough to be recognised."""
+    lines = (normalise(line) for text in texts for line in text.split("\n"))
+    return {line for line in lines if len(line) >= SHORTEST_PASSAGE}
+
+
+def texts_of(files: tree.Tree) -> dict[str, str]:
+    contents = {name: tree.read_untrusted(entry.source, TEXT_BYTES) for name, entry in files.items()}
+    return {name: data.decode(errors="replace") for name, data in contents.items() if data}
+
+
+def find_knowledge(knowledge: Mapping[str, Sequence[str]], places: Mapping[str, str]) -> dict[str, str]:
+    """For each name in `knowledge`, the first of the named places that holds one of its texts whole."""
+    wanted = [(name, normalise(text)) for name, texts in knowledge.items() for text in texts]
+    found: dict[str, str] = {}
+    for place, content in places.items():
+        words = normalise(content)
+        for name, text in wanted:
+            if len(text) >= SHORTEST_PASSAGE and text in words:
+                found.setdefault(name, place)
+    return found

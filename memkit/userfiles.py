@@ -1,0 +1,91 @@
+"""Reads the text and TOML files that users write."""
+
+import difflib
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from memkit.errors import MemkitError
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Table(BaseModel):
+    """A TOML table. Keys may be in any letter case; unknown ones are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key.lower() not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'; {suggest(key.lower(), cls.model_fields)}")
+        lowered = {key.lower(): value for key, value in data.items()}
+        if len(lowered) < len(data):
+            raise ValueError("a key is given twice in different letter case; remove one")
+        return lowered
+
+
+T = TypeVar("T", bound=Table)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The mend for a word that is not one of the choices."""
+    known = list(choices)
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(known)}"
+
+
+def find(folder: Path, name: str) -> Path:
+    """The child called `name` in any letter case, or where it would be."""
+    if not (folder / name).exists() and folder.is_dir():
+        for child in sorted(folder.iterdir()):
+            if child.name.lower() == name:
+                return child
+    return folder / name
+
+
+def read_text(path: Path) -> str:
+    """The file's text, whatever byte-order mark and line ends it was saved with."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except FileNotFoundError:
+        raise MemkitError(f"{path} does not exist; create it or correct the path.") from None
+    except OSError as error:
+        raise MemkitError(f"{path} cannot be read ({error.strerror}); name a readable file.") from None
+    except UnicodeDecodeError as error:
+        raise MemkitError(f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8.") from None
+
+
+def read_toml(path: Path, table: type[T]) -> T:
+    try:
+        data = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise MemkitError(f"{path} is not valid TOML: {error}; correct the syntax there.") from None
+    return parse_table(data, table, path)
+
+
+def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: str = "") -> T:
+    """Validates `data`, which was read from `section` of the file at `path`."""
+    try:
+        return table.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        names = [part for part in (section, *problem["loc"]) if part and isinstance(part, str)]
+        field = ".".join(names)
+        if problem["type"] == "missing":
+            cause = f"'{field}' is missing; add it"
+        elif problem["type"] == "value_error":
+            cause = (f"in '{field}', " if field else "") + str(problem["ctx"]["error"])
+        else:
+            rule = "should be a table" if problem["type"] == "model_type" else problem["msg"].split(" ", 1)[1]
+            cause = f"'{field}' {rule}, but is {problem['input']!r}; correct it"
+        raise MemkitError(f"{path}: {cause}{'' if cause.endswith('?') else '.'}") from None
