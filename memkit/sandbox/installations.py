@@ -1,0 +1,86 @@
+"""Works out which parts of the machine a program needs in order to start."""
+
+import json
+import os
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+# What a program needs of a prefix that also holds private things, as ~/.local and ~/.cargo do.
+PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
+
+
+@dataclass
+class Needs:
+    paths: list[Path] = field(default_factory=list)
+    interpreter_folders: list[Path] = field(default_factory=list)  # `#!/usr/bin/env` must find these first
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
+    """Follows links and #! lines. A folder is never taken whole if it holds anything in `private`."""
+    needs = Needs()
+    pending, seen = list(programs), set()
+    while pending:
+        program = pending.pop()
+        if program in seen or not program.is_file():
+            continue
+        seen.add(program)
+        needs.paths += [program, *_installation(program, private)]
+        if program.parent.name == "shims" and "PYENV_VERSION" in os.environ:
+            needs.env["PYENV_VERSION"] = os.environ["PYENV_VERSION"]
+        if program.is_symlink():
+            pending.append(Path(os.path.normpath(program.parent.resolve() / program.readlink())))
+            continue
+        if program.parent == Path.home() / ".local/bin":
+            needs.env["PYTHONUSERBASE"] = str(program.parent.parent)  # `pip install --user` looks in HOME
+        words = _shebang(program)
+        if words and Path(words[0]).name == "env":
+            named = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
+            if named and (found := shutil.which(named[0])):
+                pending.append(Path(found).absolute())
+                needs.interpreter_folders.append(Path(found).absolute().parent)
+        elif words:
+            pending.append(Path(words[0]))
+    return needs
+
+
+def _shebang(program: Path) -> list[str]:
+    with program.open("rb") as file:
+        line = file.readline(512)
+    return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+
+
+def _installation(program: Path, private: Collection[Path]) -> list[Path]:
+    def shareable(folder: Path) -> bool:
+        return not any(path.is_relative_to(folder.resolve()) for path in private)
+
+    folder, prefix = program.parent, program.parent.parent
+    packages = [parent for parent in program.parents if parent.name == "node_modules"]
+    if packages:
+        wanted = [packages[-1]]
+    elif folder.name == "shims":  # pyenv, rbenv, asdf
+        wanted = [prefix]
+    elif folder.name == "bin":
+        whole = shareable(prefix) and prefix.parent != Path.home()
+        wanted = [prefix] if whole else [prefix / part for part in PREFIX_PARTS]
+        wanted += _python_sources(prefix)
+    else:
+        wanted = [folder]
+    return [path for path in wanted if shareable(path)]
+
+
+def _python_sources(prefix: Path) -> list[Path]:
+    """For a virtual environment: the Python that it was made from, and its editable installs."""
+    config = prefix / "pyvenv.cfg"
+    if not config.is_file():
+        return []
+    lines = (line.partition("=") for line in config.read_text(errors="replace").splitlines())
+    sources = [Path(value.strip()).parent for key, _, value in lines if key.strip() == "home"]
+    for file in prefix.glob("lib/python*/site-packages/*.dist-info/direct_url.json"):
+        origin = json.loads(file.read_bytes())
+        if origin.get("dir_info", {}).get("editable"):
+            sources.append(Path(unquote(urlparse(origin["url"]).path)))
+    return sources

@@ -1,0 +1,135 @@
+"""Decides what of the machine a sandboxed program sees: nothing but what is listed here."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from memkit.bundle import BUNDLE
+from memkit.errors import MemkitError
+from memkit.sandbox.installations import needs_of
+
+SYSTEM = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/etc/resolv.conf",
+    "/sys",
+    "/nix/store",
+)
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+MARKERS = ("fixture.toml", "runs.db")  # a folder with one of these is a fixture or a study
+
+
+@dataclass(frozen=True)
+class View:
+    """Each rule holds for a real path and all below it, until a deeper rule says otherwise."""
+
+    rules: dict[Path, bool]  # True: shown, read-only
+    links: dict[Path, Path]
+    path: tuple[str, ...]  # the PATH variable
+    env: dict[str, str]
+
+    def shows(self, path: Path) -> bool:
+        return _shows(self.rules, path)
+
+    def mounts(self) -> list[str]:
+        """The rules as arguments for bubblewrap."""
+        arguments: list[str] = []
+        sealed: list[str] = []
+        for path, shown in sorted(self.rules.items()):
+            if shown == self.shows(path.parent) or not path.exists():
+                continue
+            if shown:
+                arguments += ["--ro-bind", str(path), str(path)]
+            elif path.is_dir():
+                arguments += ["--tmpfs", str(path)]
+                sealed += ["--remount-ro", str(path)]
+            else:
+                arguments += ["--ro-bind", os.devnull, str(path)]
+        for link, target in self.links.items():
+            if not self.shows(link.parent):
+                arguments += ["--symlink", str(target), str(link)]
+        return arguments + sealed
+
+
+def build_view(
+    secrets: Collection[Path], programs: Collection[Path] = (), read_paths: Collection[Path] = ()
+) -> View:
+    """Shows the system, memkit's Python, `programs` with their installations, and `read_paths`."""
+    python = Path(sys.executable)
+    hidden = {path.resolve() for path in (*secrets, BUNDLE / "fixtures", BUNDLE / "protocols")}
+    # Installed fixtures are masked where they lie; the Python around them must still be shown.
+    loose = {path for path in hidden if not {"site-packages", "dist-packages"} & set(path.parts)}
+    # A checkout's history holds its fixtures too.
+    checkouts = {parent for path in loose for parent in path.parents if os.path.lexists(parent / ".git")}
+    hidden |= {checkout / ".git" for checkout in checkouts}
+    private = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/usr/src"), *checkouts}
+
+    for path in (*programs, *read_paths):
+        if path.resolve() == Path.home().resolve() or any(map(path.resolve().is_relative_to, hidden)):
+            raise MemkitError(
+                f"{path} is your HOME or part of a fixture, protocol or study, which no agent may see; "
+                "move what the agent needs into a folder of its own."
+            )
+    needs = needs_of([python, *programs], loose | private)
+    wanted = [*map(Path, SYSTEM), *needs.paths, *read_paths]
+    shown = {path.resolve() for path in wanted if path.exists()}
+
+    beside_secrets = {path.parent for path in hidden if any(map(path.is_relative_to, shown))}
+    hidden |= {
+        found.parent for folder in beside_secrets for mark in MARKERS for found in folder.glob(f"*/{mark}")
+    }
+    own = {*(path.resolve() for path in read_paths), *(program.resolve().parent for program in programs)}
+    hidden |= {found for folder in own & shown for found in _fixtures_and_studies(folder)}
+    hidden |= {copy for folder in shown for copy in _installed_copies(folder)}
+
+    rules = dict.fromkeys(private, False)
+    rules |= {path: True for path in shown if not any(map(path.is_relative_to, hidden))}
+    rules |= dict.fromkeys(hidden, False)
+    # The user's PATH, less the folders that are not there for the agent.
+    homes = {program.parent for program in programs}
+    inherited = [
+        folder
+        for folder in map(Path, os.get_exec_path())
+        if folder in homes or (folder.is_absolute() and _shows(rules, folder.resolve()))
+    ]
+    first = [folder for folder in needs.interpreter_folders if str(folder) not in SYSTEM_PATH]
+    folders = map(str, (*first, python.parent, *inherited, *SYSTEM_PATH))
+    return View(rules, dict(_links_to(wanted)), tuple(dict.fromkeys(folders)), needs.env)
+
+
+def _shows(rules: Mapping[Path, bool], path: Path) -> bool:
+    return next((rules[place] for place in (path, *path.parents) if place in rules), False)
+
+
+def _fixtures_and_studies(root: Path) -> Iterator[Path]:
+    for folder, children, files in os.walk(root):
+        if any(name.lower() in MARKERS for name in files):
+            children.clear()
+            yield Path(folder)
+
+
+@cache
+def _installed_copies(root: Path) -> list[Path]:
+    """The bundled fixtures of any memkit that is installed below `root`."""
+    libraries = ("", "lib/", "*/lib/", "versions/*/lib/", "envs/*/lib/", "versions/*/envs/*/lib/")
+    patterns = (f"{library}python*/*-packages/memkit/bundled" for library in libraries)
+    return [found.resolve() for pattern in patterns for found in root.glob(pattern)]
+
+
+def _links_to(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each link on the way to these paths, since only the real paths are mounted."""
+    for path in paths:
+        for step in (*path.parents, path):
+            if step.is_symlink() and step.exists():
+                link = step.parent.resolve() / step.name
+                yield link, link.readlink()
+                yield from _links_to([link.parent / link.readlink()])
