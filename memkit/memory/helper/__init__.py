@@ -1,0 +1,1 @@
+"""The `memory` command. It is copied into each session, so it imports the standard library alone."""

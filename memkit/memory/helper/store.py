@@ -1,0 +1,158 @@
+"""The records of one workspace: reading them, comparing their hashes, and writing them safely."""
+
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from .record import RECORD_BYTES, HelperError, Json, check_draft, check_id, parse, render, render_body
+
+STORE = "docs/solutions"
+LOCK_WAIT_S = 2.0
+WORST_FIRST = ("missing", "changed", "unknown", "unchanged")
+
+
+class Record(NamedTuple):
+    path: str
+    digest: str
+    metadata: Json
+    body: str
+
+
+class Store:
+    def __init__(self, workspace: Path) -> None:
+        if not workspace.is_dir():
+            raise HelperError("ENOENT", f"the workspace {workspace} is not a folder; correct --workspace")
+        self.workspace = workspace
+        self.folder = workspace / STORE
+        if self._through_link(STORE):
+            raise HelperError("UNSAFE_PATH", f"{STORE} is reached through a link; make it a real folder")
+
+    def read(self, record_id: str) -> Record:
+        path = f"{STORE}/{check_id(record_id)}.md"
+        data = self._bytes(path)
+        metadata, body = parse(data)
+        if metadata["id"] != record_id:
+            raise HelperError("MALFORMED_RECORD", f"its id is {metadata['id']}, which is not the file's name")
+        return Record(path, hashlib.sha256(data).hexdigest(), metadata, body)
+
+    def read_all(self) -> tuple[list[Record], list[str]]:
+        """The records, and a warning for each file that was skipped."""
+        records, warnings = [], []
+        for file in sorted(self.folder.glob("*.md")):
+            try:
+                records.append(self.read(file.stem))
+            except (HelperError, OSError) as error:
+                warnings.append(f"Skipped {STORE}/{file.name}: {error}")
+        return records, warnings
+
+    def describe(self, record: Record) -> Json:
+        """The record as a result, with its tracked files compared to the workspace as it is now."""
+        metadata = record.metadata
+        files = [{"path": file["path"], "status": self._status(file)} for file in metadata["files"]]
+        consistent = record.body.strip() == render_body(metadata).strip()
+        warnings = [f"{file['path']}: {file['status']}" for file in files if file["status"] != "unchanged"]
+        if warnings:
+            warnings.append(
+                "The code may have moved on since this was written; read it before you rely on this."
+            )
+        if not consistent:
+            warnings.append("The body was edited and no longer agrees with the front matter.")
+        return {
+            **{name: metadata[name] for name in ("id", "title", "tags")},
+            "path": record.path,
+            "digest": record.digest,
+            "contentStatus": "consistent" if consistent else "modified",
+            "warnings": warnings,
+            "summary": {name: metadata[name] for name in ("problem", "whenToUse", "resolution")},
+            "evidence": metadata["verification"],
+            "evidenceStatus": min((file["status"] for file in files), key=WORST_FIRST.index),
+            "changedFiles": [file["path"] for file in files if file["status"] in ("changed", "missing")],
+            "evidenceFiles": files,
+        }
+
+    def capture(self, draft: object, replace: str | None = None, now: str | None = None) -> Record:
+        fields = check_draft(draft)
+        files = [{"path": path, "sha256": self._hash_tracked(path)} for path in fields["files"]]
+        now = now or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        metadata = {"schemaVersion": 1, **fields, "files": files, "createdAt": now, "updatedAt": now}
+        if len(render(metadata)) > RECORD_BYTES:
+            raise HelperError("TOO_LARGE", f"the record would be over {RECORD_BYTES} bytes; shorten it")
+        record_id = fields["id"]
+        target = self.folder / f"{record_id}.md"
+        with self._locked():
+            if replace is not None:
+                current = self.read(record_id)
+                if current.digest != replace.lower():
+                    raise HelperError(
+                        "CONFLICT",
+                        f"{record_id} has changed since that digest; inspect it again, merge your change "
+                        "into what it says now, and pass the new digest",
+                    )
+                metadata["createdAt"] = current.metadata["createdAt"]
+            elif os.path.lexists(target):
+                raise HelperError(
+                    "ALREADY_EXISTS",
+                    f"{record_id} exists; to update it, inspect it and pass --replace DIGEST",
+                )
+            partial = self.folder / f".{record_id}.partial"
+            partial.unlink(missing_ok=True)
+            with partial.open("xb") as file:
+                file.write(render(metadata))
+            partial.replace(target)
+            return self.read(record_id)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        # The kernel holds this lock for the process, so it cannot outlive a holder that is killed.
+        self.folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        deadline = time.monotonic() + LOCK_WAIT_S
+        try:
+            while True:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise HelperError("RECORD_LOCKED", "another capture is writing; try again") from None
+                    time.sleep(0.02)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _through_link(self, path: str) -> bool:
+        parts = path.split("/")
+        return any(self.workspace.joinpath(*parts[: depth + 1]).is_symlink() for depth in range(len(parts)))
+
+    def _regular_file(self, path: str) -> Path:
+        file = self.workspace / path
+        if self._through_link(path):
+            raise HelperError("UNSAFE_PATH", f"{path} is a link or lies behind one; name the real file")
+        if not file.exists():
+            raise HelperError("ENOENT", f"{path} does not exist")
+        if not file.is_file():
+            raise HelperError("UNSAFE_PATH", f"{path} is not a regular file")
+        return file
+
+    def _bytes(self, path: str) -> bytes:
+        file = self._regular_file(path)
+        if file.stat().st_size > RECORD_BYTES:
+            raise HelperError("TOO_LARGE", f"{path} is over {RECORD_BYTES} bytes")
+        return file.read_bytes()
+
+    def _hash_tracked(self, path: str) -> str:
+        with self._regular_file(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def _status(self, file: Json) -> str:
+        try:
+            return "unchanged" if self._hash_tracked(file["path"]) == file["sha256"] else "changed"
+        except HelperError as error:
+            return "missing" if error.code == "ENOENT" else "unknown"
+        except OSError:
+            return "unknown"
