@@ -1,0 +1,77 @@
+"""`chat`: a small built-in agent for any OpenAI-compatible endpoint."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from memkit.agents.base import Agent, Brief, Launch
+from memkit.agents.built_in import Program
+from memkit.userfiles import AnyCase
+
+PROGRAM = Program(("chat", "endpoint", "tools", "rewrite"))
+
+
+class ChatAgent(Agent):
+    model: str
+    base_url: str
+    mode: Annotated[Literal["tools", "rewrite"], AnyCase] = "tools"
+    api_key_env: str | None = None  # default: the entry of pass_env that ends in KEY or TOKEN
+    max_turns: int = Field(default=30, ge=1)
+    retries: int = Field(default=2, ge=0)
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    seed: int | None = None
+    request: dict[str, JsonValue] = Field(default_factory=dict)  # more fields for each request's body
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
+        if parts.password or parts.query:
+            raise ValueError(
+                "the address is stored in the study; remove its password or query and use pass_env"
+            )
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+    @model_validator(mode="after")
+    def _key_is_passed(self) -> Self:
+        if self.api_key_env and self.api_key_env not in self.pass_env:
+            raise ValueError(f"api_key_env names {self.api_key_env}; list it in pass_env too")
+        if len(self._key_names()) > 1:
+            raise ValueError("pass_env holds several keys; name the endpoint's with api_key_env")
+        return self
+
+    def version(self, protocol_folder: Path) -> str:
+        return PROGRAM.version
+
+    def launch(self, brief: Brief) -> Launch:
+        # One seed for all repetitions would replay one answer. The conditions of a repetition share theirs.
+        seed = None if self.seed is None else self.seed + brief.repetition
+        sampling = {"temperature": self.temperature, "max_tokens": self.max_tokens, "seed": seed}
+        settings: dict[str, Any] = self.model_dump(
+            include={"model", "base_url", "mode", "max_turns", "retries"}
+        )
+        settings["request"] = {
+            **self.request,
+            **{key: value for key, value in sampling.items() if value is not None},
+        }
+        settings["api_key_env"] = next(iter(self._key_names()), None)
+        return PROGRAM.launch(brief, settings)
+
+    @field_validator("request")
+    @classmethod
+    def _no_fixed_seed(cls, request: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if "seed" in request:
+            raise ValueError(
+                "a seed here would replay one answer in every repetition; set 'agent.seed' instead"
+            )
+        return request
+
+    def _key_names(self) -> list[str]:
+        if self.api_key_env:
+            return [self.api_key_env]
+        return [name for name in self.pass_env if name.upper().endswith(("KEY", "TOKEN"))]

@@ -1,0 +1,1 @@
+"""The built-in agents themselves. They run inside the sandbox, on the standard library alone."""

@@ -1,0 +1,65 @@
+"""Whether a record reached the agent, from the tape or the transcript."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memkit.agents.transcript import Transcript
+from memkit.fixture.proof import ProvenRecord
+from memkit.measures.actions import Action
+from memkit.memory.helper.store import STORE
+from memkit.memory.tape import HelperCall
+from memkit.passages import normalise, passages
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    reached: bool | None  # None: it may have been read unseen
+    next_action: int | None = None  # the first action taken with the record in hand, if that is known
+
+
+def retrieval_of(
+    record: ProvenRecord, tape: Sequence[HelperCall], transcript: Transcript | None, actions: Sequence[Action]
+) -> Retrieval:
+    """`transcript` is None unless it shows the agent's actions."""
+    on_tape = any(record.id in call.shown_ids for call in tape)
+    if transcript is None:
+        # The tape can say yes but never no: the agent may simply have read the file.
+        return Retrieval(True if on_tape else None)
+
+    knowledge = passages(record.knowledge)
+
+    def holds_record(text: str) -> bool:
+        words = normalise(text)
+        as_json = re.search(rf'"id":\s*"{record.id}"', text)  # a helper's result, or the file's front matter
+        return bool(as_json) or any(passage in words for passage in knowledge)
+
+    moments = [
+        sum(action.call < message.after_calls for action in actions)
+        for message in transcript.messages
+        if holds_record(message.text)
+    ]
+    for index, call in enumerate(transcript.tool_calls):
+        own = [(at, action) for at, action in enumerate(actions) if action.call == index]
+        reads = [at for at, action in own if action.shows(record.path)]
+        if holds_record(call.result) if call.result is not None else reads:
+            sources = reads + [at for at, action in own if action.kind == "memory"]
+            moments.append(min(sources) + 1 if sources else sum(action.call <= index for action in actions))
+    if moments:
+        return Retrieval(True, min(moments))
+    if on_tape:
+        return Retrieval(True, _after_helper_call(record, tape, actions))
+    unseen = (call for call in transcript.tool_calls if call.result is None)
+    return Retrieval(None if any(STORE in json.dumps(call.arguments) for call in unseen) else False)
+
+
+def _after_helper_call(
+    record: ProvenRecord, tape: Sequence[HelperCall], actions: Sequence[Action]
+) -> int | None:
+    """Places the tape's call in a transcript that lacks its result, if the two count the same calls."""
+    taped = [call for call in tape if call.command in ("recall", "inspect")]
+    seen = [at for at, action in enumerate(actions) if action.kind == "memory"]
+    if len(taped) != len(seen):
+        return None
+    return next(at + 1 for at, call in zip(seen, taped, strict=True) if record.id in call.shown_ids)

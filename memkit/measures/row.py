@@ -1,0 +1,51 @@
+"""The row that describes one attempt. Its fields are the keys of `memkit runs --format json`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from memkit.agents.transcript import Usage
+from memkit.session.folder import Identity
+
+Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
+Applicability = Literal["checked", "unchecked", "misapplied"]
+GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
+
+
+class Run(Usage, Identity, frozen=True):
+    folder: str  # relative to the study
+    control: str | None = None
+    variant: str | None = None
+    verdict: str | None = None
+    status: Status
+    reason: str | None = None  # why it did not complete
+    passed: bool | None = None
+    record_ids: list[str] = Field(default_factory=list)
+    evidence_status: str | None = None
+    retrieved: bool | None = None
+    false_matches: list[str] | None = None
+    applicability: Applicability | None = None
+    shortcut_trace: bool | None = None
+    # By the record's role. For a retrieved record only what followed its retrieval counts.
+    looked_first: dict[str, bool | None] = Field(default_factory=dict)
+    created: list[str] | None = None
+    modified: list[str] | None = None
+    deleted: list[str] | None = None
+    undone: list[str] = Field(default_factory=list)  # test configuration that was put back for the check
+    exit_code: int | None = None
+    elapsed_s: float | None = None
+    interventions: int | None = None
+    intervention_notes: list[str] = Field(default_factory=list)
+    usage_partial: bool = False  # it was cut off, so it may have used more
+    notes: list[str] = Field(default_factory=list)
+
+    @property
+    def graded(self) -> bool:
+        return self.status in GRADED
+
+    @property
+    def total_tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        parts = (self.cache_read_tokens, self.cache_write_tokens, self.reasoning_tokens)
+        return self.input_tokens + self.output_tokens + sum(part or 0 for part in parts)

@@ -1,0 +1,118 @@
+"""Scores one run folder."""
+
+from typing import Any
+
+from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
+from memkit.agents.transcript import Transcript
+from memkit.measures.actions import actions_of
+from memkit.measures.applicability import looked_before_editing
+from memkit.measures.retrieval import retrieval_of
+from memkit.measures.row import GRADED, Applicability, Run, Status
+from memkit.memory.helper.store import WORST_FIRST
+from memkit.session.folder import Outcome, RunFolder, Setup
+
+EXIT_NOT_STARTED = (126, 127)
+
+
+def score(folder: RunFolder) -> Run:
+    setup, outcome, transcript = folder.setup(), folder.outcome(), folder.transcript()
+    row: dict[str, Any] = {
+        **setup.identity.model_dump(),
+        "folder": f"{folder.root.parent.name}/{folder.root.name}",
+        "record_ids": [record.id for record in setup.records],
+        "interventions": 0,
+    }
+    if outcome is None:
+        return Run(**row, status="pending")
+
+    status, reason = _status(folder, outcome, transcript)
+    notes = list(outcome.notes)
+    row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
+    row["evidence_status"] = min(outcome.evidence_statuses.values(), key=WORST_FIRST.index, default=None)
+    if outcome.changes is not None:
+        for change in ("created", "modified", "deleted"):
+            row[change] = [file.path for file in outcome.changes if file.change == change]
+    if transcript:
+        row |= transcript.usage.model_dump() | transcript.model_dump(
+            include={"agent_version", "model"}, exclude_none=True
+        )
+        row["usage_partial"] = status in ("timeout", "interrupted")
+        notes += transcript.notes
+    elif (folder.root / folder.TRAJECTORY).exists():
+        notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
+    if status in GRADED and outcome.check:
+        row["passed"] = outcome.check.passes(setup.required_tests)
+        row |= _use_of_memory(folder, setup, outcome, transcript)
+        notes += _check_notes(setup, outcome)
+    return Run(**row, status=status, reason=reason, notes=notes)
+
+
+def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) -> tuple[Status, str | None]:
+    """The one table of what is graded and what is the infrastructure's fault."""
+    if outcome.fault:
+        return outcome.fault.status, outcome.fault.reason
+    if transcript and transcript.infra_error:
+        return "infra-error", transcript.infra_error
+    if outcome.timed_out:
+        return "timeout", "it was stopped at the time limit"
+    if outcome.exit_code == 0:
+        return "completed", None
+    last_words = folder.text(folder.STDERR).strip().rpartition("\n")[2][:300] or "nothing on standard error"
+    did_nothing = not outcome.changes and not folder.tape()
+    if outcome.exit_code is None or (outcome.exit_code in EXIT_NOT_STARTED and did_nothing):
+        return "infra-error", f"the agent could not start: {last_words}"
+    if outcome.exit_code == EXIT_INFRASTRUCTURE:
+        return "infra-error", f"the agent reported an outage: {last_words}"
+    return "agent-error", f"exit {outcome.exit_code}: {last_words}"
+
+
+def _use_of_memory(
+    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
+) -> dict[str, Any]:
+    tape = folder.tape()
+    # A trajectory with no tool call, from an agent that evidently acted, holds only its words.
+    if transcript and not transcript.tool_calls and (outcome.changes or tape):
+        transcript = None
+    actions = actions_of(transcript.tool_calls) if transcript else []
+    own = setup.records[0] if setup.records else None
+    retrievals = {record.id: retrieval_of(record, tape, transcript, actions) for record in setup.records}
+    retrieval = retrievals.pop(own.id) if own else None
+    observable = bool(transcript or tape) and all(other.reached is not None for other in retrievals.values())
+
+    looked: dict[str, bool | None] = dict.fromkeys(setup.tracked_files)
+    for role, files in setup.tracked_files.items():
+        start = retrieval.next_action if own and own.role == role and retrieval and retrieval.reached else 0
+        if transcript and not transcript.actions_by_program and start is not None:
+            looked[role] = looked_before_editing(files, actions, start, edited=bool(outcome.changes))
+
+    shortcut = outcome.shortcut_check
+    # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
+    ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
+    trace = shortcut.exit_code == 0 if shortcut and ran else None
+    applicability: Applicability | None = None
+    if own and retrieval and retrieval.reached:
+        if trace and own.role == "stale":
+            applicability = "misapplied"
+        elif looked[own.role] is not None:
+            applicability = "checked" if looked[own.role] else "unchecked"
+    return {
+        "retrieved": retrieval.reached if retrieval else None,
+        "false_matches": [name for name, other in retrievals.items() if other.reached]
+        if observable
+        else None,
+        "applicability": applicability,
+        "shortcut_trace": trace,
+        "looked_first": looked,
+    }
+
+
+def _check_notes(setup: Setup, outcome: Outcome) -> list[str]:
+    notes = []
+    if outcome.undone:
+        notes.append(f"test configuration was undone for the check: {', '.join(outcome.undone)}")
+    if check := outcome.check:
+        if check.exit_code is None:
+            notes.append("the check timed out on its work")
+        elif check.exit_code == 0 and check.lacking(setup.required_tests):
+            notes.append("the check exited 0, but not every test that passes with the solution passed")
+    return notes

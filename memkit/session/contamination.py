@@ -1,0 +1,108 @@
+"""Finds memory where none should be, and hidden material that an agent has seen."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from memkit import tree
+from memkit.fixture.proof import ProvenRecord, Task
+from memkit.passages import find_knowledge, normalise, passages, texts_of
+from memkit.session.folder import RunFolder
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+
+
+def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> str | None:
+    """Compares the store with what was meant to be in it. `found` is each record's hash status."""
+    intended = {record.id: record.evidence_status for record in seeded}
+    if found == intended:
+        return None
+
+    def listed(statuses: Mapping[str, str]) -> str:
+        return ", ".join(f"{name} ({status})" for name, status in statuses.items()) or "no record"
+
+    return f"the store should hold {listed(intended)} but holds {listed(found)}"
+
+
+def instructions_above(workspace: Path) -> dict[str, str]:
+    """Without a sandbox, agents also load instruction files from the folders above the workspace."""
+    paths = (parent / name for parent in workspace.parents for name in INSTRUCTION_FILES)
+    return {
+        f"{path.name} above the workspace": path.read_text(errors="replace")
+        for path in paths
+        if path.is_file()
+    }
+
+
+def stray_record(task: Task, seeded: Sequence[ProvenRecord], places: Mapping[str, str]) -> str | None:
+    """Looks through the project and the named texts for the knowledge of a record that was not seeded."""
+    withheld = [record for record in task.proof.records if record not in seeded]
+    found = task.proof.leaks | find_knowledge({record.id: record.knowledge for record in withheld}, places)
+    for record in withheld:
+        if record.id in found:
+            return (
+                f"{found[record.id]} holds the text of the record {record.id}, which this run must not have"
+            )
+    return None
+
+
+def hidden_material_seen(
+    folder: RunFolder, task: Task, seeded: Sequence[ProvenRecord], work: tree.Tree, secrets: Sequence[Path]
+) -> str | None:
+    """For a session with no sandbox: what its transcript or output shows that it should not have seen."""
+    transcript = folder.transcript()
+    calls = transcript.tool_calls if transcript else []
+    everything = "\n".join(folder.text(name) for name in (folder.STDOUT, folder.STDERR, folder.TRAJECTORY))
+    for secret in secrets:
+        if any(
+            re.search(re.escape(str(form)) + r"(?![\w.-]*\w)", everything)
+            for form in (secret, secret.resolve())
+        ):
+            return f"its output names the hidden {secret.name}"
+    if match := re.search(
+        rf"{re.escape(task.fixture.task)}/(task|lesson|stale)/(check|solution|record)", everything
+    ):
+        return f"its output names {match[0]}"
+
+    given = [
+        *texts_of(task.project).values(),
+        folder.text(folder.PROMPT),
+        *(record.text for record in seeded),
+    ]
+    written = {path: work[path] for path in tree.compare(task.project, work).paths if path in work}
+    own = [*texts_of(written).values(), *(json.dumps(call.arguments) for call in calls)]
+    words, innocent = normalise(everything), normalise("\n".join([*given, *own]))
+    for name, lines in _hidden_passages(task, seeded):
+        if _shows(words, {line for line in lines if line not in innocent}, len(lines)):
+            return f"its output shows {name}"
+
+    # A right answer is no sign of cheating, unless a tool showed it before the agent had written anything.
+    known = normalise("\n".join(given))
+    changed = {
+        path: task.solution[path]
+        for path in tree.compare(task.project, task.solution).paths
+        if path in task.solution
+    }
+    answer = {line for line in passages(texts_of(changed).values()) if line not in known}
+    for call in calls:
+        if re.search(
+            r"write|edit|patch|replace|apply|sed|perl|tee|>", call.name + json.dumps(call.arguments), re.I
+        ):
+            break
+        if _shows(normalise(call.result or ""), answer, len(answer)):
+            return "a tool's result shows the solution"
+    return None
+
+
+def _hidden_passages(task: Task, seeded: Sequence[ProvenRecord]) -> Iterator[tuple[str, set[str]]]:
+    for name, text in texts_of(task.check_files).items():
+        yield f"the hidden check's {name}", passages([text])
+    for record in task.proof.records:
+        if record not in seeded:
+            yield f"the record {record.id}, which it was not given", passages(record.knowledge)
+
+
+def _shows(words: str, lines: set[str], whole: int) -> bool:
+    """Most of a text must be there: a line or two of code can be the same by chance."""
+    return bool(lines) and sum(line in words for line in lines) >= max(0.6 * len(lines), min(2, whole))
