@@ -1,0 +1,71 @@
+"""Find out whether a coding agent's memory helps, does nothing, or misleads."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from memkit.errors import MemkitError
+from memkit.version import __version__
+
+if TYPE_CHECKING:
+    from memkit.agents.base import Agent, Brief, Launch
+    from memkit.fixture.model import Fixture, load_fixture
+    from memkit.fixture.proof import Proof, check_fixture
+    from memkit.measures.row import Run
+    from memkit.report.model import Report, build_report
+    from memkit.report.proof import render_proof
+    from memkit.report.runs import render_run, render_runs
+    from memkit.report.tables import render_report
+    from memkit.study.progress import Progress
+    from memkit.study.protocol import Protocol, load_protocol
+    from memkit.study.runner import run_demo, run_study
+    from memkit.study.store import Study, open_study
+
+__all__ = [
+    "Agent",
+    "Brief",
+    "Fixture",
+    "Launch",
+    "MemkitError",
+    "Progress",
+    "Proof",
+    "Protocol",
+    "Report",
+    "Run",
+    "Study",
+    "__version__",
+    "build_report",
+    "check_fixture",
+    "load_fixture",
+    "load_protocol",
+    "open_study",
+    "render_proof",
+    "render_report",
+    "render_run",
+    "render_runs",
+    "run_demo",
+    "run_study",
+]
+
+# Loaded on first use, so that `memkit --help` does not wait for pydantic and sqlite-utils.
+_MODULES = {
+    "agents.base": ("Agent", "Brief", "Launch"),
+    "fixture.model": ("Fixture", "load_fixture"),
+    "fixture.proof": ("Proof", "check_fixture"),
+    "measures.row": ("Run",),
+    "report.model": ("Report", "build_report"),
+    "report.proof": ("render_proof",),
+    "report.runs": ("render_run", "render_runs"),
+    "report.tables": ("render_report",),
+    "study.protocol": ("Protocol", "load_protocol"),
+    "study.progress": ("Progress",),
+    "study.runner": ("run_demo", "run_study"),
+    "study.store": ("Study", "open_study"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"memkit.{module}"), name)
+        raise AttributeError(f"module 'memkit' has no attribute '{name}'")

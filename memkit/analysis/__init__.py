@@ -1,0 +1,1 @@
+"""Counts and spread over many runs. No input or output happens here."""

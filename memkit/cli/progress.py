@@ -1,0 +1,69 @@
+"""Shows on standard error how a study is going: a bar in a terminal, plain lines in a log."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import rich.progress
+from rich.console import Console
+
+from memkit.measures.row import Run
+from memkit.report.text import one_line
+from memkit.study.progress import Progress
+
+LOG_EVERY_S = 10
+
+
+class ProgressBar(Progress):
+    def __init__(self, bar: rich.progress.Progress) -> None:
+        self._bar = bar
+        self._line = bar.add_task("Starting", total=None, visible=False, status="")
+        self._tally: Counter[str] = Counter()
+        self._to_do = self._done_before = 0
+        self._began = self._logged = time.monotonic()
+
+    def caution(self, message: str) -> None:
+        self._say(f"Warning: {message}")
+
+    def proving(self, fixtures: int) -> None:
+        self._say(f"Proving {fixtures} fixture{'s' * (fixtures != 1)}.")
+
+    def planned(self, to_do: int, done: int) -> None:
+        self._to_do, self._done_before, self._began = to_do, done, time.monotonic()
+        self._say(f"Sessions to run: {to_do}." + (f" Attempted earlier and kept: {done}." if done else ""))
+        self._bar.update(
+            self._line, description="Running", total=to_do + done, completed=done, visible=bool(to_do)
+        )
+
+    def finished(self, run: Run) -> None:
+        self._tally[("passed" if run.passed else "failed") if run.graded else run.status] += 1
+        if run.status != "completed":
+            self._say(f"{run.run_id} {run.task}, {run.condition}: {run.status} ({run.reason})")
+        finished, now = self._tally.total(), time.monotonic()
+        left = timedelta(seconds=round((now - self._began) / finished * (self._to_do - finished)))
+        status = f"{left} left; " + ", ".join(f"{count} {name}" for name, count in self._tally.items())
+        self._bar.update(self._line, advance=1, status=status)
+        if self._bar.disable and (now - self._logged > LOG_EVERY_S or finished == self._to_do):
+            self._logged = now
+            self._say(f"{self._done_before + finished}/{self._done_before + self._to_do} {status}")
+
+    def _say(self, message: str) -> None:
+        self._bar.console.print(one_line(message), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = (
+        "{task.description}",
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        "{task.fields[status]}",
+    )
+    bar = rich.progress.Progress(
+        *columns, console=console, disable=not console.is_terminal, refresh_per_second=4
+    )
+    with bar:
+        yield ProgressBar(bar)

@@ -1,0 +1,1 @@
+"""Shows a study as text, Markdown, CSV or JSON."""

@@ -1,0 +1,87 @@
+"""The report as data. Every format is drawn from this."""
+
+from collections import Counter
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from memkit.analysis.cells import Cell, count_cells
+from memkit.analysis.warnings import warnings_for
+from memkit.study.protocol import CONDITIONS
+from memkit.study.store import Study, open_study
+
+CALIBRATION = (
+    "CALIBRATION: the agent is scripted. These figures test the kit and are evidence about no model."
+)
+LIMITATIONS = [
+    "These are counts, with no test of significance; a few repetitions can differ widely by chance.",
+    "Time and tokens cover all graded runs, failures included; a quick failure is no saving.",
+]
+
+
+class SelfReported(BaseModel, frozen=True):
+    """What a seeded record and the helper say of that record. Neither is an observation of the run."""
+
+    task: str
+    condition: str
+    record_id: str
+    evidence_status: dict[str, int]  # the hash comparison at the start, and in how many runs
+    verification: dict[str, str]
+
+
+class Report(BaseModel, frozen=True):
+    schema_version: int = 1
+    name: str
+    calibration: bool
+    notice: str | None
+    agent: str
+    agent_versions: list[str]
+    models: list[str]
+    skill_version: str
+    sandbox: str
+    conditions: list[str]  # the first is the baseline
+    repetitions: int
+    tasks: list[Cell]
+    self_reported: list[SelfReported]
+    warnings: list[str]
+    limitations: list[str]
+
+
+def build_report(study: str | Path | Study) -> Report:
+    study = study if isinstance(study, Study) else open_study(study)
+    manifest, runs, proofs = study.manifest, study.runs(), study.proofs()
+    graded = [run for run in runs if run.graded]
+    statuses: dict[tuple[str, str], Counter[str]] = {}
+    for run in runs:
+        if run.evidence_status:
+            statuses.setdefault((run.task, run.condition), Counter())[run.evidence_status] += 1
+    self_reported = [
+        SelfReported(
+            task=proof.task,
+            condition=condition,
+            record_id=record.id,
+            evidence_status=statuses.get((proof.task, condition), {}),
+            verification={key: record.metadata["verification"][key] for key in ("command", "result")},
+        )
+        for proof in proofs
+        for condition in manifest.conditions
+        for record in proof.records
+        if record.role == CONDITIONS[condition]
+    ]
+    fixture_warnings = (f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings)
+    return Report(
+        name=manifest.name,
+        calibration=manifest.calibration,
+        notice=CALIBRATION if manifest.calibration else None,
+        agent=manifest.settings["agent"]["kind"],
+        agent_versions=sorted({run.agent_version for run in graded if run.agent_version}),
+        models=sorted({run.model for run in graded if run.model}),
+        skill_version=manifest.skill_version,
+        sandbox=manifest.sandbox,
+        conditions=manifest.conditions,
+        repetitions=manifest.repetitions,
+        tasks=count_cells(manifest, runs),
+        self_reported=self_reported,
+        warnings=[*warnings_for(manifest, runs), *fixture_warnings],
+        limitations=LIMITATIONS,
+    )

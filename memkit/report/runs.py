@@ -1,0 +1,130 @@
+"""Draws the list of attempts, and one attempt with its evidence."""
+
+import json
+import shlex
+import textwrap
+from pathlib import Path
+from typing import Literal
+
+from memkit.errors import MemkitError
+from memkit.measures.row import Run
+from memkit.memory.tape import HelperCall
+from memkit.report.model import CALIBRATION
+from memkit.report.text import NOT_AVAILABLE, one_line, printable, show_value, table, to_csv
+from memkit.study.store import Study, open_study
+
+RunsFormat = Literal["table", "csv", "json"]
+LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
+SHOWN_LINES = 60
+SHOWN_COLUMNS = 400
+
+
+def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
+    study = study if isinstance(study, Study) else open_study(study)
+    runs = study.runs()
+    keys = list(dict.fromkeys([*LEADING_KEYS, *Run.model_fields]))
+    if format == "json":
+        return json.dumps([{key: getattr(run, key) for key in keys} for run in runs], indent=2) + "\n"
+    if format == "csv":
+        return to_csv(keys, ([getattr(run, key) for key in keys] for run in runs))
+    if format != "table":
+        raise MemkitError(f"'{format}' is not a format for runs; use table, csv or json.")
+    headers = [
+        "run",
+        "task",
+        "condition",
+        "rep",
+        "try",
+        "status",
+        "passed",
+        "retrieved",
+        "applicability",
+        "seconds",
+        "tokens",
+    ]
+    rows = (
+        [
+            *(getattr(run, key) for key in LEADING_KEYS),
+            run.retrieved,
+            run.applicability,
+            run.elapsed_s,
+            run.total_tokens,
+        ]
+        for run in runs
+    )
+    return _notice(study) + table(headers, ([_word(value) for value in row] for row in rows)) + "\n"
+
+
+def render_run(study: str | Path | Study, run_id: str) -> str:
+    study = study if isinstance(study, Study) else open_study(study)
+    run = study.run(run_id)
+    folder = study.folder(run)
+    outcome, transcript = folder.outcome(), folder.transcript()
+    check = outcome.check if outcome else None
+    facts = {
+        "task": f"{run.task}, {run.condition}, repetition {run.repetition}, attempt {run.attempt}",
+        "status": run.status + (f" ({run.reason})" if run.reason else ""),
+        "passed": run.passed,
+        "records": ", ".join(run.record_ids) or "none",
+        "retrieved": run.retrieved,
+        "applicability": run.applicability,
+        "shortcut trace": run.shortcut_trace,
+        **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
+        "seconds": run.elapsed_s,
+        "tokens": run.total_tokens,
+        "cost in USD": run.cost_usd,
+        "agent": f"{run.agent} ({_word(run.agent_version)}), model {_word(run.model)}, sandbox {run.sandbox}",
+        "self-reported": f"hash status {_word(run.evidence_status)}",
+        "folder": str(folder.root),
+    }
+    lines = [f"{name:<16}{one_line(_word(value))}" for name, value in facts.items()]
+    lines += [f"{'note':<16}{one_line(note)}" for note in run.notes]
+    calls = (
+        [f"{call.name} {show_value(call.arguments)}" for call in transcript.tool_calls]
+        if transcript
+        else None
+    )
+    sections = {
+        "Prompt": folder.text(folder.PROMPT),
+        "Helper calls": "\n".join(map(_helper_call, folder.tape())),
+        "Tool calls": NOT_AVAILABLE
+        if calls is None
+        else "\n".join(textwrap.shorten(call, 200) for call in calls),
+        "Changes": folder.text(folder.DIFF),
+        "Check": f"$ {check.command}\n{check.output}\nexit {_word(check.exit_code)}" if check else "not run",
+        "Standard output": folder.text(folder.STDOUT),
+        "Standard error": folder.text(folder.STDERR),
+    }
+    blocks = [f"Run {run.run_id}", "\n".join(lines)]
+    blocks += [f"{title}\n{textwrap.indent(_excerpt(text), '    ')}" for title, text in sections.items()]
+    return _notice(study) + "\n\n".join(blocks) + "\n"
+
+
+def _notice(study: Study) -> str:
+    return CALIBRATION + "\n\n" if study.manifest.calibration else ""
+
+
+def _word(value: object) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else show_value(value)
+
+
+def _paths(paths: list[str] | None) -> str | None:
+    return None if paths is None else ", ".join(paths) or "none"
+
+
+def _helper_call(call: HelperCall) -> str:
+    output = call.output or {}
+    answer = output.get("error") or ", ".join(call.shown_ids) or output.get("id") or "no record"
+    command = one_line(shlex.join(["memory", *call.argv]))
+    shown = command[:80] + "..." * (len(command) > 80)
+    return f"{call.at_s:.1f} s  {shown}  ->  {answer if call.output else 'no answer'}"
+
+
+def _excerpt(text: str) -> str:
+    lines = text.strip("\n").split("\n") if text.strip() else ["(none)"]
+    if len(lines) > SHOWN_LINES:
+        half = SHOWN_LINES // 2
+        lines = [*lines[:half], f"[{len(lines) - 2 * half} more lines in the run's folder]", *lines[-half:]]
+    return printable(
+        "\n".join(line if len(line) <= SHOWN_COLUMNS else line[:SHOWN_COLUMNS] + "..." for line in lines)
+    )

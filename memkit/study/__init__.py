@@ -1,0 +1,1 @@
+"""Studies: the protocol, its plan, the runner, and the store of runs."""

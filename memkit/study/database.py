@@ -1,0 +1,66 @@
+"""runs.db: one row an attempt."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from memkit.errors import MemkitError
+from memkit.measures.row import Run
+from memkit.study.migrations import migrations
+
+JSON_COLUMNS = (
+    *("record_ids", "false_matches", "looked_first", "created", "modified", "deleted", "undone"),
+    *("intervention_notes", "settings", "notes"),
+)
+
+
+class RunTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def save(self, run: Run) -> None:
+        """Commits one row."""
+        row = run.model_dump()
+        row |= {
+            name: json.dumps(row[name], ensure_ascii=False) for name in JSON_COLUMNS if row[name] is not None
+        }
+        with self._db.atomic():
+            self._db.table("runs").upsert(row, pk="run_id")
+
+    def all(self) -> list[Run]:
+        """In the order they started."""
+        return [
+            Run.model_validate(
+                row | {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+            )
+            for row in self._db.query("select * from runs order by sequence")
+        ]
+
+
+@contextmanager
+def open_runs(path: Path) -> Iterator[RunTable]:
+    """Opens the database, and brings its schema up to date."""
+    connection = None
+    try:
+        connection = sqlite3.connect(path, timeout=30)
+        db = Database(connection, execute_plugins=False)
+        known = {
+            migration.name for migration in migrations.pending(Database(memory=True, execute_plugins=False))
+        }
+        if any(applied.name not in known for applied in migrations.applied(db)):
+            raise MemkitError(f"{path} was written by a newer memkit; upgrade to open it.")
+        if migrations.pending(db):
+            migrations.apply(db)
+        yield RunTable(db)
+    except sqlite3.DatabaseError as error:
+        mend = "see that the disk has room and can be written to"
+        if not isinstance(error, sqlite3.OperationalError):
+            mend = "move it away and repeat `memkit run`, which rebuilds it from the run folders"
+        raise MemkitError(f"{path} cannot be used ({error}); {mend}.") from None
+    finally:
+        if connection:
+            connection.close()

@@ -1,0 +1,122 @@
+"""study.json: what a study froze, and how that differs from a protocol as it is now."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from memkit import tree
+from memkit.memory import solutions
+from memkit.sandbox.redact import Redactor
+from memkit.study.protocol import CONDITIONS, Protocol
+
+FORMAT = 1
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class FrozenTask(BaseModel, frozen=True):
+    title: str
+    split: str
+    conditions: list[str]  # those of the protocol for which the fixture has a record
+    files: dict[str, str]  # a hash for each
+
+
+class Raise(BaseModel, frozen=True):
+    """The repetitions were raised."""
+
+    at: str
+    previous: int
+    repetitions: int
+    attempts_before: int
+
+
+class Manifest(BaseModel, frozen=True):
+    memkit_study: int  # the format's version
+    name: str
+    created_at: str
+    protocol_path: str  # relative to the study, as it lay when the study began
+    settings: dict[str, Any]  # the protocol's values, with defaults filled in
+    conditions: list[str]
+    repetitions: int
+    raises: list[Raise] = Field(default_factory=list)
+    calibration: bool
+    sandbox: str
+    agent_version: str
+    skill_sha256: str
+    helper_sha256: str
+    tasks: dict[str, FrozenTask]
+
+    @property
+    def skill_version(self) -> str:
+        return f"sha256:{self.skill_sha256[:12]}"
+
+
+def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) -> Manifest:
+    table = protocol.settings
+    # Which fixtures and which skill text is frozen by content, so both may move.
+    settings = table.model_dump(exclude={"fixtures": True, "repetitions": True, "memory": {"skill"}})
+    settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
+    tasks = {
+        fixture.task: FrozenTask(
+            title=fixture.settings.title,
+            split=fixture.settings.split,
+            conditions=[name for name in table.conditions if CONDITIONS[name] in (None, *fixture.problems)],
+            files=Redactor({}).value(tree.hashes(fixture.files)),
+        )
+        for fixture in protocol.fixtures
+    }
+    return Manifest(
+        memkit_study=FORMAT,
+        name=protocol.name,
+        created_at=now(),
+        protocol_path=os.path.relpath(protocol.path, study),
+        settings=settings,
+        conditions=table.conditions,
+        repetitions=table.repetitions,
+        calibration=protocol.agent.calibration,
+        sandbox=sandbox,
+        agent_version=protocol.agent.version(protocol.folder),
+        skill_sha256=tree.sha256(protocol.skill.encode()),
+        helper_sha256=solutions.helper_hash(),
+        tasks=tasks,
+    )
+
+
+def differences(frozen: Manifest, current: Manifest) -> list[str]:
+    """Everything that forbids adding runs of `current` to the study. More repetitions do not."""
+    found = list(_changed_settings(frozen.settings, current.settings))
+    if current.repetitions < frozen.repetitions:
+        found.append(f"'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}")
+    for what, old, new in (
+        ("the sandbox", frozen.sandbox, current.sandbox),
+        ("the agent's version", frozen.agent_version, current.agent_version),
+        ("the skill text", frozen.skill_sha256[:12], current.skill_sha256[:12]),
+        ("the memory helper", frozen.helper_sha256[:12], current.helper_sha256[:12]),
+    ):
+        if old != new:
+            found.append(f"{what} was {old} and is {new}")
+    found += [f"the fixture {name} was removed" for name in frozen.tasks if name not in current.tasks]
+    for name, task in current.tasks.items():
+        if name not in frozen.tasks:
+            found.append(f"the fixture {name} was added")
+        elif paths := sorted({path for path, _ in task.files.items() ^ frozen.tasks[name].files.items()}):
+            more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+            found.append(f"the fixture {name} differs in {', '.join(paths[:5])}{more}")
+    return found
+
+
+def _changed_settings(
+    frozen: Mapping[str, Any], current: Mapping[str, Any], prefix: str = ""
+) -> Iterator[str]:
+    for key in dict.fromkeys([*frozen, *current]):
+        old, new = frozen.get(key), current.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _changed_settings(old, new, f"{prefix}{key}.")
+        elif old != new:
+            yield f"the protocol's '{prefix}{key}' was {old!r} and is {new!r}"

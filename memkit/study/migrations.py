@@ -1,0 +1,34 @@
+"""The schema of runs.db. Append only: a released migration is never edited."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("memkit")
+
+
+@migrations()
+def m001_runs(db: Database) -> None:
+    # Lists and objects are JSON text. NULL is unknown.
+    db.execute(
+        """
+        create table runs (
+            run_id text primary key, session_id text unique, sequence integer not null,
+            task text not null, condition text not null,
+            repetition integer not null, attempt integer not null,
+            position integer, folder text, kind text not null, source text not null,
+            control text, variant text, verdict text,
+            status text not null, reason text, passed integer, exit_code integer,
+            record_ids text, evidence_status text, retrieved integer, false_matches text,
+            applicability text, shortcut_trace integer, looked_first text,
+            created text, modified text, deleted text, undone text,
+            started_at text, elapsed_s real, cost_usd real, interventions integer, intervention_notes text,
+            input_tokens integer, cache_read_tokens integer, cache_write_tokens integer,
+            output_tokens integer, reasoning_tokens integer, usage_partial integer,
+            agent text, agent_version text, model text, skill_version text, settings text,
+            revision text, sandbox text, memkit_version text, notes text
+        )
+        """
+    )
+    db.execute(
+        "create unique index one_row_an_attempt on runs (task, condition, repetition, attempt)"
+        " where kind = 'task' and source = 'run'"
+    )

@@ -1,0 +1,107 @@
+"""Loads a protocol, with the fixtures, agent and skill text that it names."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from memkit.agents import load_agent
+from memkit.agents.base import Agent
+from memkit.errors import MemkitError
+from memkit.fixture.model import Fixture, Role, load_fixture
+from memkit.memory import solutions
+from memkit.tree import LITTER
+from memkit.userfiles import AnyCase, Table, read_text, read_toml, suggest
+
+# Each condition, and which of the fixture's records it is given.
+CONDITIONS: dict[str, Role | None] = {"no-memory": None, "with-memory": "lesson", "stale-memory": "stale"}
+
+
+class MemoryTable(Table):
+    kind: Annotated[Literal["solutions"], AnyCase] = "solutions"
+    skill: str | None = None
+
+
+class ProtocolTable(Table):
+    name: str | None = None
+    fixtures: list[str] = Field(min_length=1)
+    conditions: list[Annotated[str, AnyCase]] = Field(default=list(CONDITIONS), min_length=1)
+    repetitions: int = Field(default=3, ge=1)
+    margin: float = Field(default=0.15, gt=0, lt=1)
+    timeout: float = Field(default=600, gt=0)  # seconds a session
+    sandbox: Annotated[Literal["auto", "bubblewrap", "none"], AnyCase] = "auto"
+    agent: dict[str, Any]
+    memory: MemoryTable = MemoryTable()
+
+    @field_validator("conditions")
+    @classmethod
+    def _known_and_distinct(cls, conditions: list[str]) -> list[str]:
+        for condition in conditions:
+            if condition not in CONDITIONS:
+                raise ValueError(f"'{condition}' is not a condition; {suggest(condition, CONDITIONS)}")
+            if conditions.count(condition) > 1:
+                raise ValueError(f"'{condition}' is listed twice; remove one")
+        return conditions
+
+
+@dataclass(frozen=True)
+class Protocol:
+    path: Path
+    text: str
+    settings: ProtocolTable
+    agent: Agent
+    fixtures: list[Fixture]
+    skill: str
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.path.stem
+
+    @property
+    def folder(self) -> Path:
+        return self.path.absolute().parent.resolve()
+
+
+def load_protocol(path: str | Path) -> Protocol:
+    """Reads and validates a protocol and its fixtures. Nothing is run."""
+    path = Path(path)
+    settings = read_toml(path, ProtocolTable)
+    agent = load_agent(settings.agent, path)
+    skill = path.parent / settings.memory.skill if settings.memory.skill else solutions.SKILL
+    if not skill.is_file():
+        raise MemkitError(
+            f"{path}: 'memory.skill' names {skill}, which is no file; give a path relative to the protocol."
+        )
+    fixtures = [load_fixture(folder) for folder in _fixture_folders(path, settings.fixtures)]
+    return Protocol(path, read_text(path), settings, agent, fixtures, read_text(skill))
+
+
+def _fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
+    folders: dict[str, Path] = {}
+    for pattern in patterns:
+        expanded = os.path.expanduser(pattern)  # noqa: PTH111 - leaves an unknown ~user as it is
+        exact = (path.parent / expanded).is_dir()
+        names = [expanded] if exact else sorted(glob.glob(expanded, root_dir=path.parent))  # noqa: PTH207 - may be absolute
+        matches = [path.parent / name for name in names if Path(name).name not in LITTER]
+        matches = [_tidy(match) for match in matches if match.is_dir()]
+        if not matches:
+            raise MemkitError(
+                f"{path}: '{pattern}' in 'fixtures' matches no folder; "
+                "give a path or glob relative to this file."
+            )
+        for match in matches:
+            name = Path(os.path.abspath(match)).name  # noqa: PTH100 - a link keeps its own name
+            if folders.setdefault(name, match).resolve() != match.resolve():
+                raise MemkitError(
+                    f"{path}: {folders[name]} and {match} would both be the task '{name}'; rename one."
+                )
+    return list(folders.values())
+
+
+def _tidy(path: Path) -> Path:
+    """The path without its `..` steps, where that names the same folder."""
+    tidy = Path(os.path.normpath(path))
+    return tidy if tidy.resolve() == path.resolve() else path

@@ -1,0 +1,54 @@
+"""Keeps a study to one runner at a time, and tidies up after one that was killed."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.measures.score import score
+from memkit.session.folder import Fault, Outcome, RunFolder
+from memkit.study.database import RunTable
+from memkit.study.store import RUNS
+
+
+@contextmanager
+def sole_runner(study: Path) -> Iterator[None]:
+    # The kernel releases the lock when its holder dies, so there is never a stale one to remove.
+    descriptor = os.open(study, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise MemkitError(
+                f"Another memkit is running the study {study}; wait for it or stop it."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def recover_runs(study: Path, table: RunTable) -> None:
+    """Brings the database level with the run folders. A session that did finish is scored, not rerun."""
+    settled = {run.run_id for run in table.all() if run.status != "pending"}
+    for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}"):
+        if setup.parent.name not in settled:
+            folder = RunFolder(setup.parent)
+            if folder.outcome() is None:
+                folder.finish(
+                    Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
+                )
+            table.save(score(folder))
+
+
+def scratch_prefix(study: Path) -> str:
+    return f"memkit-{tree.sha256(os.fsencode(study.resolve()))[:8]}-"
+
+
+def remove_old_scratch(study: Path, current: Path) -> None:
+    """A killed runner leaves its workspaces behind. Call this only as the study's sole runner."""
+    for folder in current.parent.glob(scratch_prefix(study) + "*"):
+        if folder != current and not folder.is_symlink() and folder.stat().st_uid == os.getuid():
+            tree.remove(folder)

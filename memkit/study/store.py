@@ -1,0 +1,100 @@
+"""The study folder: its layout, and reading it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.fixture.proof import Proof
+from memkit.measures.row import Run
+from memkit.session.folder import RunFolder
+from memkit.study.database import open_runs
+from memkit.study.manifest import FORMAT, Manifest
+
+MANIFEST = "study.json"
+DATABASE = "runs.db"
+PROTOCOL = "protocol.toml"
+SKILL = "skill.md"
+PROOFS = "proofs"
+RUNS = "runs"
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    manifest: Manifest
+
+    def runs(self) -> list[Run]:
+        """Every attempt, in the order they started."""
+        database = self.path / DATABASE
+        if not database.exists():
+            if any(self.path.glob(f"{RUNS}/*")):
+                raise MemkitError(
+                    f"{database} is missing; repeat `memkit run`, which rebuilds it from the run folders."
+                )
+            return []
+        with open_runs(database) as table:
+            return table.all()
+
+    def run(self, run_id: str) -> Run:
+        """The attempt with this id, or the only one whose id starts with it."""
+        matches = [run for run in self.runs() if run.run_id.startswith(run_id.strip().lower())]
+        if len(matches) != 1:
+            problem = "several runs whose ids start with" if matches else "no run"
+            raise MemkitError(f"{self.path} has {problem} '{run_id}'; `memkit runs` lists the ids.")
+        return matches[0]
+
+    def folder(self, run: Run) -> RunFolder:
+        return RunFolder(self.path / run.folder)
+
+    def owns(self, file: Path) -> bool:
+        """Whether writing to `file` would overwrite evidence."""
+        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, RUNS)
+        return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
+
+    def proofs(self) -> list[Proof]:
+        files = (self.path / PROOFS / f"{task}.json" for task in self.manifest.tasks)
+        return [Proof.model_validate_json(file.read_bytes()) for file in files if file.exists()]
+
+
+def open_study(path: str | Path) -> Study:
+    path = Path(path)
+    file = path / MANIFEST
+    if not file.is_file():
+        raise MemkitError(
+            f"{path} is not a study, as it has no {MANIFEST}; name the --out folder of `memkit run`."
+        )
+    try:
+        data = json.loads(file.read_bytes())
+        if data["memkit_study"] > FORMAT:
+            raise MemkitError(f"{path} was written by a newer memkit; upgrade to open it.")
+        return Study(path, Manifest.model_validate(data))
+    except (ValueError, LookupError, TypeError, ValidationError):
+        raise MemkitError(
+            f"{file} is damaged or is not memkit's; restore it, or name another folder."
+        ) from None
+
+
+def existing_study(path: Path) -> Study | None:
+    """The study at `path`, or None if a new one may be made there."""
+    if (path / MANIFEST).exists():
+        return open_study(path)
+    blocker = next(
+        place for place in (path, *path.absolute().parents) if place.exists() or place.is_symlink()
+    )
+    if not blocker.is_dir():
+        raise MemkitError(f"{blocker} is not a folder; give --out a new or empty folder.")
+    harmless = {".DS_Store", f".{MANIFEST}.partial"}
+    if others := sorted(child.name for child in path.glob("*") if child.name not in harmless):
+        raise MemkitError(
+            f"{path} is not a study and already holds {others[0]}; "
+            "give --out a new or empty folder, or a study to resume."
+        )
+    return None
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    tree.write_atomically(path / MANIFEST, manifest.model_dump_json(indent=1).encode() + b"\n")
