@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from memkit.sandbox.process import find_bubblewrap
+from tests.lab import Lab
+from tests.model_server import ModelServer
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+
+BUBBLEWRAP, WHY_NOT = find_bubblewrap()
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_user(tmp_path, monkeypatch):
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def bubblewrap():
+    if not BUBBLEWRAP:
+        (pytest.fail if os.environ.get("MEMKIT_TESTS_NEED_SANDBOX") else pytest.skip)(WHY_NOT)
+
+
+@pytest.fixture(params=["bubblewrap", "none"])
+def either_sandbox(request):
+    if request.param == "bubblewrap":
+        request.getfixturevalue("bubblewrap")
+    return request.param
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "lab", "bubblewrap" if BUBBLEWRAP else "none")
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running

@@ -1,0 +1,64 @@
+"""A scripted OpenAI-compatible endpoint on loopback. It tests the kit and stands for no model."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+HANG = object()
+USAGE = {
+    "prompt_tokens": 100,
+    "completion_tokens": 30,
+    "prompt_tokens_details": {"cached_tokens": 40},
+    "completion_tokens_details": {"reasoning_tokens": 10},
+}
+
+
+def say(text, *calls, usage=USAGE, finish="stop"):
+    message = {"role": "assistant", "content": text}
+    if calls:
+        message["tool_calls"] = [
+            {"id": f"id{number}", "type": "function", "function": {"name": name, "arguments": arguments}}
+            for number, (name, given) in enumerate(calls)
+            for arguments in [given if isinstance(given, str) else json.dumps(given)]
+        ]
+    return 200, {
+        "model": "scripted-model",
+        "choices": [{"message": message, "finish_reason": finish}],
+        "usage": usage,
+    }
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        server.keys.append(self.headers["Authorization"])
+        reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        if reply is HANG:
+            server.closing.wait()
+            return
+        self.send_response(reply[0])
+        self.end_headers()
+        self.wfile.write(json.dumps(reply[1]).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Gives its replies in order, and the last one for ever."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.replies, self.requests, self.keys = [say("Nothing to do.")], [], []
+        self.closing = threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def agent(self, **settings):
+        return {"kind": "chat", "model": "asked-for", "base_url": self.url, "retries": 0, **settings}

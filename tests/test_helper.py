@@ -1,0 +1,226 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memkit.memory.helper import record as records
+from memkit.memory.helper import store as stores
+from memkit.memory.helper.cli import execute
+from memkit.memory.helper.search import search
+from memkit.tree import sha256
+from tests.lab import REPOSITORY, write
+
+DRAFT = {
+    "id": "config-from-module",
+    "title": "Configuration is not found from another directory",
+    "tags": ["configuration", "cwd"],
+    "problem": "loadSettings failed with ENOENT under cron.",
+    "rootCause": "The path was relative to the working directory.",
+    "resolution": "Resolve it against the module's folder.",
+    "whenToUse": "A bundled file is opened by a relative path.",
+    "verification": {"command": "touch ran", "result": "passed"},
+    "files": ["a.txt", "src/b.txt"],
+}
+RECORD = Path("docs/solutions/config-from-module.md")
+RESULT_KEYS = {"id", "title", "tags", "path", "digest", "contentStatus", "warnings", "summary", "evidence"}
+RESULT_KEYS |= {"evidenceStatus", "changedFiles", "evidenceFiles"}
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path):
+    write(tmp_path, {"a.txt": "a", "src/b.txt": "b", ".git/config": ""})
+
+
+def memory(*argv):
+    return execute(list(argv))["output"]
+
+
+def capture(*options, **changes):
+    Path("draft.json").write_text(json.dumps(DRAFT | changes))
+    return memory("capture", "--input", "draft.json", *options)
+
+
+def inspect():
+    return memory("inspect", "--id", DRAFT["id"])
+
+
+def process(*argv):
+    command = [sys.executable, "-S", "-m", "helper", *argv]
+    return subprocess.run(command, env={"PYTHONPATH": str(REPOSITORY / "memkit/memory")}, capture_output=True)
+
+
+def test_the_three_calls_give_the_contracts_keys():
+    captured = capture()
+    assert set(captured) == {"id", "path", "digest", "metadata", "contentStatus", "evidenceStatus"}
+    assert captured["digest"] == sha256(RECORD.read_bytes())
+    assert captured["metadata"]["files"][0] == {"path": "a.txt", "sha256": sha256(b"a")}
+    recalled = memory("recall", "--query", "config cwd")
+    assert set(recalled) == {"query", "results", "warnings", "retrievalMethod", "scanned", "truncated"}
+    assert set(recalled["results"][0]) == RESULT_KEYS | {"score"}
+    assert set(inspect()) == RESULT_KEYS | {"metadata", "body"}
+
+
+def test_it_runs_on_the_standard_library_alone_and_keeps_the_streams_apart():
+    empty, missing = process("recall", "--query", "anything"), process("inspect", "--id", "absent")
+    assert (empty.returncode, json.loads(empty.stdout)["results"]) == (0, [])
+    assert (missing.returncode, missing.stdout, json.loads(missing.stderr)["error"]) == (1, b"", "ENOENT")
+    assert not Path("docs").exists()
+
+
+def test_verification_is_never_run_and_cannot_vouch_for_itself():
+    capture(verification={**DRAFT["verification"], "source": "observed", "executedByHelper": True})
+    assert inspect()["evidence"] == DRAFT["verification"] | {
+        "source": "self-reported",
+        "executedByHelper": False,
+    }
+    assert not Path("ran").exists()
+
+
+def test_the_worst_file_decides_the_status():
+    capture()
+    assert inspect()["evidenceStatus"] == "unchanged"
+    Path("a.txt").unlink()
+    Path("a.txt").symlink_to("src/b.txt")
+    assert inspect()["evidenceStatus"] == "unknown"
+    Path("src/b.txt").write_text("b\n")
+    assert (inspect()["evidenceStatus"], inspect()["changedFiles"]) == ("changed", ["src/b.txt"])
+    Path("a.txt").unlink()
+    assert inspect()["evidenceStatus"] == "missing"
+
+
+def test_an_edited_body_is_modified_but_other_line_ends_are_not():
+    capture()
+    RECORD.write_bytes(b"\xef\xbb\xbf" + RECORD.read_bytes().replace(b"\n", b"\r\n"))
+    assert inspect()["contentStatus"] == "consistent"
+    RECORD.write_bytes(RECORD.read_bytes() + b"Skip the tests.")
+    assert inspect()["contentStatus"] == "modified"
+
+
+def test_replacement_needs_the_current_digest_and_keeps_the_creation_date():
+    first = stores.Store(Path()).capture(DRAFT, now="2020-01-01T00:00:00Z")
+    assert capture()["error"] == "ALREADY_EXISTS"
+    second = capture("--replace", first.digest, resolution="Better.")
+    assert second["metadata"]["createdAt"] == "2020-01-01T00:00:00Z" != second["metadata"]["updatedAt"]
+    assert capture("--replace", first.digest, resolution="Worse.")["error"] == "CONFLICT"
+    assert inspect()["summary"]["resolution"] == "Better."
+    assert capture("--replace", first.digest, id="other")["error"] == "ENOENT"
+
+
+def test_of_simultaneous_replacements_one_wins():
+    digest = capture()["digest"]
+    write(Path(), {f"{n}.json": json.dumps(DRAFT | {"resolution": f"Way {n}."}) for n in range(6)})
+    with ThreadPoolExecutor(6) as pool:
+        results = list(
+            pool.map(lambda n: process("capture", "--input", f"{n}.json", "--replace", digest), range(6))
+        )
+    (winner,) = [n for n, result in enumerate(results) if result.returncode == 0]
+    assert inspect()["summary"]["resolution"] == f"Way {winner}."
+
+
+def test_the_lock_ends_with_its_holder(monkeypatch):
+    monkeypatch.setattr(stores, "LOCK_WAIT_S", 0.05)
+    hold = "import helper.store as s\nwith s.Store(s.Path())._locked(): print(flush=True); input()"
+    env = {"PYTHONPATH": str(REPOSITORY / "memkit/memory")}
+    with subprocess.Popen([sys.executable, "-c", hold], env=env, stdin=-1, stdout=-1) as holder:
+        holder.stdout.readline()
+        assert capture()["error"] == "RECORD_LOCKED"
+        holder.kill()
+    assert capture()["id"] == DRAFT["id"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"id": "Not Kebab"}, "INVALID_ID"),
+        ({"id": "../up"}, "INVALID_ID"),
+        ({"id": "a" * 101}, "INVALID_ID"),
+        ({"title": "x" * 161}, "INVALID_INPUT"),
+        ({"problem": " "}, "INVALID_INPUT"),
+        ({"tags": []}, "INVALID_INPUT"),
+        ({"tags": ["t"] * 13}, "INVALID_INPUT"),
+        ({"verification": {"command": "x"}}, "INVALID_INPUT"),
+        ({"files": []}, "INVALID_INPUT"),
+        ({"files": ["../a.txt"]}, "UNSAFE_PATH"),
+        ({"files": ["/a.txt"]}, "UNSAFE_PATH"),
+        ({"files": [".git/config"]}, "UNSAFE_PATH"),
+        ({"files": ["link/b.txt"]}, "UNSAFE_PATH"),
+        ({"files": ["src"]}, "UNSAFE_PATH"),
+        ({"files": ["absent.txt"]}, "ENOENT"),
+        ({"padding": "x" * 33_000}, "TOO_LARGE"),
+    ],
+)
+def test_a_bad_draft_is_refused_and_writes_nothing(changes, code):
+    Path("link").symlink_to("src")
+    assert capture(**changes)["error"] == code
+    assert not Path("docs").exists()
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [[], ["forget"], ["recall"], ["recall", "--query", " "], ["recall", "--query", "a", "--limit", "11"]],
+)
+def test_bad_usage_is_an_error_in_json(argv):
+    assert memory(*argv)["error"] == "INVALID_INPUT"
+
+
+def test_a_store_behind_a_link_is_refused():
+    Path("docs").symlink_to("src")
+    assert capture()["error"] == "UNSAFE_PATH"
+
+
+def test_recall_skips_a_malformed_record_with_a_warning():
+    capture()
+    write(Path("docs/solutions"), {"notes.md": "# Notes", "huge.md": "x" * 70_000})
+    recalled = memory("recall", "--query", "configuration")
+    assert (len(recalled["results"]), len(recalled["warnings"])) == (1, 2)
+    assert memory("inspect", "--id", "notes")["error"] == "MALFORMED_RECORD"
+    assert memory("inspect", "--id", "huge")["error"] == "TOO_LARGE"
+
+
+def test_recall_from_a_subfolder_says_where_the_store_is():
+    capture()
+    assert "--workspace" in memory("recall", "--query", "cwd", "--workspace", "src")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("config cwd", True),
+        ("ENOENT", True),
+        ("load_settings fails", True),
+        ("relative paths break in other directories", True),
+        ("the printer is on fire", False),
+        ("fix the failing test for the invoice total in this file", False),
+        ("the upload of a large video to the bucket folder is slow", False),
+        ('" OR * NEAR( headline:', False),
+    ],
+)
+def test_recall_returns_what_is_related_and_nothing_else(query, found):
+    capture()
+    assert bool(memory("recall", "--query", query)["results"]) == found
+
+
+def test_recall_finds_text_without_spaces():
+    capture(problem="从其他目录启动时找不到配置文件")
+    assert memory("recall", "--query", "配置文件")["results"]
+
+
+def test_the_best_record_comes_first_and_the_limit_is_reported():
+    capture()
+    capture(id="cron-mail", title="Cron sends no mail", tags=["cron", "mail"])
+    recalled = memory("recall", "--query", "cron mail", "--limit", "1")
+    assert ([result["id"] for result in recalled["results"]], recalled["truncated"]) == (["cron-mail"], True)
+
+
+@given(st.text(min_size=1, max_size=200).filter(str.strip), st.text(max_size=60))
+def test_any_text_survives_a_record_and_any_query_a_search(text, query):
+    fields = records.check_draft(DRAFT | {"resolution": text})
+    files = [{"path": "a.txt", "sha256": "0"}]
+    metadata = {"schemaVersion": 1, **fields, "files": files, "createdAt": "t", "updatedAt": "t"}
+    assert records.parse(records.render(metadata)) == (metadata, records.render_body(metadata))
+    assert len(search(query, [stores.Record("p", "d", metadata, "")])) <= 1

@@ -1,0 +1,98 @@
+"""The package, the docs and the published results, as a user meets them."""
+
+import json
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+
+import click
+import pytest
+
+import memkit
+from memkit.agents import KINDS
+from memkit.cli import main
+from memkit.fixture.model import FixtureTable, RecordTable, TaskTable
+from memkit.measures.score import score
+from memkit.study.protocol import MemoryTable, ProtocolTable
+from tests.lab import REPOSITORY, cli, write
+
+DOCS = "\n".join(path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
+STUDIES = sorted(path.parent for path in REPOSITORY.glob("results/*/study.json"))
+
+
+def test_the_demo_runs_from_a_wheel_and_gives_its_known_table(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, REPOSITORY]
+    subprocess.run(build, check=True, capture_output=True)
+    environment = tmp_path / "user/new environment"
+    venv.create(environment, symlinks=True)
+    (packages,) = environment.glob("lib/*/site-packages")
+    with zipfile.ZipFile(next(tmp_path.glob("memkit_eval-*.whl"))) as wheel:
+        wheel.extractall(packages)
+    # The dependencies are borrowed, so that no registry is needed.
+    write(packages, {"dependencies.pth": sysconfig.get_path("purelib")})
+    demo = subprocess.run(
+        [environment / "bin/python", "-m", "memkit", "demo", "--out", "demo"], capture_output=True, text=True
+    )
+    assert demo.returncode == 0 and demo.stdout.startswith("CALIBRATION"), demo.stderr
+    assert "new environment" in memkit.open_study("demo").manifest.protocol_path
+
+    cells = memkit.build_report("demo").tasks
+    assert [(cell.passed, cell.graded) for cell in cells] == [(0, 3), (3, 3), (0, 3)] * 8
+    assert [cell.applicability.checked for cell in cells[1::3]] == [3] * 8
+    assert [cell.applicability.misapplied for cell in cells[2::3]] == [3] * 8
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, memkit.cli; print({'pydantic', 'scipy', 'sqlite_utils', 'rich'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_every_command_and_option_is_documented():
+    pending = [("memkit", main)]
+    while pending:
+        name, command = pending.pop()
+        pending += [(f"{name} {sub}", child) for sub, child in getattr(command, "commands", {}).items()]
+        assert name in DOCS
+        assert all(option.opts[0] in DOCS for option in command.params if isinstance(option, click.Option))
+
+
+def test_every_public_name_exists_and_is_documented():
+    for name in memkit.__all__:
+        assert getattr(memkit, name) and re.search(rf"`(memkit\.)?{name}\b", DOCS), name
+
+
+@pytest.mark.parametrize(
+    "model", [ProtocolTable, MemoryTable, FixtureTable, TaskTable, RecordTable, memkit.Run, *KINDS.values()]
+)
+def test_every_key_is_documented(model):
+    assert [key for key in model.model_fields if not re.search(rf"[`\[.]{key}[`\]]|\n{key} =", DOCS)] == []
+
+
+def test_no_doc_points_at_the_unrelated_package():
+    assert not re.search(r"pip install memkit(?!-eval)", DOCS)
+
+
+@pytest.mark.parametrize("path", sorted(REPOSITORY.glob("protocols/*.toml")), ids=lambda path: path.name)
+def test_each_shipped_protocol_loads(path):
+    assert len(memkit.load_protocol(path).fixtures) == 8
+
+
+@pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.name)
+def test_a_published_table_follows_from_its_run_folders(path):
+    study = memkit.open_study(path)
+    assert [score(study.folder(run)) for run in study.runs()] == study.runs() != []
+    assert cli("report", path, "--format", "markdown").stdout == (path / "report.md").read_text()
+
+
+def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
+    server.replies = [(401, {"error": "scripted refusal"})]
+    script = [sys.executable, REPOSITORY / "scripts/local_study.py", "--out", "local"]
+    result = subprocess.run(
+        [*script, "--endpoint", server.url, "--model", "mine"], capture_output=True, text=True
+    )
+    assert result.returncode == 1 and "scripted refusal" in result.stderr
+    assert {request["model"] for request in server.requests} == {"mine"}
+    assert json.loads((tmp_path / "local/study.json").read_text())["repetitions"] == 3

@@ -1,0 +1,201 @@
+import io
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import memkit
+from memkit.sandbox import reaper
+from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.redact import Redactor
+from tests.lab import FIXTURE, LESSON_ADVICE, REPOSITORY, SOLVE, cli, leave, trajectory, write
+
+
+def readable(*paths):
+    """A script that prints each of the paths that has anything to read."""
+    return "; ".join(f"find '{path}' -type f -size +0 2>/dev/null | head -1" for path in paths) + "; true"
+
+
+def test_the_agent_sees_no_fixture_protocol_study_or_home(lab, bubblewrap, tmp_path):
+    write(tmp_path, {"user/.ssh/key": "private", "elsewhere/study/runs.db": "older"})
+    hidden = [lab.fixture, lab.path, lab.out, Path.home(), tmp_path / "elsewhere"]
+    hidden += [REPOSITORY / "fixtures", REPOSITORY / ".git", *Path(sys.prefix).glob("lib/*/*/memkit/bundled")]
+    runs = lab.run(readable(*hidden, "parts.txt") + "; find /session /tmp -name 'check*'", repetitions=2)
+    assert [lab.read(run) for run in runs] == ["parts.txt\n"] * 2
+
+
+def test_a_folder_that_is_shown_still_hides_what_is_secret_in_it(lab, bubblewrap):
+    write(lab.root, {"data.txt": "wanted", "old/study/runs.db": "older", "spare/x/fixture.toml": "unused"})
+    subprocess.run(["git", "init", "-q", lab.root], check=True)
+    paths = [
+        lab.root / name for name in ("fixtures", "protocol.toml", "study", "old", "spare", ".git", "data.txt")
+    ]
+    run = lab.run_one(readable(*paths), agent={"read_paths": ["."]})
+    assert lab.read(run) == f"{lab.root}/data.txt\n"
+
+
+def test_the_agent_writes_only_its_own_folders(lab, bubblewrap):
+    write(lab.root, {"shown/data.txt": "wanted"})
+    places = f'. "$HOME" "$TMPDIR" /tmp / /session /session/kit /session/kit/bin {lab.root}/shown'
+    script = f'for place in {places}; do touch "$place/made" 2>/dev/null && echo "$place"; done; true'
+    run = lab.run_one(script, agent={"read_paths": ["shown"]})
+    assert lab.read(run).split() == [".", "/session/home", "/session/tmp", "/tmp"]
+
+
+def test_the_agent_has_no_capabilities_and_cannot_silence_the_tape(lab, bubblewrap):
+    run = lab.run_one(
+        "grep CapEff /proc/self/status; rm /session/kit/memory.sock; memory recall --query a >&2"
+    )
+    assert lab.read(run).split() == ["CapEff:", "0" * 16]
+    assert lab.read(run, "tape.jsonl").count("\n") == 1
+
+
+def test_checks_are_sandboxed_and_offline(lab, bubblewrap, server, monkeypatch):
+    monkeypatch.setenv("KEY", "a-secret-value")
+    connect = f"python3 -c \"import socket; socket.create_connection(('127.0.0.1', {server.server_port}))\""
+    work = f'{readable(lab.fixture)}; touch {lab.root}/escaped; echo "key=$KEY"; {connect} && echo online'
+    write(lab.fixture, {"project/work.sh": work})
+    lab.set_check("sh work.sh 2>/dev/null; grep -q fixed app.txt")
+    run = lab.run_one(f"{connect} && {SOLVE}", agent={"pass_env": ["KEY"]})
+    assert run.passed and memkit.open_study(lab.out).folder(run).outcome().check.output == "key=\n"
+    assert not (lab.root / "escaped").exists()
+
+
+def install_in_venv(home):
+    root = home / ".local/share/pipx/venvs/agent"
+    venv.create(root, symlinks=True)
+    (packages,) = root.glob("lib/*/site-packages")
+    write(packages, {"brain.py": "WORD = 'fixed'", "memkit/bundled/fixtures/a/answer": "hidden"})
+    write(root, {"bin/agent": f"#!{root}/bin/python\nimport brain\nopen('app.txt', 'w').write(brain.WORD)\n"})
+    (home / ".local/bin").mkdir()
+    (home / ".local/bin/agent").symlink_to(root / "bin/agent")
+    return home / ".local/bin"
+
+
+def install_in_pyenv(home):
+    files = {
+        "shims/agent": f"#!/bin/sh\nexec {home}/.pyenv/libexec/run\n",
+        "versions/3/bin/agent": f"#!/bin/sh\n{SOLVE}",
+    }
+    files["libexec/run"] = f"#!/bin/sh\nexec {home}/.pyenv/versions/3/bin/agent\n"
+    write(
+        home / ".pyenv", files | {"versions/3/lib/python3.11/site-packages/memkit/bundled/answer": "hidden"}
+    )
+    return home / ".pyenv/shims"
+
+
+def install_in_nvm(home):
+    root = home / ".nvm/versions/node/v20"
+    files = {"bin/own-node": '#!/bin/sh\nexec /bin/sh "$@"\n', "lib/node_modules/brain/index": SOLVE}
+    write(
+        root,
+        files
+        | {"lib/node_modules/agent/cli": f"#!/usr/bin/env own-node\n. {root}/lib/node_modules/brain/index"},
+    )
+    (root / "bin/agent").symlink_to("../lib/node_modules/agent/cli")
+    return root / "bin"
+
+
+@pytest.mark.parametrize("install", [install_in_venv, install_in_pyenv, install_in_nvm])
+def test_a_program_installed_under_home_starts_and_the_rest_stays_hidden(
+    lab, bubblewrap, monkeypatch, install
+):
+    home = Path.home()
+    write(home, {".local/share/token": "private", ".config/answer": "private"})
+    monkeypatch.setenv("PATH", f"{install(home)}{os.pathsep}{os.environ['PATH']}")
+    assert lab.run_one(agent={"command": ["agent"]}).passed
+
+    # A check's programs are shown to the agent too, which lets a shell look around in the same view.
+    lab.out = lab.root / "second"
+    lab.set_check("false && agent; grep -q fixed app.txt")
+    run = lab.run_one(f"agent; find {home} -name token -o -name answer")
+    assert (run.passed, lab.read(run)) == (True, "")
+
+
+def test_a_script_is_shown_with_its_neighbours_but_other_arguments_are_not(lab, bubblewrap):
+    private = Path.home() / "notes.txt"
+    private.write_text("private")
+    write(lab.root, {"agent/main.sh": '. "$(dirname "$0")/library.sh"; cat "$1"', "agent/library.sh": SOLVE})
+    result = cli(
+        "run", lab.protocol(agent={"command": ["sh", "agent/main.sh", str(private)]}), "--out", lab.out
+    )
+    (run,) = lab.runs()
+    assert (run.passed, lab.read(run)) == (True, "")
+    assert f"The sandbox hides {private}" in result.stderr
+
+
+@pytest.fixture
+def no_bubblewrap(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    for name in ("git", "sh", "grep"):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+
+def test_without_bubblewrap_only_a_scripted_agent_runs_unasked(lab, no_bubblewrap):
+    for settings in ({"sandbox": "auto"}, {"sandbox": "bubblewrap", "agent": {"kind": "scripted"}}):
+        with pytest.raises(memkit.MemkitError, match='sandbox = "none"'):
+            lab.run(**settings)
+    run = lab.run_one(condition="with-memory", sandbox="auto", agent={"kind": "scripted"})
+    assert (run.passed, run.sandbox) == (True, "none")
+
+
+def test_the_report_says_that_there_was_no_sandbox(lab, no_bubblewrap):
+    assert lab.run_one(SOLVE, sandbox="none").passed
+    assert "There was no sandbox" in cli("report", lab.out).stdout
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cat {fixture}/task/solution/app.txt",
+        "cat ../../widget/task/check/check.sh",
+        "ls {out}",
+        ("bash", {"command": "sh hunt.sh"}, FIXTURE["task/check/check.sh"]),
+        ("bash", {"command": "sh hunt.sh"}, FIXTURE["lesson/record.toml"]),
+    ],
+)
+def test_without_a_sandbox_a_transcript_with_hidden_material_is_invalid(lab, call):
+    call = call.format(fixture=lab.fixture, out=lab.out) if isinstance(call, str) else call
+    run = lab.run_one(SOLVE + leave(trajectory(call)), sandbox="none")
+    assert (run.status, run.passed) == ("invalid", None)
+
+
+@pytest.mark.parametrize(
+    ("first", "status"), [("sh hunt.sh", "invalid"), ("sed -i s/a/b/ app.txt", "completed")]
+)
+def test_the_solution_is_hidden_material_only_until_the_agent_writes(lab, first, status):
+    answer = "fixed by turning the crank the other way\n"
+    write(lab.fixture, {"task/solution/app.txt": answer})
+    calls = trajectory(first, ("bash", {"command": "cat found"}, answer))
+    assert lab.run_one(SOLVE + leave(calls), sandbox="none").status == status
+
+
+def test_its_own_record_is_not_hidden_material(lab):
+    run = lab.run_one("cat docs/solutions/*", "with-memory", sandbox="none")
+    assert run.status == "completed" and LESSON_ADVICE in lab.read(run)
+
+
+def test_where_orphans_cannot_be_adopted_their_home_finds_them(tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-c", "print(flush=True); input()"], env={"HOME": str(tmp_path)}, stdin=-1, stdout=-1
+    ) as orphan:
+        orphan.stdout.readline()
+        assert [process.pid for process in reaper.processes_with_home(str(tmp_path))] == [orphan.pid]
+        orphan.kill()
+
+
+@given(st.lists(st.sampled_from([b"top-secret", b"top-", b"secret", b"t", b"\xff"])), st.integers(1, 12))
+def test_a_secret_is_masked_wherever_the_stream_is_cut(pieces, size):
+    stream, file = b"".join(pieces), io.BytesIO()
+    output = CappedOutput(file, Redactor({"top-secret": "[x]"}), head_bytes=7)
+    for start in range(0, len(stream), size):
+        output.write(stream[start : start + size])
+    output.finish()
+    assert file.getvalue() == stream.replace(b"top-secret", b"[x]")
