@@ -96,3 +96,9 @@ def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
     assert result.returncode == 1 and "scripted refusal" in result.stderr
     assert {request["model"] for request in server.requests} == {"mine"}
     assert json.loads((tmp_path / "local/study.json").read_text())["repetitions"] == 3
+
+
+def test_each_test_that_the_docs_cite_exists():
+    source = "".join(path.read_text() for path in REPOSITORY.glob("tests/*.py"))
+    cited = re.findall(r"`(test_\w+)`", DOCS)
+    assert cited and [name for name in cited if f"def {name}(" not in source] == []

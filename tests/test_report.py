@@ -5,7 +5,7 @@ import shutil
 
 import memkit
 from memkit.report.text import markdown
-from tests.lab import ALL_CONDITIONS, RECALL, SOLVE, cli, contents, leave, trajectory
+from tests.lab import ALL_CONDITIONS, RECALL, SOLVE, cli, contents, leave, trajectory, write
 from tests.model_server import say
 
 RUN_KEYS = """
@@ -126,3 +126,10 @@ def test_output_goes_to_a_file_but_never_over_the_evidence(lab):
     assert cli("report", lab.out, "--output", lab.root / "new/table.txt").stdout == ""
     assert (lab.root / "new/table.txt").read_text() == cli("report", lab.out).stdout
     assert contents(lab.out) == before
+
+
+def test_tasks_are_never_pooled(lab):
+    write(lab.add_fixture("gadget"), {"project/easy": ""})
+    lab.run(f"if [ -e easy ]; then {SOLVE}; fi", repetitions=2)
+    cells = memkit.build_report(lab.out).tasks
+    assert [(cell.task, cell.passed, cell.graded) for cell in cells] == [("gadget", 2, 2), ("widget", 0, 2)]
