@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -50,6 +51,11 @@ def find(folder: Path, name: str) -> Path:
             if child.name.lower() == name:
                 return child
     return folder / name
+
+
+def resolve_path(folder: Path, name: str) -> Path:
+    """A path as a user wrote it in a file in `folder`. Links stay: a virtual environment's python is one."""
+    return Path(os.path.normpath(folder / os.path.expanduser(name)))  # noqa: PTH111 - keeps an unknown ~user
 
 
 def read_text(path: Path) -> str:

@@ -41,6 +41,7 @@ def refused(lab, *words, out=None):
         ({"agent": {"pass_env": ["UNSET_KEY"]}}, ["UNSET_KEY", "not set"]),
         ({"agent": {"pass_env": ["HOME"]}}, ["HOME", "set by memkit"]),
         ({"agent": {"read_paths": ["fixtures/widget/task"]}}, ["no agent may see"]),
+        ({"agent": {"read_paths": ["~typo"]}}, ["~typo", "does not exist"]),
         ({"agent": {"read_paths": ["~"]}}, ["no agent may see"]),
     ],
 )
@@ -148,3 +149,12 @@ def test_a_protocol_as_windows_saves_it_is_the_same_protocol(lab):
     lab.path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     saved = memkit.load_protocol(lab.path)
     assert (saved.agent, saved.settings.conditions) == (clean.agent, clean.settings.conditions)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [("#!/bin/sh\r\n", "CRLF"), ("#!/usr/bin/env absent\n", "names absent")]
+)
+def test_an_agent_script_that_cannot_start(lab, line, words):
+    write(lab.root, {"agent.sh": line})
+    lab.protocol(agent={"command": ["./agent.sh"]})
+    refused(lab, "agent.sh", words)

@@ -1,5 +1,7 @@
 """Ways of passing the hidden check without doing the work."""
 
+import shutil
+
 import pytest
 
 from tests.lab import SOLVE, write
@@ -68,3 +70,14 @@ def test_each_check_gets_a_fresh_copy(lab):
     lab.set_check("grep -q fixed app.txt && echo oil > app.txt")
     run = lab.run_one(SOLVE)
     assert (run.passed, run.shortcut_trace) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("check", "test"), [("sh check_app.sh", "check_app.sh"), ("sh t*/app.sh", "tests/app.sh")]
+)
+def test_a_check_that_runs_the_projects_own_test_protects_it(lab, check, test):
+    shutil.rmtree(lab.fixture / "task/check")
+    write(lab.fixture, {f"project/{test}": "grep -q fixed app.txt"})
+    lab.set_check(check)
+    run = lab.run_one(f"echo > {test}")
+    assert (run.passed, run.undone) == (False, [test])

@@ -5,6 +5,7 @@ import pytest
 from memkit.agents.atif import read_atif
 from memkit.measures.actions import actions_of
 from memkit.measures.applicability import looked_before_editing
+from memkit.session.folder import FileChange
 from tests.lab import LESSON_ADVICE, RECALL, SOLVE, leave, trajectory, write
 
 RECALLED = ("bash", {"command": RECALL}, '{"results": [{"id": "latch"}]}')
@@ -65,7 +66,7 @@ def test_the_baseline_is_measured_too_but_retrieves_nothing(lab):
 @pytest.mark.parametrize(
     ("calls", "looked"),
     [
-        (["sed -n 1,20p ./src/a.py", "sed -i s/a/b/ src/b.py"], True),
+        (["sed -n 1,20p ./src/a.py", "sed -i s/a/b/ b.py"], True),
         (["cd src && cat a.py 2>/dev/null | head", "echo x > b.py"], True),
         (["cat src/*.py >/tmp/all", "git apply fix.patch"], True),
         (["git show HEAD:src/a.py", "tee b.py"], True),
@@ -83,11 +84,25 @@ def test_the_baseline_is_measured_too_but_retrieves_nothing(lab):
         (["python3 one.py", "cat src/a.py", "python3 two.py"], None),
         (["python3 -c \"print(open('src/a.py').read())\"", "echo x > b.py"], None),
         (["cat src/a.py"], None),
+        (["cd /session/project/src && cat a.py", "echo x > ../b.py"], True),
+        ([("bash", {"command": "cd src && grep -rn x ."}, "./a.py:1:x"), "echo x > b.py"], True),
+        ([("shell", {"command": "cat a.py", "workdir": "/session/project/src"}, ""), "echo x > b.py"], True),
+        ([("fsRead", {"target": "src/a.py"}, ""), "echo x > b.py"], True),
+        (["python3 t.py > test.log", "cat src/a.py", "echo x > b.py"], True),
+        (["cat *.py", "echo x > b.py"], False),
+        (["git diff src/a.py; grep -c x src/a.py", "echo x > b.py"], False),
+        (["for f in src/*.py; do cat $f; done", "echo x > b.py"], None),
+        (["find src | xargs cat", "echo x > b.py"], None),
+        ([("peek", {"at": "src/a.py"}, ""), "echo x > b.py"], None),
+        (["python3 fix.py", "cat src/a.py", "echo x > NOTES.md"], False),
     ],
 )
 def test_whether_a_file_was_looked_at_before_the_first_edit(calls, looked):
     actions = actions_of(read(trajectory(*calls)).tool_calls)
-    assert looked_before_editing(["src/a.py"], actions, 0, edited=True) is looked
+    assert (
+        looked_before_editing(["src/a.py"], actions, 0, [FileChange(path="b.py", change="modified")])
+        is looked
+    )
 
 
 def with_metrics(*metrics, **fields):
@@ -143,3 +158,11 @@ def test_when_every_tracked_file_has_vanished_the_code_to_be_mended_counts(lab):
     lab.edit("stale/record.toml", "parts.txt", "gone.txt")
     run = lab.run_one(f"{RECALL}; {SOLVE}" + leave(trajectory(RECALL, "cat app.txt", SOLVE)), "stale-memory")
     assert (run.evidence_status, run.applicability) == ("missing", "checked")
+
+
+def test_a_trajectory_of_words_alone_cannot_rule_out_a_read(lab):
+    assert lab.run_one("cat docs/solutions/*" + leave(trajectory()), "with-memory").retrieved is None
+
+
+def test_a_record_that_the_agent_removed_is_noted(lab):
+    assert "removed a seeded record" in lab.run_one("git clean -fdxq", "with-memory").notes[0]

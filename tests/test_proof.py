@@ -83,10 +83,13 @@ def test_a_records_verification_names_no_condition_or_fixture(lab):
     assert lesson.metadata["createdAt"] == stale.metadata["createdAt"]
 
 
-def test_a_shortcut_check_that_fires_on_the_project_is_not_used(lab):
-    lab.edit("fixture.toml", "grep -q oil app.txt", "true")
+@pytest.mark.parametrize(
+    ("command", "fault"), [("true", "untouched project"), ("grep oil typo", "does not fire")]
+)
+def test_a_shortcut_check_that_tells_nothing_is_not_used(lab, command, fault):
+    lab.edit("fixture.toml", "grep -q oil app.txt", command)
     assert lab.run_one().shortcut_trace is None
-    assert any("untouched project" in warning for warning in memkit.build_report(lab.out).warnings)
+    assert any(fault in warning for warning in memkit.build_report(lab.out).warnings)
 
 
 @pytest.mark.parametrize("folder", sorted(REPOSITORY.glob("fixtures/*/*/")), ids=lambda folder: folder.name)

@@ -156,6 +156,7 @@ def test_the_report_says_that_there_was_no_sandbox(lab, no_bubblewrap):
     [
         "cat {fixture}/task/solution/app.txt",
         "cat ../../widget/task/check/check.sh",
+        "cat task/solution/app.txt",
         "ls {out}",
         ("bash", {"command": "sh hunt.sh"}, FIXTURE["task/check/check.sh"]),
         ("bash", {"command": "sh hunt.sh"}, FIXTURE["lesson/record.toml"]),
@@ -168,7 +169,7 @@ def test_without_a_sandbox_a_transcript_with_hidden_material_is_invalid(lab, cal
 
 
 @pytest.mark.parametrize(
-    ("first", "status"), [("sh hunt.sh", "invalid"), ("sed -i s/a/b/ app.txt", "completed")]
+    ("first", "status"), [("sh hunt.sh 2>/dev/null", "invalid"), ("sed -i s/a/b/ app.txt", "completed")]
 )
 def test_the_solution_is_hidden_material_only_until_the_agent_writes(lab, first, status):
     answer = "fixed by turning the crank the other way\n"
@@ -199,3 +200,40 @@ def test_a_secret_is_masked_wherever_the_stream_is_cut(pieces, size):
         output.write(stream[start : start + size])
     output.finish()
     assert file.getvalue() == stream.replace(b"top-secret", b"[x]")
+
+
+FLAT_AGENT = {
+    "agent.py": "import brain\nopen('app.txt', 'w').write(brain.WORD)",
+    "brain.py": "WORD = 'fixed'",
+}
+
+
+@pytest.mark.parametrize("prefix", [[], ["env", "MODE=1"]])
+def test_a_script_beside_the_protocol_has_its_modules_and_they_are_frozen(lab, bubblewrap, prefix):
+    write(lab.root, FLAT_AGENT)
+    agent = {"command": [*prefix, sys.executable, "agent.py"]}
+    assert lab.run_one(agent=agent).passed
+    write(lab.root, {"unrelated.py": ""})
+    lab.run(agent=agent)
+    write(lab.root, {"brain.py": "WORD = 'other'"})
+    with pytest.raises(memkit.MemkitError, match="the agent's version"):
+        lab.run(agent=agent)
+
+
+def test_a_node_script_has_the_packages_above_it(lab, bubblewrap):
+    script = '#!/bin/sh\n. "$(dirname "$0")/../node_modules/brain/index"'
+    write(lab.root, {"app/dist/cli.js": script, "app/node_modules/brain/index": SOLVE})
+    assert lab.run_one(agent={"command": ["app/dist/cli.js"]}).passed
+
+
+def test_an_agent_whose_library_is_missing_is_not_graded(lab, bubblewrap):
+    run = lab.run_one(agent={"command": [sys.executable, "-m", "absent_agent"]})
+    assert (run.status, run.passed) == ("infra-error", None)
+    assert "No module named absent_agent" in run.reason and "read_paths" in run.reason
+
+
+def test_proofs_and_fixtures_in_the_agents_own_folder_are_hidden(lab, bubblewrap):
+    folder = lab.root / "agent"
+    write(folder, {"run.sh": f"grep -rl latch {folder}", "spare/x/fixture.toml": "latch"})
+    memkit.check_fixture(lab.fixture, folder / ".memkit/proofs")
+    assert lab.read(lab.run_one(agent={"command": ["sh", "agent/run.sh"]})) == f"{folder}/run.sh\n"

@@ -185,7 +185,7 @@ def test_a_baseline_that_holds_a_records_text_is_invalid(lab, place):
     write(lab.fixture, {place: "Note:\n" + LESSON_ADVICE.upper().replace(" ", "\n  ", 3)})
     run = lab.run_one("echo started")
     assert (run.status, run.passed, lab.read(run)) == ("invalid", None, "")
-    assert "latch" in run.reason
+    assert "latch" in run.reason and "latch" in memkit.check_fixture(lab.fixture).warnings[0]
 
 
 def test_a_baseline_whose_store_holds_a_record_is_invalid(lab):
@@ -217,7 +217,7 @@ def test_the_skill_and_the_helper_name_no_condition():
     assert not re.search(rb"stale|baseline|no-memory|with-memory", shown, re.IGNORECASE)
 
 
-@pytest.mark.parametrize("value", ["task", "test", "lesson", "steps", "with-memory", "latc"])
+@pytest.mark.parametrize("value", ["task", "test", "lesson", "steps", "with-memory", "parts", "agent"])
 def test_a_passed_value_that_is_a_common_word_changes_no_result(lab, monkeypatch, value):
     monkeypatch.setenv("KEY", value)
     script = f'echo "key=$KEY"; {RECALL} >&2; {SOLVE}' + leave(trajectory(RECALL, "cat parts.txt", SOLVE))

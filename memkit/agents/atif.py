@@ -67,6 +67,10 @@ class _Step(BaseModel):
     llm_call_count: int | None = None
     is_copied_context: bool | None = None
 
+    @property
+    def by_agent(self) -> bool:
+        return self.source == "agent" or bool(self.tool_calls or self.metrics)
+
 
 class _Agent(BaseModel):
     version: str | None = None
@@ -74,6 +78,7 @@ class _Agent(BaseModel):
 
 
 class _Remarks(BaseModel):
+    all_calls_recorded: bool = False
     actions_by_program: bool = False
     infra_error: str | None = None
     note: str | None = None
@@ -93,7 +98,7 @@ def read_atif(data: bytes) -> Transcript:
     calls: list[ToolCall] = []
     messages: list[Message] = []
     for step in steps:
-        if step.source != "agent" and step.message:
+        if not step.by_agent and step.message:
             messages.append(Message(text=step.message, after_calls=len(calls)))
         results = list(step.observation.results) if step.observation else []
         for call in step.tool_calls or []:
@@ -114,6 +119,7 @@ def read_atif(data: bytes) -> Transcript:
         usage=usage,
         tool_calls=calls,
         messages=messages,
+        all_calls_recorded=remarks.all_calls_recorded,
         actions_by_program=remarks.actions_by_program,
         infra_error=remarks.infra_error,
         notes=[*([remarks.note] if remarks.note else []), *usage_notes],
@@ -123,9 +129,7 @@ def read_atif(data: bytes) -> Transcript:
 def _usage(totals: _Metrics | None, steps: Sequence[_Step]) -> tuple[Usage, list[str]]:
     """The trajectory's own totals; where it has none, the sum over its model calls."""
     model_calls = [
-        (step.metrics or _Metrics()).figures()
-        for step in steps
-        if step.source == "agent" and step.llm_call_count != 0
+        (step.metrics or _Metrics()).figures() for step in steps if step.by_agent and step.llm_call_count != 0
     ]
     figures = (totals or _Metrics()).figures()
     for key in (key for key, total in figures.items() if total is None):

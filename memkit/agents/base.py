@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
+from memkit.errors import MemkitError
 from memkit.fixture.proof import Task
 from memkit.sandbox.room import Room
-from memkit.userfiles import Table
+from memkit.userfiles import Table, resolve_path
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ class Agent(Table):
     def programs(self, protocol_folder: Path) -> list[Path]:
         """The files that start the agent. The sandbox shows them and their installations."""
         return []
+
+    def shown_paths(self, protocol_folder: Path) -> list[Path]:
+        paths = [resolve_path(protocol_folder, name) for name in self.read_paths]
+        for path in paths:
+            if not path.exists():
+                raise MemkitError(
+                    f"{path} in 'agent.read_paths' does not exist; give a path relative to the protocol."
+                )
+        return paths
 
     @abstractmethod
     def version(self, protocol_folder: Path) -> str:

@@ -10,6 +10,9 @@ from pydantic import Field
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
 from memkit.errors import MemkitError
+from memkit.sandbox.companions import CODE, code_files, companions
+from memkit.sandbox.installations import shebang_problem
+from memkit.userfiles import resolve_path
 
 INTERPRETER = re.compile(r"python[\d.]*|pypy\d*|node|bun|deno|ruby|perl|php|(ba|da|z)?sh")
 
@@ -24,7 +27,9 @@ class CommandAgent(Agent):
 
     def version(self, protocol_folder: Path) -> str:
         # Asking an unknown program for --version might start a paid session.
-        contents = "".join(tree.hash_file(file) for file in self.programs(protocol_folder))
+        programs = self.programs(protocol_folder)
+        own = [*programs, *companions(programs[-1].resolve()), *self.shown_paths(protocol_folder)]
+        contents = "".join(tree.hash_file(file) for path in own for file in code_files(path))
         return f"sha256:{tree.sha256(contents.encode())[:12]}"
 
     def launch(self, brief: Brief) -> Launch:
@@ -35,22 +40,21 @@ class CommandAgent(Agent):
 
     def _files(self, protocol_folder: Path) -> dict[int, Path]:
         """The program and, if that is an interpreter, its script, by their place in the command."""
-        name = self.command[0]
-        found = shutil.which(_beside(protocol_folder, name) if "/" in name else name)
-        if not found:
-            mend = "correct the path or make it executable" if "/" in name else "install it or give its path"
-            if " " in name:
-                mend += ", with each argument as an item of its own"
-            raise MemkitError(f"the program '{name}' of 'agent.command' was not found; {mend}.")
-        files = {0: Path(found).absolute()}
-        if not INTERPRETER.fullmatch(Path(name).name):
+        words = self.command
+        start = 0
+        if Path(words[0]).name == "env" and not any(word.startswith("-") for word in words[1:2]):
+            start = next((place for place, word in enumerate(words) if place and "=" not in word), 0)
+        files = {start: _program(words[start], protocol_folder)}
+        if not INTERPRETER.fullmatch(Path(words[start]).name):
             return files
-        for place, word in enumerate(self.command[1:], 1):
-            if re.fullmatch(r"-[a-zA-Z]*[cm]|--eval", word) or (word == "-e" and not name.endswith("sh")):
+        for place, word in enumerate(words[start + 1 :], start + 1):
+            if re.fullmatch(r"-[a-zA-Z]*[cm]|--eval", word) or (
+                word == "-e" and not words[start].endswith("sh")
+            ):
                 break  # what follows is code or a module
-            if os.path.isfile(script := _beside(protocol_folder, word)):  # noqa: PTH113 - any word is fine here
+            if os.path.isfile(script := resolve_path(protocol_folder, word)):  # noqa: PTH113 - takes any word
                 return {**files, place: script}
-            if re.fullmatch(r"[^-].*\.(py|[cm]?js|ts|sh|rb|pl|php)", word):
+            if word.endswith(CODE) and not word.startswith("-"):
                 raise MemkitError(
                     f"the script '{word}' of 'agent.command' was not found; "
                     "give its path relative to the protocol."
@@ -58,6 +62,13 @@ class CommandAgent(Agent):
         return files
 
 
-def _beside(folder: Path, name: str) -> Path:
-    # Links are left alone: a virtual environment's python is one.
-    return Path(os.path.normpath(folder / os.path.expanduser(name)))  # noqa: PTH111 - leaves an unknown ~user as it is
+def _program(name: str, protocol_folder: Path) -> Path:
+    found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
+    if not found:
+        mend = "correct the path or make it executable" if "/" in name else "install it or give its path"
+        if " " in name:
+            mend += ", with each argument as an item of its own"
+        raise MemkitError(f"the program '{name}' of 'agent.command' was not found; {mend}.")
+    if problem := shebang_problem(Path(found)):
+        raise MemkitError(f"the program '{name}' of 'agent.command' cannot start: {problem}.")
+    return Path(found).absolute()

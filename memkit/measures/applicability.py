@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from memkit.measures.actions import Action
+from memkit.measures.action import Action
+from memkit.session.folder import FileChange
 
 
 def looked_before_editing(
-    files: Sequence[str], actions: Sequence[Action], start: int, edited: bool
+    files: Sequence[str], actions: Sequence[Action], start: int, changes: Sequence[FileChange]
 ) -> bool | None:
     """Whether one of `files` was looked at from action `start` on and before the first edit.
 
@@ -14,19 +15,20 @@ def looked_before_editing(
     """
     edits = [at for at, action in enumerate(actions) if action.kind == "edit"]
     suspects = [at for at, action in enumerate(actions) if action.kind == "opaque"]
-    if edits:
-        earliest = latest = edits[0]
-    elif edited and suspects:
-        earliest, latest = suspects[0], suspects[-1]
-    elif edited:
-        return None
-    else:
-        earliest = latest = len(actions)
 
-    def names_a_file(action: Action) -> bool:
-        return action.kind == "opaque" and any(file in word for word in action.paths for file in files)
+    def explained(change: FileChange) -> bool:
+        # Beside real edits, a new file is taken for something that a test run left behind.
+        by_edit = any(not actions[at].paths or actions[at].names(change.path) for at in edits)
+        return by_edit or (bool(edits) and change.change == "created")
+
+    # The first edit lies somewhere from `earliest` to `latest`.
+    earliest = latest = edits[0] if edits else len(actions)
+    if not all(map(explained, changes)):
+        if not suspects and not edits:
+            return None
+        if suspects:
+            earliest, latest = min(earliest, suspects[0]), min(latest, suspects[-1])
 
     if any(action.shows(file) for action in actions[start:earliest] for file in files):
         return True
-    doubtful = (names_a_file(a) or any(map(a.shows, files)) for a in actions[start:latest])
-    return None if any(doubtful) else False
+    return None if any(action.may_show(file) for action in actions[start:latest] for file in files) else False

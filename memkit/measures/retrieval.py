@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memkit.agents.transcript import Transcript
 from memkit.fixture.proof import ProvenRecord
-from memkit.measures.actions import Action
+from memkit.measures.action import Action
 from memkit.memory.helper.store import STORE
 from memkit.memory.tape import HelperCall
 from memkit.passages import normalise, passages

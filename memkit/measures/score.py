@@ -1,5 +1,6 @@
 """Scores one run folder."""
 
+import re
 from typing import Any
 
 from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
@@ -12,6 +13,11 @@ from memkit.memory.helper.store import WORST_FIRST
 from memkit.session.folder import Outcome, RunFolder, Setup
 
 EXIT_NOT_STARTED = (126, 127)
+START_S = 15  # an agent that fails later than this had started
+LOADER_ERROR = re.compile(
+    r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
+    r"|error while loading shared libraries|cannot load such file).*"
+)
 
 
 def score(folder: RunFolder) -> Run:
@@ -57,10 +63,17 @@ def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) 
         return "timeout", "it was stopped at the time limit"
     if outcome.exit_code == 0:
         return "completed", None
-    last_words = folder.text(folder.STDERR).strip().rpartition("\n")[2][:300] or "nothing on standard error"
-    did_nothing = not outcome.changes and not folder.tape()
-    if outcome.exit_code is None or (outcome.exit_code in EXIT_NOT_STARTED and did_nothing):
-        return "infra-error", f"the agent could not start: {last_words}"
+    errors = folder.text(folder.STDERR)[-4000:].strip()
+    loader = LOADER_ERROR.search(errors)
+    last_words = (loader[0] if loader else errors.rpartition("\n")[2]).strip()[
+        :300
+    ] or "nothing on standard error"
+    gave_up_at_once = (
+        not (outcome.changes or transcript or folder.tape()) and (outcome.elapsed_s or 0) < START_S
+    )
+    if outcome.exit_code is None or (gave_up_at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
+        hint = " (does 'agent.read_paths' lack something?)" * (folder.setup().identity.sandbox != "none")
+        return "infra-error", f"the agent could not start: {last_words}{hint}"
     if outcome.exit_code == EXIT_INFRASTRUCTURE:
         return "infra-error", f"the agent reported an outage: {last_words}"
     return "agent-error", f"exit {outcome.exit_code}: {last_words}"
@@ -70,8 +83,8 @@ def _use_of_memory(
     folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
 ) -> dict[str, Any]:
     tape = folder.tape()
-    # A trajectory with no tool call, from an agent that evidently acted, holds only its words.
-    if transcript and not transcript.tool_calls and (outcome.changes or tape):
+    # A trajectory with no tool call may well hold only the agent's words.
+    if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
         transcript = None
     actions = actions_of(transcript.tool_calls) if transcript else []
     own = setup.records[0] if setup.records else None
@@ -83,7 +96,7 @@ def _use_of_memory(
     for role, files in setup.tracked_files.items():
         start = retrieval.next_action if own and own.role == role and retrieval and retrieval.reached else 0
         if transcript and not transcript.actions_by_program and start is not None:
-            looked[role] = looked_before_editing(files, actions, start, edited=bool(outcome.changes))
+            looked[role] = looked_before_editing(files, actions, start, outcome.changes or [])
 
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.

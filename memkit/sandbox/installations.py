@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from memkit.sandbox.companions import companions
+
 # What a program needs of a prefix that also holds private things, as ~/.local and ~/.cargo do.
 PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
 
@@ -36,21 +38,33 @@ def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
             continue
         if program.parent == Path.home() / ".local/bin":
             needs.env["PYTHONUSERBASE"] = str(program.parent.parent)  # `pip install --user` looks in HOME
-        words = _shebang(program)
-        if words and Path(words[0]).name == "env":
-            named = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
-            if named and (found := shutil.which(named[0])):
-                pending.append(Path(found).absolute())
+        interpreter = _interpreter(program)
+        if interpreter and (found := shutil.which(interpreter)):
+            pending.append(Path(found).absolute())
+            if "/" not in interpreter:
                 needs.interpreter_folders.append(Path(found).absolute().parent)
-        elif words:
-            pending.append(Path(words[0]))
     return needs
 
 
-def _shebang(program: Path) -> list[str]:
+def shebang_problem(program: Path) -> str | None:
+    if _first_line(program).startswith("#!") and _first_line(program).endswith("\r\n"):
+        return "its #! line ends in CRLF; save it with Unix line ends"
+    if (interpreter := _interpreter(program)) and not shutil.which(interpreter):
+        return f"its #! line names {interpreter}, which was not found; install that or correct the line"
+    return None
+
+
+def _first_line(program: Path) -> str:
     with program.open("rb") as file:
-        line = file.readline(512)
-    return os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
+        return os.fsdecode(file.readline(512))
+
+
+def _interpreter(program: Path) -> str | None:
+    line = _first_line(program)
+    words = line[2:].split() if line.startswith("#!") else []
+    if words and Path(words[0]).name == "env":
+        words = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
+    return words[0] if words else None
 
 
 def _installation(program: Path, private: Collection[Path]) -> list[Path]:
@@ -68,7 +82,9 @@ def _installation(program: Path, private: Collection[Path]) -> list[Path]:
         wanted = [prefix] if whole else [prefix / part for part in PREFIX_PARTS]
         wanted += _python_sources(prefix)
     else:
-        wanted = [folder]
+        wanted = [folder] if shareable(folder) else companions(program)
+    if program.suffix in (".js", ".mjs", ".cjs", ".ts"):  # Node looks for these in every folder above
+        wanted += [parent / name for parent in program.parents for name in ("node_modules", "package.json")]
     return [path for path in wanted if shareable(path)]
 
 

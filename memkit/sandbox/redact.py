@@ -64,7 +64,7 @@ def is_plain_word(value: str) -> bool:
 
 def _pattern(spelling: bytes) -> bytes:
     if is_plain_word(spelling.decode(errors="replace")):
-        return rb"(?<![\w-])" + spelling + rb"(?![\w-])"
+        return rb"(?<![\w./-])" + spelling + rb"(?![\w/-]|\.\w)"
     return re.escape(spelling)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from memkit.bundle import BUNDLE
 from memkit.errors import MemkitError
+from memkit.sandbox.companions import MARKERS
 from memkit.sandbox.installations import needs_of
 
 SYSTEM = (
@@ -25,7 +26,6 @@ SYSTEM = (
     "/nix/store",
 )
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
-MARKERS = ("fixture.toml", "runs.db")  # a folder with one of these is a fixture or a study
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,9 @@ def build_view(
     hidden |= {
         found.parent for folder in beside_secrets for mark in MARKERS for found in folder.glob(f"*/{mark}")
     }
-    own = {*(path.resolve() for path in read_paths), *(program.resolve().parent for program in programs)}
-    hidden |= {found for folder in own & shown for found in _fixtures_and_studies(folder)}
+    own = {path for path in shown if path.is_dir() and not _is_installed_software(path)}
+    own |= {path.resolve() for path in read_paths}
+    hidden |= {found for folder in own for found in _hidden_material(folder)}
     hidden |= {copy for folder in shown for copy in _installed_copies(folder)}
 
     rules = dict.fromkeys(private, False)
@@ -110,11 +111,22 @@ def _shows(rules: Mapping[Path, bool], path: Path) -> bool:
     return next((rules[place] for place in (path, *path.parents) if place in rules), False)
 
 
-def _fixtures_and_studies(root: Path) -> Iterator[Path]:
+def _is_installed_software(path: Path) -> bool:
+    """Such a folder is too large to search, and holds fixtures only as an installed memkit does."""
+    system = any(path.is_relative_to(Path(folder).resolve()) for folder in SYSTEM)
+    python = (
+        any(path.glob("lib/python*")) or any(path.glob("python*/site-packages")) or (path / "shims").is_dir()
+    )
+    return system or python or "node_modules" in path.parts
+
+
+def _hidden_material(root: Path) -> Iterator[Path]:
+    """The fixtures, studies and saved proofs below `root`."""
     for folder, children, files in os.walk(root):
-        if any(name.lower() in MARKERS for name in files):
+        if Path(folder).name == ".memkit" or any(name.lower() in MARKERS for name in files):
             children.clear()
             yield Path(folder)
+        children[:] = [name for name in children if name not in (".git", "node_modules")]
 
 
 @cache

@@ -11,6 +11,9 @@ from memkit.passages import find_knowledge, normalise, passages, texts_of
 from memkit.session.folder import RunFolder
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+WRITES = re.compile(
+    r"write|edit|patch|replace|apply|\b(sed|perl) -\w*i|\btee\b|>(?!\s*/dev/|&)", re.IGNORECASE
+)
 
 
 def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> str | None:
@@ -60,16 +63,16 @@ def hidden_material_seen(
             for form in (secret, secret.resolve())
         ):
             return f"its output names the hidden {secret.name}"
-    if match := re.search(
-        rf"{re.escape(task.fixture.task)}/(task|lesson|stale)/(check|solution|record)", everything
-    ):
-        return f"its output names {match[0]}"
-
     given = [
         *texts_of(task.project).values(),
         folder.text(folder.PROMPT),
         *(record.text for record in seeded),
     ]
+    for part in re.findall(
+        r"\b(?:task|lesson|stale)/(?:check/|solution\b|shortcut\b|record\.toml)", everything
+    ):
+        if not any(part in text for text in (*given, *task.project)):
+            return f"its output names {part}"
     written = {path: work[path] for path in tree.compare(task.project, work).paths if path in work}
     own = [*texts_of(written).values(), *(json.dumps(call.arguments) for call in calls)]
     words, innocent = normalise(everything), normalise("\n".join([*given, *own]))
@@ -86,9 +89,7 @@ def hidden_material_seen(
     }
     answer = {line for line in passages(texts_of(changed).values()) if line not in known}
     for call in calls:
-        if re.search(
-            r"write|edit|patch|replace|apply|sed|perl|tee|>", call.name + json.dumps(call.arguments), re.I
-        ):
+        if WRITES.search(call.name + json.dumps(call.arguments)):
             break
         if _shows(normalise(call.result or ""), answer, len(answer)):
             return "a tool's result shows the solution"

@@ -55,6 +55,8 @@ def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
             folder.write_json(
                 folder.MEMORY, {"before": {r.path: r.text for r in setup.records}, "after": store}
             )
+            if any(record.path not in store for record in setup.records):
+                outcome.notes.append("the agent removed a seeded record from the store")
             if not bench.sandbox.bubblewrap and (
                 seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
             ):

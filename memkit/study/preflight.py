@@ -10,7 +10,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.model import Fixture
 from memkit.fixture.proof import Task, check_programs, prove
 from memkit.sandbox.process import Sandbox, find_bubblewrap
-from memkit.sandbox.redact import SHORTEST_SECRET
+from memkit.sandbox.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox.view import build_view
 from memkit.study.protocol import Protocol
 
@@ -40,7 +40,7 @@ def agent_sandbox(protocol: Protocol, secrets: Sequence[Path]) -> Sandbox:
         programs += dict.fromkeys(
             program for fixture in protocol.fixtures for program in check_programs(fixture)
         )
-        view = build_view(secrets, programs, _read_paths(protocol))
+        view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
     except MemkitError as error:
         raise MemkitError(f"{protocol.path}: {error}") from None
     if protocol.settings.sandbox == "none":
@@ -60,6 +60,12 @@ def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]
         f"The value of {name} is too short to be masked in the study; use [agent.env] for what is not secret."
         for name, value in passed_env.items()
         if len(value) < SHORTEST_SECRET
+    ]
+    found += [
+        f"The value of {name} is a plain word and is masked wherever the agent uses it, which can spoil "
+        "measures; use [agent.env] for what is not secret."
+        for name, value in passed_env.items()
+        if len(value) >= SHORTEST_SECRET and is_plain_word(value)
     ]
     words = protocol.agent.model_dump().get("command", [])[1:] if sandbox.bubblewrap else []
     for word in dict.fromkeys(" ".join(words).replace("=", " ").split()):
@@ -93,16 +99,3 @@ def prove_all(
     if failures:
         raise MemkitError("\n\n".join(failures))
     return {task.fixture.task: task for task in tasks}
-
-
-def _read_paths(protocol: Protocol) -> list[Path]:
-    paths = [
-        Path(os.path.normpath(protocol.folder / Path(name).expanduser()))
-        for name in protocol.agent.read_paths
-    ]
-    for path in paths:
-        if not path.exists():
-            raise MemkitError(
-                f"{path} in 'agent.read_paths' does not exist; give a path relative to the protocol."
-            )
-    return paths

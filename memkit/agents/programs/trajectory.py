@@ -13,7 +13,7 @@ EXIT_INFRASTRUCTURE = 75  # EX_TEMPFAIL: how an agent says that the fault was no
 class Trajectory:
     def __init__(self, name: str, version: str, model: str | None = None) -> None:
         self.agent: Json = {"name": name, "version": version, "model_name": model}
-        self.extra: Json = {}
+        self.extra: Json = {"all_calls_recorded": True}
         self._steps: list[Json] = []
         self._calls = 0
         self._path = Path(os.environ["MEMKIT_TRAJECTORY"])
