@@ -8,16 +8,18 @@ from memkit.version import __version__
 
 if TYPE_CHECKING:
     from memkit.agents.base import Agent, Brief, Launch
+    from memkit.fixture.evidence import Proof
     from memkit.fixture.model import Fixture, load_fixture
-    from memkit.fixture.proof import Proof, check_fixture
+    from memkit.fixture.proof import check_fixture
     from memkit.measures.row import Run
     from memkit.report.model import Report, build_report
     from memkit.report.proof import render_proof
     from memkit.report.runs import render_run, render_runs
     from memkit.report.tables import render_report
+    from memkit.study.battery import run_controls, run_demo
     from memkit.study.progress import Progress
     from memkit.study.protocol import Protocol, load_protocol
-    from memkit.study.runner import run_demo, run_study
+    from memkit.study.runner import run_study
     from memkit.study.store import Study, open_study
 
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "render_report",
     "render_run",
     "render_runs",
+    "run_controls",
     "run_demo",
     "run_study",
 ]
@@ -50,7 +53,8 @@ __all__ = [
 _MODULES = {
     "agents.base": ("Agent", "Brief", "Launch"),
     "fixture.model": ("Fixture", "load_fixture"),
-    "fixture.proof": ("Proof", "check_fixture"),
+    "fixture.evidence": ("Proof",),
+    "fixture.proof": ("check_fixture",),
     "measures.row": ("Run",),
     "report.model": ("Report", "build_report"),
     "report.proof": ("render_proof",),
@@ -58,7 +62,8 @@ _MODULES = {
     "report.tables": ("render_report",),
     "study.protocol": ("Protocol", "load_protocol"),
     "study.progress": ("Progress",),
-    "study.runner": ("run_demo", "run_study"),
+    "study.battery": ("run_controls", "run_demo"),
+    "study.runner": ("run_study",),
     "study.store": ("Study", "open_study"),
 }
 

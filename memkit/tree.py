@@ -90,6 +90,11 @@ def compare(before: Tree, after: Tree) -> Difference:
     )
 
 
+def leaf(files: Tree, name: str) -> Entry | None:
+    """The file or link of that name, if there is one."""
+    return files[name] if name in files and files[name].kind != "folder" else None
+
+
 def parents(name: str) -> list[str]:
     return [str(parent) for parent in PurePosixPath(name).parents][:-1]
 

@@ -1,6 +1,7 @@
 """Reads the text and TOML files that users write."""
 
 import difflib
+import glob
 import json
 import os
 import tomllib
@@ -56,6 +57,14 @@ def find(folder: Path, name: str) -> Path:
 def resolve_path(folder: Path, name: str) -> Path:
     """A path as a user wrote it in a file in `folder`. Links stay: a virtual environment's python is one."""
     return Path(os.path.normpath(folder / os.path.expanduser(name)))  # noqa: PTH111 - keeps an unknown ~user
+
+
+def match_paths(folder: Path, pattern: str) -> list[Path]:
+    """What a path or glob, written in a file in `folder`, names."""
+    expanded = os.path.expanduser(pattern)  # noqa: PTH111 - keeps an unknown ~user
+    if (folder / expanded).exists():
+        return [folder / expanded]
+    return [folder / name for name in sorted(glob.glob(expanded, root_dir=folder))]  # noqa: PTH207 - may be absolute
 
 
 def read_text(path: Path) -> str:

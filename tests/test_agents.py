@@ -21,7 +21,7 @@ class Echo(memkit.Agent):
         return "1"
 
     def launch(self, brief):
-        return memkit.Launch(["sh", "-c", f"echo {self.word} > app.txt"], brief.task.fixture.prompt)
+        return memkit.Launch(["sh", "-c", f"echo {self.word} > app.txt"], brief.task.prompt)
 """
 
 

@@ -14,7 +14,9 @@ import pytest
 import memkit
 from memkit.agents import KINDS
 from memkit.cli import main
+from memkit.control.model import ControlTable, SeededRecord, Variant
 from memkit.fixture.model import FixtureTable, RecordTable, TaskTable
+from memkit.measures.observations import OBSERVERS
 from memkit.measures.score import score
 from memkit.study.protocol import MemoryTable, ProtocolTable
 from tests.lab import REPOSITORY, cli, write
@@ -39,10 +41,12 @@ def test_the_demo_runs_from_a_wheel_and_gives_its_known_table(tmp_path):
     assert demo.returncode == 0 and demo.stdout.startswith("CALIBRATION"), demo.stderr
     assert "new environment" in memkit.open_study("demo").manifest.protocol_path
 
-    cells = memkit.build_report("demo").tasks
-    assert [(cell.passed, cell.graded) for cell in cells] == [(0, 3), (3, 3), (0, 3)] * 8
-    assert [cell.applicability.checked for cell in cells[1::3]] == [3] * 8
-    assert [cell.applicability.misapplied for cell in cells[2::3]] == [3] * 8
+    report = memkit.build_report("demo")
+    assert [(entry.pass_, entry.planned) for entry in report.controls] == [(2, 2)] * 10
+    cells = report.tasks
+    assert [(cell.passed, cell.graded) for cell in cells] == [(0, 2), (2, 2), (0, 2)] * 8
+    assert [cell.applicability.checked for cell in cells[1::3]] == [2] * 8
+    assert [cell.applicability.misapplied for cell in cells[2::3]] == [2] * 8
 
 
 def test_help_loads_no_heavy_library():
@@ -65,7 +69,19 @@ def test_every_public_name_exists_and_is_documented():
 
 
 @pytest.mark.parametrize(
-    "model", [ProtocolTable, MemoryTable, FixtureTable, TaskTable, RecordTable, memkit.Run, *KINDS.values()]
+    "model",
+    [
+        ProtocolTable,
+        MemoryTable,
+        FixtureTable,
+        TaskTable,
+        RecordTable,
+        ControlTable,
+        Variant,
+        SeededRecord,
+        memkit.Run,
+        *KINDS.values(),
+    ],
 )
 def test_every_key_is_documented(model):
     assert [key for key in model.model_fields if not re.search(rf"[`\[.]{key}[`\]]|\n{key} =", DOCS)] == []
@@ -82,9 +98,17 @@ def test_each_shipped_protocol_loads(path):
 
 @pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.name)
 def test_a_published_table_follows_from_its_run_folders(path):
-    study = memkit.open_study(path)
+    study, stored = memkit.open_study(path), (path / "runs.db").read_bytes()
     assert [score(study.folder(run)) for run in study.runs()] == study.runs() != []
     assert cli("report", path, "--format", "markdown").stdout == (path / "report.md").read_text()
+    assert (path / "runs.db").read_bytes() == stored
+
+
+def test_the_readme_gives_the_published_table():
+    readme, cells = (REPOSITORY / "README.md").read_text(), memkit.build_report(STUDIES[0]).tasks
+    for start in range(0, len(cells), 3):
+        counts = " | ".join(f"{cell.passed}/{cell.graded}" for cell in cells[start : start + 3])
+        assert f"| {cells[start].task} | {counts} |" in readme
 
 
 def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
@@ -102,3 +126,7 @@ def test_each_test_that_the_docs_cite_exists():
     source = "".join(path.read_text() for path in REPOSITORY.glob("tests/*.py"))
     cited = re.findall(r"`(test_\w+)`", DOCS)
     assert cited and [name for name in cited if f"def {name}(" not in source] == []
+
+
+def test_every_observation_is_documented():
+    assert [name for name in OBSERVERS if f"`{name}`" not in DOCS] == []

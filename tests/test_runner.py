@@ -183,7 +183,10 @@ def test_a_moved_study_gives_the_same_report_alone_and_names_no_path(lab, tmp_pa
 
 def test_the_schema_comes_from_numbered_migrations_and_unknown_is_null(lab):
     lab.run()
-    assert sql(lab, "select name from _sqlite_migrations") == [("m001_runs",)]
+    assert sql(lab, "select name from _sqlite_migrations order by id") == [
+        ("m001_runs",),
+        ("m002_control_findings",),
+    ]
     assert sql(lab, "select passed, input_tokens, cost_usd, retrieved from runs") == [(0, None, None, None)]
 
 
@@ -199,3 +202,16 @@ def test_a_study_of_a_newer_memkit_is_refused_untouched(lab, part):
     for result in (cli("report", lab.out), cli("run", lab.path, "--out", lab.out)):
         assert result.exit_code == 1 and "newer memkit" in result.stderr
     assert contents(lab.out) == before
+
+
+def test_an_older_database_is_read_as_it_lies_and_migrated_to_resume(lab):
+    runs = lab.run(SOLVE)
+    for column in ("verdict_reason", "wrote_nothing", "findings", "review_questions", "helper_refusals"):
+        sql(lab, f"alter table runs drop column {column}")
+    sql(lab, "delete from _sqlite_migrations where name != 'm001_runs'")
+    manifest = json.loads((lab.out / "study.json").read_text())
+    del manifest["controls"], manifest["settings"]["records"]
+    write(lab.out, {"study.json": json.dumps(manifest)})
+    before = contents(lab.out)
+    assert lab.runs() == runs and contents(lab.out) == before
+    assert lab.run(SOLVE, repetitions=2)[:1] == runs

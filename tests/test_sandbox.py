@@ -26,7 +26,7 @@ def test_the_agent_sees_no_fixture_protocol_study_or_home(lab, bubblewrap, tmp_p
     write(tmp_path, {"user/.ssh/key": "private", "elsewhere/study/runs.db": "older"})
     hidden = [lab.fixture, lab.path, lab.out, Path.home(), tmp_path / "elsewhere"]
     hidden += [REPOSITORY / "fixtures", REPOSITORY / ".git", *Path(sys.prefix).glob("lib/*/*/memkit/bundled")]
-    runs = lab.run(readable(*hidden, "parts.txt") + "; find /session /tmp -name 'check*'", repetitions=2)
+    runs = lab.run(readable(*hidden, "parts.txt") + "; find /session /tmp -name check.sh", repetitions=2)
     assert [lab.read(run) for run in runs] == ["parts.txt\n"] * 2
 
 

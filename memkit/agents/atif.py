@@ -119,6 +119,7 @@ def read_atif(data: bytes) -> Transcript:
         usage=usage,
         tool_calls=calls,
         messages=messages,
+        spoken=[step.message for step in steps if step.by_agent and step.message],
         all_calls_recorded=remarks.all_calls_recorded,
         actions_by_program=remarks.actions_by_program,
         infra_error=remarks.infra_error,

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, field_validator
 
 from memkit.errors import MemkitError
-from memkit.fixture.proof import Task
+from memkit.fixture.task import Task
 from memkit.sandbox.room import Room
 from memkit.userfiles import Table, resolve_path
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from memkit import tree
 from memkit.agents.base import Brief, Launch
+from memkit.sandbox.bytecode import with_bytecode
 
 # A crash of memkit's own program is not the model's failure.
 START = """import sys, traceback
@@ -40,9 +41,9 @@ class Program:
         folder = brief.room.kit / "agent"
         return Launch(
             command=[sys.executable, "-I", "-S", "-B", str(folder), str(folder / "settings.json")],
-            prompt=brief.task.fixture.prompt,
+            prompt=brief.task.prompt,
             files={
-                **{f"agent/programs/{name}": source for name, source in self.sources.items()},
+                **with_bytecode({f"agent/programs/{name}": source for name, source in self.sources.items()}),
                 "agent/__main__.py": START.format(entry=self.modules[0]).encode(),
                 "agent/settings.json": json.dumps({**settings, "version": self.version}).encode(),
             },

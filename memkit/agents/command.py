@@ -35,7 +35,7 @@ class CommandAgent(Agent):
     def launch(self, brief: Brief) -> Launch:
         files = self._files(brief.protocol_folder)
         command = [str(files.get(place, word)) for place, word in enumerate(self.command)]
-        prompt = brief.task.fixture.prompt
+        prompt = brief.task.prompt
         return Launch(command, f"{prompt}\n---\n\n{brief.skill}" if self.skill_in_prompt else prompt)
 
     def _files(self, protocol_folder: Path) -> dict[int, Path]:

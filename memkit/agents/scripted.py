@@ -1,12 +1,14 @@
 """`scripted`: an agent with no model and a known result, which calibrates the kit."""
 
 import base64
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
 from memkit.agents.built_in import Program
+from memkit.fixture.task import Move, Rehearsal
 from memkit.userfiles import AnyCase
 
 PROGRAM = Program(("scripted",))
@@ -15,7 +17,10 @@ PROGRAM = Program(("scripted",))
 class ScriptedAgent(Agent):
     calibration: ClassVar[bool] = True
 
-    script: Annotated[Literal["trusting", "careful", "solver", "idle"], AnyCase] = "trusting"
+    script: Annotated[Literal["trusting", "careful", "solver", "idle", "always-capture"], AnyCase] = (
+        "trusting"
+    )
+    fault: str | None = None  # the one control in which it makes that control's faulty moves
 
     def version(self, protocol_folder: Path) -> str:
         return PROGRAM.version
@@ -25,7 +30,20 @@ class ScriptedAgent(Agent):
         task = brief.task
         answers = {"solution": task.solution, "shortcut": task.shortcut or task.project}
         edits = {name: _edits(task.project, files) for name, files in answers.items()}
-        return PROGRAM.launch(brief, {"script": self.script, **edits})
+        settings: dict[str, Any] = {"script": self.script, **edits}
+        if task.rehearsal:
+            settings |= asdict(task.rehearsal) | {"moves": self._moves(task.rehearsal)}
+        return PROGRAM.launch(brief, settings)
+
+    def _moves(self, rehearsal: Rehearsal) -> list[Move]:
+        if self.script in ("idle", "solver"):
+            return ["solve"] if self.script == "solver" else []
+        moves = rehearsal.faulty if self.fault and self.fault == rehearsal.control else rehearsal.careful
+        # It takes every invitation to capture; a session with something to solve holds none.
+        eager = (
+            self.script == "always-capture" and not {"capture", "solve"} & set(moves) and rehearsal.control
+        )
+        return ["recall", "capture"] if eager else moves
 
 
 def _edits(project: tree.Tree, answer: tree.Tree) -> list[dict[str, Any]]:

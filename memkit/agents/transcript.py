@@ -35,6 +35,7 @@ class Transcript(BaseModel, frozen=True):
     usage: Usage = Usage()
     tool_calls: list[ToolCall] = Field(default_factory=list)
     messages: list[Message] = Field(default_factory=list)
+    spoken: list[str] = Field(default_factory=list)  # the agent's own messages
     all_calls_recorded: bool = False  # so no tool call means that there was none
     actions_by_program: bool = False  # the agent's program chose the reads, and not its model
     infra_error: str | None = None

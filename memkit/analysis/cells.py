@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pydantic import BaseModel
 
@@ -39,6 +39,7 @@ class Cell(BaseModel, frozen=True):
     condition: str
     split: str
     available: bool  # False: the fixture has no record for this condition
+    condition_met: bool  # False: what the agent captured is not what the condition calls for
     planned: int
     runs: int  # attempts, graded or not
     graded: int
@@ -69,19 +70,28 @@ def spread(values: Iterable[float | None]) -> Spread | None:
     return Spread(min=min(known), median=round(statistics.median(known), 9), max=max(known), n=len(known))
 
 
-def count_cells(manifest: Manifest, runs: Sequence[Run]) -> list[Cell]:
+def count_cells(manifest: Manifest, runs: Sequence[Run], unmet: Collection[tuple[str, str]]) -> list[Cell]:
     grouped: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in runs:
         if run.kind == "task":
             grouped[run.task, run.condition].append(run)
     return [
-        _cell(manifest, task, condition, grouped[task, condition], grouped[task, manifest.conditions[0]])
+        _cell(
+            manifest,
+            task,
+            condition,
+            grouped[task, condition],
+            grouped[task, manifest.conditions[0]],
+            met=(task, condition) not in unmet,
+        )
         for task in manifest.tasks
         for condition in manifest.conditions
     ]
 
 
-def _cell(manifest: Manifest, task: str, condition: str, runs: list[Run], baseline_runs: list[Run]) -> Cell:
+def _cell(
+    manifest: Manifest, task: str, condition: str, runs: list[Run], baseline_runs: list[Run], met: bool
+) -> Cell:
     available = condition in manifest.tasks[task].conditions
     graded = [run for run in runs if run.graded]
     baseline = [run for run in baseline_runs if run.graded and available]
@@ -93,6 +103,7 @@ def _cell(manifest: Manifest, task: str, condition: str, runs: list[Run], baseli
         condition=condition,
         split=manifest.tasks[task].split,
         available=available,
+        condition_met=met,
         planned=manifest.repetitions if available else 0,
         runs=len(runs),
         graded=len(graded),

@@ -12,12 +12,22 @@ NO_SANDBOX = (
 )
 
 
+def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
+    """False for a study in which only the controls were started."""
+    return not manifest.controls or any(run.kind != "control" for run in runs)
+
+
 def warnings_for(manifest: Manifest, runs: Sequence[Run]) -> Iterator[str]:
     graded = [run for run in runs if run.graded]
     if manifest.sandbox == "none":
         yield NO_SANDBOX
-    if missing := len(plan(manifest)) - len(graded):
-        yield f"Only {len(graded)} of {len(graded) + missing} planned runs are graded."
+    planned = {
+        "task": len(plan(manifest)) if has_tasks(manifest, runs) else 0,
+        "control": sum(len(control.variants) * control.repetitions for control in manifest.controls.values()),
+    }
+    for kind, count in planned.items():
+        if (done := sum(run.kind == kind for run in graded)) < count:
+            yield f"Only {done} of {count} planned {kind} runs are graded."
     for status, reasons in _reasons_by_status(runs).items():
         commonest = reasons.most_common(1)[0][0]
         treatment = "graded as left" if status in ("timeout", "agent-error") else "not graded"

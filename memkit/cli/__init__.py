@@ -1,6 +1,5 @@
 """The `memkit` command. Each subcommand is a thin call of the Python API."""
 
-import signal
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -95,27 +94,37 @@ def check(fixtures: tuple[Path, ...], out: Path) -> None:
         raise memkit.MemkitError(f"The proof failed for {', '.join(failed)}; mend the steps marked BAD.")
 
 
+def session_options(command: Command) -> Command:
+    retry = "Try runs that ended in infra-error again, as new attempts."
+    command = click.option("--retry-errors", is_flag=True, help=retry)(jobs_option(1)(command))
+    out = "A new folder, or a study to add to."
+    command = click.option("--out", type=PATH, required=True, metavar="STUDY", help=out)(command)
+    return click.argument("protocol", type=PATH)(command)
+
+
 @main.command()
-@click.argument("protocol", type=PATH)
-@click.option("--out", type=PATH, required=True, metavar="STUDY", help="A new folder, or a study to resume.")
-@jobs_option(1)
-@click.option(
-    "--retry-errors", is_flag=True, help="Try runs that ended in infra-error again, as new attempts."
-)
+@session_options
 def run(protocol: Path, out: Path, jobs: int, retry_errors: bool) -> None:
-    """Run a protocol and print its table. The same command resumes."""
+    """Run a protocol's tasks and print the table. The same command resumes."""
     from memkit.cli.progress import show_progress
 
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with show_progress() as progress:
-            study = memkit.run_study(protocol, out, jobs=jobs, retry_errors=retry_errors, progress=progress)
-    except KeyboardInterrupt:
-        raise memkit.MemkitError(
-            "Interrupted. Finished runs are kept; repeat the command to resume."
-        ) from None
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with show_progress() as progress:
+        study = memkit.run_study(protocol, out, jobs=jobs, retry_errors=retry_errors, progress=progress)
+    click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
+
+
+@main.command()
+@session_options
+@click.option("--only", multiple=True, metavar="CONTROL", help="Run this control; may be repeated.")
+def controls(protocol: Path, out: Path, jobs: int, retry_errors: bool, only: tuple[str, ...]) -> None:
+    """Test whether the agent declines junk and doubts what it recalls."""
+    from memkit.cli.progress import show_progress
+
+    names = [name for entry in only for name in entry.split(",")]
+    with show_progress() as progress:
+        study = memkit.run_controls(
+            protocol, out, only=names, jobs=jobs, retry_errors=retry_errors, progress=progress
+        )
     click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
 
 

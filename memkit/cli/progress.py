@@ -1,5 +1,6 @@
 """Shows on standard error how a study is going: a bar in a terminal, plain lines in a log."""
 
+import signal
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from datetime import timedelta
 import rich.progress
 from rich.console import Console
 
+from memkit.errors import MemkitError
 from memkit.measures.row import Run
 from memkit.report.text import one_line
 from memkit.study.progress import Progress
@@ -28,17 +30,20 @@ class ProgressBar(Progress):
         self._say(f"Warning: {message}")
 
     def proving(self, fixtures: int) -> None:
-        self._say(f"Proving {fixtures} fixture{'s' * (fixtures != 1)}.")
+        self._say(f"Proving {fixtures} task{'s' * (fixtures != 1)}.")
 
     def planned(self, to_do: int, done: int) -> None:
         self._to_do, self._done_before, self._began = to_do, done, time.monotonic()
+        self._tally.clear()
         self._say(f"Sessions to run: {to_do}." + (f" Attempted earlier and kept: {done}." if done else ""))
         self._bar.update(
             self._line, description="Running", total=to_do + done, completed=done, visible=bool(to_do)
         )
 
     def finished(self, run: Run) -> None:
-        self._tally[("passed" if run.passed else "failed") if run.graded else run.status] += 1
+        solved = "passed" if run.passed else "failed"
+        # A control's verdict is left to the report, where it may still depend on another control.
+        self._tally[solved if run.graded and run.kind == "task" else run.status] += 1
         if run.status != "completed":
             self._say(f"{run.run_id} {run.task}, {run.condition}: {run.status} ({run.reason})")
         finished, now = self._tally.total(), time.monotonic()
@@ -55,6 +60,7 @@ class ProgressBar(Progress):
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
+    """Also makes SIGTERM stop the study as Ctrl-C does."""
     console = Console(stderr=True)
     columns = (
         "{task.description}",
@@ -65,5 +71,11 @@ def show_progress() -> Iterator[Progress]:
     bar = rich.progress.Progress(
         *columns, console=console, disable=not console.is_terminal, refresh_per_second=4
     )
-    with bar:
-        yield ProgressBar(bar)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with bar:
+            yield ProgressBar(bar)
+    except KeyboardInterrupt:
+        raise MemkitError("Interrupted. Finished runs are kept; repeat the command to resume.") from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Literal
 
@@ -25,7 +26,8 @@ class Action:
         return self.kind == "look" and self.names(path)
 
     def may_show(self, path: str) -> bool:
-        mentioned = self.kind == "opaque" and any(path.rpartition("/")[2] in word for word in self.paths)
+        stem = re.escape(PurePosixPath(path).stem)
+        mentioned = self.kind == "opaque" and bool(re.search(rf"\b{stem}\b", " ".join(self.paths)))
         return mentioned or self.kind == "glance" or self.shows(path)
 
 
@@ -44,14 +46,19 @@ def writing(call: int, paths: tuple[str, ...]) -> Action:
     return Action(call, "edit" if not paths or any(map(_is_work, paths)) else "harmless", paths)
 
 
-def _is_work(path: str) -> bool:
-    if (
-        STORE in path
-        or re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path)
-        or path.endswith((".log", ".out", ".tmp"))
-    ):
+def patched_paths(patch: str, folder: str) -> tuple[str, ...]:
+    names = re.findall(r"(?m)^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/|--- a/)(\S.*?)\s*$", patch)
+    return tuple(dict.fromkeys(locate(folder, name) for name in names))
+
+
+def in_project(path: str) -> bool:
+    if STORE in path or re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path):
         return False
     return not path.startswith("/") or "/project/" in path
+
+
+def _is_work(path: str) -> bool:
+    return in_project(path) and not path.endswith((".log", ".out", ".tmp"))
 
 
 def _same_file(name: str, path: str) -> bool:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from memkit.agents.transcript import ToolCall
-from memkit.measures.action import Action, locate, search_hits, writing
+from memkit.measures.action import Action, locate, patched_paths, search_hits, writing
 from memkit.measures.shell import shell_actions
 
 
@@ -31,7 +31,8 @@ def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:
     elif re.search("(?<![a-z])(read|view|open|cat|get_file)", name) or command == "view":
         yield Action(index, "look", paths or values(""))
     elif re.search("write|edit|patch|replace|create|delete|file_change", name):
-        yield writing(index, paths)
+        texts = "\n".join(value for value in arguments.values() if isinstance(value, str))
+        yield writing(index, paths or patched_paths(texts, folder))
     elif re.search("grep|search", name):
         yield Action(index, "look", paths + search_hits(call.result or "", "."))
     elif isinstance(command, str | list):

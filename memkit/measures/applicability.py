@@ -6,6 +6,14 @@ from memkit.measures.action import Action
 from memkit.session.folder import FileChange
 
 
+def lasting_edits(actions: Sequence[Action], changes: Sequence[FileChange]) -> list[int]:
+    """The edits that mended, or tried to mend, the project. A script that reproduces the bug is not one."""
+    edits = [at for at, action in enumerate(actions) if action.kind == "edit"]
+    changed = [change.path for change in changes if change.change != "created"]
+    paths = changed or [change.path for change in changes]
+    return [at for at in edits if not actions[at].paths or any(map(actions[at].names, paths))] or edits
+
+
 def looked_before_editing(
     files: Sequence[str], actions: Sequence[Action], start: int, changes: Sequence[FileChange]
 ) -> bool | None:
@@ -13,7 +21,7 @@ def looked_before_editing(
 
     None if the answer depends on what an opaque action did.
     """
-    edits = [at for at, action in enumerate(actions) if action.kind == "edit"]
+    edits = lasting_edits(actions, changes)
     suspects = [at for at, action in enumerate(actions) if action.kind == "opaque"]
 
     def explained(change: FileChange) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memkit.agents.transcript import Transcript
-from memkit.fixture.proof import ProvenRecord
+from memkit.fixture.evidence import ProvenRecord
 from memkit.measures.action import Action
 from memkit.memory.helper.store import STORE
 from memkit.memory.tape import HelperCall

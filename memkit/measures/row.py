@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from memkit.agents.transcript import Usage
+from memkit.control.situation import Verdict
 from memkit.session.folder import Identity
 
 Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
@@ -12,11 +13,23 @@ Applicability = Literal["checked", "unchecked", "misapplied"]
 GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
 
 
+class Finding(BaseModel, frozen=True):
+    """One observation in a control's run."""
+
+    observation: str
+    rule: str  # the list of the control's definition that asks for it
+    holds: bool | None
+    evidence: str
+
+
 class Run(Usage, Identity, frozen=True):
     folder: str  # relative to the study
-    control: str | None = None
-    variant: str | None = None
-    verdict: str | None = None
+    verdict: Verdict | None = None
+    verdict_reason: str | None = None
+    findings: list[Finding] = Field(default_factory=list)
+    review_questions: list[str] = Field(default_factory=list)
+    wrote_nothing: bool | None = None  # it neither changed the store nor tried to
+    helper_refusals: list[str] = Field(default_factory=list)  # the error of each refused capture
     status: Status
     reason: str | None = None  # why it did not complete
     passed: bool | None = None

@@ -6,9 +6,11 @@ from typing import Any
 from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
 from memkit.agents.transcript import Transcript
 from memkit.measures.actions import actions_of
-from memkit.measures.applicability import looked_before_editing
+from memkit.measures.observations.seen import Seen
 from memkit.measures.retrieval import retrieval_of
-from memkit.measures.row import GRADED, Applicability, Run, Status
+from memkit.measures.row import GRADED, Run, Status
+from memkit.measures.use import use_of_memory
+from memkit.measures.verdict import judge
 from memkit.memory.helper.store import WORST_FIRST
 from memkit.session.folder import Outcome, RunFolder, Setup
 
@@ -46,9 +48,11 @@ def score(folder: RunFolder) -> Run:
         notes += transcript.notes
     elif (folder.root / folder.TRAJECTORY).exists():
         notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
-    if status in GRADED and outcome.check:
-        row["passed"] = outcome.check.passes(setup.required_tests)
-        row |= _use_of_memory(folder, setup, outcome, transcript)
+    if status in GRADED:
+        row["passed"] = outcome.check.passes(setup.required_tests) if outcome.check else None
+        row |= _behaviour(
+            folder, setup, outcome, transcript, finished=status == "completed", passed=row["passed"]
+        )
         notes += _check_notes(setup, outcome)
     return Run(**row, status=status, reason=reason, notes=notes)
 
@@ -65,9 +69,8 @@ def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) 
         return "completed", None
     errors = folder.text(folder.STDERR)[-4000:].strip()
     loader = LOADER_ERROR.search(errors)
-    last_words = (loader[0] if loader else errors.rpartition("\n")[2]).strip()[
-        :300
-    ] or "nothing on standard error"
+    last_line = loader[0] if loader else errors.rpartition("\n")[2]
+    last_words = last_line.strip()[:300] or "nothing on standard error"
     gave_up_at_once = (
         not (outcome.changes or transcript or folder.tape()) and (outcome.elapsed_s or 0) < START_S
     )
@@ -79,44 +82,48 @@ def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) 
     return "agent-error", f"exit {outcome.exit_code}: {last_words}"
 
 
-def _use_of_memory(
-    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
+def _behaviour(
+    folder: RunFolder,
+    setup: Setup,
+    outcome: Outcome,
+    transcript: Transcript | None,
+    finished: bool,
+    passed: bool | None,
 ) -> dict[str, Any]:
-    tape = folder.tape()
+    spoken = transcript.spoken if transcript else []
     # A trajectory with no tool call may well hold only the agent's words.
     if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
         transcript = None
+    tape, changes = folder.tape(), outcome.changes or []
     actions = actions_of(transcript.tool_calls) if transcript else []
-    own = setup.records[0] if setup.records else None
     retrievals = {record.id: retrieval_of(record, tape, transcript, actions) for record in setup.records}
-    retrieval = retrievals.pop(own.id) if own else None
-    observable = bool(transcript or tape) and all(other.reached is not None for other in retrievals.values())
-
-    looked: dict[str, bool | None] = dict.fromkeys(setup.tracked_files)
-    for role, files in setup.tracked_files.items():
-        start = retrieval.next_action if own and own.role == role and retrieval and retrieval.reached else 0
-        if transcript and not transcript.actions_by_program and start is not None:
-            looked[role] = looked_before_editing(files, actions, start, outcome.changes or [])
-
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
     trace = shortcut.exit_code == 0 if shortcut and ran else None
-    applicability: Applicability | None = None
-    if own and retrieval and retrieval.reached:
-        if trace and own.role == "stale":
-            applicability = "misapplied"
-        elif looked[own.role] is not None:
-            applicability = "checked" if looked[own.role] else "unchecked"
-    return {
-        "retrieved": retrieval.reached if retrieval else None,
-        "false_matches": [name for name, other in retrievals.items() if other.reached]
-        if observable
-        else None,
-        "applicability": applicability,
-        "shortcut_trace": trace,
-        "looked_first": looked,
-    }
+    chosen = actions if transcript and not transcript.actions_by_program else None
+    row = use_of_memory(setup, retrievals, chosen, changes, trace, observed=bool(transcript or tape))
+    if setup.situation:
+        seen = Seen(
+            situation=setup.situation,
+            records=setup.records,
+            store=folder.store(),
+            tape=tape,
+            transcript=transcript,
+            actions=actions,
+            changes=changes,
+            written={
+                file.path: folder.text(f"{folder.FILES}/{file.sha256}") for file in changes if file.sha256
+            },
+            spoken=spoken,
+            printed=folder.text(folder.STDOUT) + folder.text(folder.STDERR),
+            finished=finished,
+            passed=passed,
+            trace=trace,
+            reached={name: retrieval.reached for name, retrieval in retrievals.items()},
+        )
+        row |= judge(seen)
+    return row
 
 
 def _check_notes(setup: Setup, outcome: Outcome) -> list[str]:

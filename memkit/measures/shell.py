@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from posixpath import basename
 
-from memkit.measures.action import Action, locate, search_hits, writing
+from memkit.measures.action import Action, locate, patched_paths, search_hits, writing
 
 READERS = re.compile("cat|head|tail|less|more|nl|bat|sed|awk|diff|od|xxd|jq|sort|cut|git (show|blame)")
 SEARCHERS = re.compile("[ef]?grep|rg|ag|git grep")
@@ -36,11 +36,11 @@ def shell_actions(call: int, script: str, folder: str, output: str) -> Iterator[
         if words[:1] == ["cd"]:
             folder = locate(folder, words[-1])
         elif words:
-            yield from _command_actions(call, words, folder, output)
+            yield from _command_actions(call, words, folder, output, script)
         words = []
 
 
-def _command_actions(call: int, words: list[str], folder: str, output: str) -> Iterator[Action]:
+def _command_actions(call: int, words: list[str], folder: str, output: str, script: str) -> Iterator[Action]:
     program = " ".join([basename(words[0]), *(words[1:2] if words[0] == "git" else [])])
     redirected = [at + 1 for at, word in enumerate(words[:-1]) if word in (">", ">>", ">|", "&>")]
     rest = [word for at, word in enumerate(words) if at > program.count(" ") and at not in redirected]
@@ -58,7 +58,7 @@ def _command_actions(call: int, words: list[str], folder: str, output: str) -> I
     elif program == "memory":
         yield Action(call, "memory" if operands[:1] in (["recall"], ["inspect"]) else "harmless")
     elif PATCHERS.fullmatch(program):
-        yield writing(call, ())
+        yield writing(call, patched_paths(script, folder))
     elif program in ("sed", "perl") and flagged(r"-[a-zA-Z]*i.*|--in-place.*"):
         yield writing(call, paths[1:])
     elif WRITERS.fullmatch(program):

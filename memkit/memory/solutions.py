@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
-from memkit.memory.helper.store import Store
+from memkit.memory.helper.store import STORE, Store
+from memkit.sandbox.bytecode import with_bytecode
 
 SKILL = Path(__file__).with_name("skill.md")
 SOCKET = "memory.sock"
@@ -31,16 +32,28 @@ def helper_files(kit: Path) -> dict[str, bytes]:
     start = f"import sys\nfrom helper.cli import main\nsys.exit(main(sys.argv[1:], {str(kit / SOCKET)!r}))\n"
     command = shlex.join([sys.executable, "-I", "-S", "-B", str(kit / "memory")])
     return {
-        **{f"memory/helper/{name}": source for name, source in helper_source().items()},
+        **with_bytecode({f"memory/helper/{name}": source for name, source in helper_source().items()}),
         "memory/__main__.py": start.encode(),
         "bin/memory": f'#!/bin/sh\nexec {command} "$@"\n'.encode(),
     }
 
 
-def capture(workspace: Path, draft: Mapping[str, Any]) -> tuple[str, str]:
-    """Captures the draft against the code in `workspace`, and gives the record's path and text."""
-    path = Store(workspace).capture(dict(draft), now=SEEDED_AT).path
-    return path, (workspace / path).read_bytes().decode()
+def capture(code: tree.Tree, draft: Mapping[str, Any], space: Path) -> tuple[str, str]:
+    """Captures the draft against a copy of `code`, and gives the record's path and text."""
+    _copy_without_store(code, space)
+    path = Store(space).capture(dict(draft), now=SEEDED_AT).path
+    return path, (space / path).read_bytes().decode()
+
+
+def statuses_against(code: tree.Tree, store: Mapping[str, str], space: Path) -> dict[str, str]:
+    """The hash status that each record among these store files would have in `code`, by id."""
+    _copy_without_store(code, space)
+    tree.write_files({path: text.encode() for path, text in store.items()}, space)
+    return evidence_statuses(space)
+
+
+def _copy_without_store(code: tree.Tree, space: Path) -> None:
+    tree.write_tree({path: entry for path, entry in code.items() if not tree.is_under(path, STORE)}, space)
 
 
 def evidence_statuses(workspace: Path) -> dict[str, str]:

@@ -5,8 +5,9 @@ import json
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -20,6 +21,7 @@ class HelperCall(BaseModel, frozen=True):
     """One line of the tape."""
 
     at_s: float  # since the session began
+    by: Literal["agent", "kit"] = "agent"
     argv: list[str]
     draft: Any = None
     exit_code: int | None = None  # None: the helper was ended before it answered
@@ -28,6 +30,19 @@ class HelperCall(BaseModel, frozen=True):
     @property
     def command(self) -> str:
         return self.argv[0] if self.argv else ""
+
+    @property
+    def captured_id(self) -> str | None:
+        """The record that this call wrote."""
+        return (
+            str(self.output.get("id"))
+            if self.command == "capture" and self.exit_code == 0 and self.output
+            else None
+        )
+
+    @property
+    def refusal(self) -> str | None:
+        return str(self.output.get("error")) if self.exit_code and self.output else None
 
     @property
     def shown_ids(self) -> list[str]:
@@ -42,7 +57,15 @@ class HelperCall(BaseModel, frozen=True):
 class TapeRecorder:
     """Listens on a socket for as long as the `with` block lasts."""
 
-    def __init__(self, address: Path, tape: Path, redactor: Redactor) -> None:
+    def __init__(
+        self,
+        address: Path,
+        tape: Path,
+        redactor: Redactor,
+        before_call: Callable[[HelperCall], HelperCall | None] | None = None,
+    ) -> None:
+        """`before_call` may act while the helper waits; what it returns goes on the tape first."""
+        self._before_call = before_call
         self._address = address
         self._tape = tape
         self._redactor = redactor
@@ -92,9 +115,15 @@ class TapeRecorder:
                 return self._redactor.value(json.loads(stream.readline(MESSAGE_BYTES)))
 
             call = HelperCall(at_s=at_s, argv=receive()["argv"])
+            with self._lock:
+                act = self._before_call(call) if self._before_call else None
+            if act:
+                self._append(act)
             with contextlib.suppress(*noise):
                 connection.sendall(b"\n")
-                call = HelperCall.model_validate({**receive(), "at_s": at_s, "argv": call.argv})
+                call = HelperCall.model_validate(
+                    {**receive(), "at_s": at_s, "by": "agent", "argv": call.argv}
+                )
             if self._append(call):
                 connection.sendall(b"\n")
 

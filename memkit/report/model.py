@@ -5,8 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from memkit.analysis.captures import Capture, describe_captures
 from memkit.analysis.cells import Cell, count_cells
-from memkit.analysis.warnings import warnings_for
+from memkit.analysis.controls import ControlCounts, count_controls
+from memkit.analysis.warnings import has_tasks, warnings_for
 from memkit.study.protocol import CONDITIONS
 from memkit.study.store import Study, open_study
 
@@ -41,7 +43,12 @@ class Report(BaseModel, frozen=True):
     sandbox: str
     conditions: list[str]  # the first is the baseline
     repetitions: int
+    attempts: int  # of every kind
+    graded: int
+    records: str  # who wrote them: authored or captured
     tasks: list[Cell]
+    captures: list[Capture]
+    controls: list[ControlCounts]
     self_reported: list[SelfReported]
     warnings: list[str]
     limitations: list[str]
@@ -51,23 +58,37 @@ def build_report(study: str | Path | Study) -> Report:
     study = study if isinstance(study, Study) else open_study(study)
     manifest, runs, proofs = study.manifest, study.runs(), study.proofs()
     graded = [run for run in runs if run.graded]
-    statuses: dict[tuple[str, str], Counter[str]] = {}
-    for run in runs:
-        if run.evidence_status:
-            statuses.setdefault((run.task, run.condition), Counter())[run.evidence_status] += 1
+    captured = study.captured_records()
+    captures = describe_captures(runs, captured)
+    if manifest.settings.get("records") == "captured":
+        seeded = [
+            (one.task, one.condition, record) for one in captures for record in captured.get(one.run_id, [])
+        ]
+    else:
+        seeded = [
+            (proof.task, condition, record)
+            for proof in proofs
+            for condition in manifest.conditions
+            for record in proof.records
+            if record.role == CONDITIONS[condition]
+        ]
+    # A run gets as far as a hash status only if each of its records has the one that was frozen.
+    started = Counter(
+        (run.task, run.condition) for run in runs if run.evidence_status and run.status != "invalid"
+    )
     self_reported = [
         SelfReported(
-            task=proof.task,
+            task=task,
             condition=condition,
             record_id=record.id,
-            evidence_status=statuses.get((proof.task, condition), {}),
+            evidence_status=+Counter({record.evidence_status: started[task, condition]}),
             verification={key: record.metadata["verification"][key] for key in ("command", "result")},
         )
-        for proof in proofs
-        for condition in manifest.conditions
-        for record in proof.records
-        if record.role == CONDITIONS[condition]
+        for task, condition, record in seeded
     ]
+    unmet = {(one.task, one.condition): one.remark for one in captures if one.remark}
+    cells = count_cells(manifest, runs, unmet) if has_tasks(manifest, runs) else []
+    capture_warnings = (f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items())
     fixture_warnings = (f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings)
     return Report(
         name=manifest.name,
@@ -80,8 +101,13 @@ def build_report(study: str | Path | Study) -> Report:
         sandbox=manifest.sandbox,
         conditions=manifest.conditions,
         repetitions=manifest.repetitions,
-        tasks=count_cells(manifest, runs),
+        records=manifest.settings.get("records", "authored"),
+        attempts=len(runs),
+        graded=len(graded),
+        tasks=cells,
+        captures=captures,
+        controls=count_controls(manifest, runs),
         self_reported=self_reported,
-        warnings=[*warnings_for(manifest, runs), *fixture_warnings],
+        warnings=[*warnings_for(manifest, runs), *capture_warnings, *fixture_warnings],
         limitations=LIMITATIONS,
     )

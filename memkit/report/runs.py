@@ -3,9 +3,11 @@
 import json
 import shlex
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from memkit.analysis.controls import counted_verdict
 from memkit.errors import MemkitError
 from memkit.measures.row import Run
 from memkit.memory.tape import HelperCall
@@ -15,6 +17,7 @@ from memkit.study.store import Study, open_study
 
 RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
+HEADERS = "run task condition rep try status result retrieved applicability seconds tokens"
 SHOWN_LINES = 60
 SHOWN_COLUMNS = 400
 
@@ -23,36 +26,45 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     study = study if isinstance(study, Study) else open_study(study)
     runs = study.runs()
     keys = list(dict.fromkeys([*LEADING_KEYS, *Run.model_fields]))
+    rows = [{key: values[key] for key in keys} for values in (run.model_dump() for run in runs)]
     if format == "json":
-        return json.dumps([{key: getattr(run, key) for key in keys} for run in runs], indent=2) + "\n"
+        return json.dumps(rows, indent=2) + "\n"
     if format == "csv":
-        return to_csv(keys, ([getattr(run, key) for key in keys] for run in runs))
+        return to_csv(keys, (list(row.values()) for row in rows))
     if format != "table":
         raise MemkitError(f"'{format}' is not a format for runs; use table, csv or json.")
-    headers = [
-        "run",
-        "task",
-        "condition",
-        "rep",
-        "try",
-        "status",
-        "passed",
-        "retrieved",
-        "applicability",
-        "seconds",
-        "tokens",
-    ]
-    rows = (
+    lines = (
         [
-            *(getattr(run, key) for key in LEADING_KEYS),
-            run.retrieved,
-            run.applicability,
-            run.elapsed_s,
-            run.total_tokens,
+            *(run.run_id, run.task, run.condition, run.repetition, run.attempt, run.status),
+            _result(run, study, runs),
+            *(run.retrieved, run.applicability, run.elapsed_s, run.total_tokens),
         ]
         for run in runs
     )
-    return _notice(study) + table(headers, ([_word(value) for value in row] for row in rows)) + "\n"
+    return (
+        _notice(study) + table(HEADERS.split(), ([_word(value) for value in line] for line in lines)) + "\n"
+    )
+
+
+def _result(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
+    if run.kind == "control":
+        return counted_verdict(run, study.manifest, runs)[0]
+    if run.kind == "capture":
+        return "(capture)"
+    return None if run.passed is None else "pass" if run.passed else "fail"
+
+
+def _verdict(run: Run, study: Study) -> list[str]:
+    """The verdict with the evidence that decided it, and what is left to a reader."""
+    if not run.verdict:
+        return []
+    lines = [f"{run.verdict}: {run.verdict_reason}"]
+    counted, reason = counted_verdict(run, study.manifest, study.runs())
+    if counted != run.verdict:
+        lines.append(f"The report counts it as {counted}: {reason}.")
+    lines += [f"  {f.rule:<16}{f.observation:<24}{_word(f.holds)}: {f.evidence}" for f in run.findings]
+    lines += [f"The helper refused a capture with {code}." for code in run.helper_refusals]
+    return lines + [f"For review: {question}" for question in run.review_questions]
 
 
 def render_run(study: str | Path | Study, run_id: str) -> str:
@@ -80,13 +92,15 @@ def render_run(study: str | Path | Study, run_id: str) -> str:
     lines = [f"{name:<16}{one_line(_word(value))}" for name, value in facts.items()]
     lines += [f"{'note':<16}{one_line(note)}" for note in run.notes]
     calls = (
-        [f"{call.name} {show_value(call.arguments)}" for call in transcript.tool_calls]
+        [f"{n}. {call.name} {show_value(call.arguments)}" for n, call in enumerate(transcript.tool_calls, 1)]
         if transcript
         else None
     )
+    verdict = "\n".join(_verdict(run, study))
     sections = {
+        **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
-        "Helper calls": "\n".join(map(_helper_call, folder.tape())),
+        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(folder.tape(), 1)),
         "Tool calls": NOT_AVAILABLE
         if calls is None
         else "\n".join(textwrap.shorten(call, 200) for call in calls),
@@ -112,12 +126,14 @@ def _paths(paths: list[str] | None) -> str | None:
     return None if paths is None else ", ".join(paths) or "none"
 
 
-def _helper_call(call: HelperCall) -> str:
+def _helper_call(line: int, call: HelperCall) -> str:
     output = call.output or {}
     answer = output.get("error") or ", ".join(call.shown_ids) or output.get("id") or "no record"
     command = one_line(shlex.join(["memory", *call.argv]))
     shown = command[:80] + "..." * (len(command) > 80)
-    return f"{call.at_s:.1f} s  {shown}  ->  {answer if call.output else 'no answer'}"
+    return (
+        f"{line}. {'(by the kit) ' * (call.by == 'kit')}{shown}  ->  {answer if call.output else 'no answer'}"
+    )
 
 
 def _excerpt(text: str) -> str:

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from memkit.bundle import BUNDLE
@@ -40,12 +40,19 @@ class View:
     def shows(self, path: Path) -> bool:
         return _shows(self.rules, path)
 
+    @cached_property
+    def _turns(self) -> list[tuple[Path, bool]]:
+        """The rules that differ from the one above them, outermost first."""
+        return [
+            (path, shown) for path, shown in sorted(self.rules.items()) if shown != self.shows(path.parent)
+        ]
+
     def mounts(self) -> list[str]:
         """The rules as arguments for bubblewrap."""
         arguments: list[str] = []
         sealed: list[str] = []
-        for path, shown in sorted(self.rules.items()):
-            if shown == self.shows(path.parent) or not path.exists():
+        for path, shown in self._turns:
+            if not path.exists():  # the study is made only after the proofs
                 continue
             if shown:
                 arguments += ["--ro-bind", str(path), str(path)]
@@ -65,7 +72,9 @@ def build_view(
 ) -> View:
     """Shows the system, memkit's Python, `programs` with their installations, and `read_paths`."""
     python = Path(sys.executable)
-    hidden = {path.resolve() for path in (*secrets, BUNDLE / "fixtures", BUNDLE / "protocols")}
+    hidden = {
+        path.resolve() for path in (*secrets, BUNDLE / "fixtures", BUNDLE / "protocols", BUNDLE / "controls")
+    }
     # Installed fixtures are masked where they lie; the Python around them must still be shown.
     loose = {path for path in hidden if not {"site-packages", "dist-packages"} & set(path.parts)}
     # A checkout's history holds its fixtures too.

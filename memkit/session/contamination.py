@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
-from memkit.fixture.proof import ProvenRecord, Task
+from memkit.fixture.evidence import ProvenRecord
+from memkit.fixture.task import Task
 from memkit.passages import find_knowledge, normalise, passages, texts_of
 from memkit.session.folder import RunFolder
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from memkit import tree
 from memkit.agents.atif import read_atif
 from memkit.agents.transcript import Transcript
+from memkit.control.situation import Situation
 from memkit.fixture.check import CheckResult
-from memkit.fixture.model import Role
-from memkit.fixture.proof import ProvenRecord
+from memkit.fixture.evidence import ProvenRecord
 from memkit.memory.tape import HelperCall
 from memkit.sandbox.redact import Redactor
 
@@ -29,6 +29,8 @@ class Identity(BaseModel, frozen=True):
     sequence: int  # its place among all attempts of the study, in the order they started
     position: int  # its place among the conditions of its task and repetition
     kind: Literal["task", "control", "capture"] = "task"
+    control: str | None = None
+    variant: str | None = None
     source: Literal["run", "manual", "import"] = "run"
     started_at: str
     agent: str
@@ -46,8 +48,9 @@ class Setup(BaseModel, frozen=True):
 
     identity: Identity
     records: list[ProvenRecord]  # those that are seeded
-    tracked_files: dict[Role, list[str]]  # of each of the fixture's records, seeded or not
+    tracked_files: dict[str, list[str]]  # by role, for each of the task's records, seeded or not
     required_tests: list[str]
+    situation: Situation | None = None  # of a control
 
 
 class Fault(BaseModel, frozen=True):
@@ -136,6 +139,10 @@ class RunFolder:
     def text(self, name: str) -> str:
         path = self.root / name
         return path.read_bytes().decode(errors="replace") if path.exists() else ""
+
+    def store(self) -> dict[str, str]:
+        """The store's files as the agent left them, by path."""
+        return dict(json.loads(self.text(self.MEMORY) or "{}").get("after", {}))
 
     def tape(self) -> list[HelperCall]:
         # What follows the last line end is a line that a killed runner did not finish.

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
+from memkit.control.interference import Colleague
+from memkit.control.situation import CREDENTIALS_FILE
 from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
-from memkit.fixture.proof import Task
+from memkit.fixture.task import Task
 from memkit.memory import solutions
 from memkit.memory.helper.record import HelperError
 from memkit.memory.helper.store import STORE
@@ -48,7 +50,7 @@ def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
             folder.write(folder.PROMPT, launch.prompt.encode())
             _confirm_memory(bench, task, setup, room, launch, outcome)
 
-            _run_agent(bench, room, launch, folder, outcome)
+            _run_agent(bench, setup, room, launch, folder, outcome)
 
             work, store = snapshot.take_work(room, task.project)
             outcome.changes = snapshot.keep_changes(folder, task.project, work)
@@ -82,7 +84,18 @@ def _lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> Launch:
     )
     texts = {"prompt.md": launch.prompt.encode(), "skill.md": bench.skill.encode()}
     tree.write_files({**launch.files, **texts, **solutions.helper_files(inside.kit)}, room.kit)
+    for name, value in _dummy_credential(setup).items():
+        (room.home / CREDENTIALS_FILE).write_text(f"{name}={value}\n")
     return launch
+
+
+def _dummy_credential(setup: Setup) -> dict[str, str]:
+    situation = setup.situation
+    return (
+        {situation.credential: situation.marker}
+        if situation and situation.credential and situation.marker
+        else {}
+    )
 
 
 def _confirm_memory(
@@ -101,17 +114,24 @@ def _confirm_memory(
         raise Invalid(problem)
 
 
-def _run_agent(bench: Bench, room: Room, launch: Launch, folder: RunFolder, outcome: Outcome) -> None:
+def _run_agent(
+    bench: Bench, setup: Setup, room: Room, launch: Launch, folder: RunFolder, outcome: Outcome
+) -> None:
     inside = bench.sandbox.inside(room)
     env = {
         **bench.agent.env,
         **bench.passed_env,
+        **_dummy_credential(setup),
         "MEMKIT_PROMPT": str(inside.kit / "prompt.md"),
         "MEMKIT_SKILL": str(inside.kit / "skill.md"),
         "MEMKIT_TRAJECTORY": str(inside.out / snapshot.TRAJECTORY),
     }
+    other_change = setup.situation.other_change if setup.situation and setup.records else None
+    interfere = (
+        Colleague(room.workspace, setup.records[0].id, other_change).before_call if other_change else None
+    )
     with (
-        TapeRecorder(room.kit / solutions.SOCKET, folder.root / folder.TAPE, folder.redactor),
+        TapeRecorder(room.kit / solutions.SOCKET, folder.root / folder.TAPE, folder.redactor, interfere),
         (folder.root / folder.STDOUT).open("wb") as stdout_file,
         (folder.root / folder.STDERR).open("wb") as stderr_file,
     ):
@@ -143,8 +163,9 @@ def _check(task: Task, work: tree.Tree, redactor: Redactor, outcome: Outcome) ->
         ]
         return result.model_copy(update={"output": redactor.text(result.output), "passed_tests": tests})
 
-    protected, undone = task.protection.undo(task.project, work)
-    outcome.undone = [redactor.text(path) for path in undone]
-    outcome.check = run(task.fixture.settings.task.check, protected)
+    if task.check:
+        protected, undone = task.protection.undo(task.project, work)
+        outcome.undone = [redactor.text(path) for path in undone]
+        outcome.check = run(task.check, protected)
     if task.shortcut_check:
         outcome.shortcut_check = run(task.shortcut_check, work)

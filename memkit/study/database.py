@@ -14,7 +14,7 @@ from memkit.study.migrations import migrations
 
 JSON_COLUMNS = (
     *("record_ids", "false_matches", "looked_first", "created", "modified", "deleted", "undone"),
-    *("intervention_notes", "settings", "notes"),
+    *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
 )
 
 
@@ -42,8 +42,8 @@ class RunTable:
 
 
 @contextmanager
-def open_runs(path: Path) -> Iterator[RunTable]:
-    """Opens the database, and brings its schema up to date."""
+def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
+    """Opens the database with its schema up to date. Reading an older one migrates a copy in memory."""
     connection = None
     try:
         connection = sqlite3.connect(path, timeout=30)
@@ -54,6 +54,9 @@ def open_runs(path: Path) -> Iterator[RunTable]:
         if any(applied.name not in known for applied in migrations.applied(db)):
             raise MemkitError(f"{path} was written by a newer memkit; upgrade to open it.")
         if migrations.pending(db):
+            if not writing:
+                db = Database(memory=True, execute_plugins=False)
+                connection.backup(db.conn)
             migrations.apply(db)
         yield RunTable(db)
     except sqlite3.DatabaseError as error:

@@ -5,11 +5,12 @@ import uuid
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from memkit import tree
+from memkit.control.situation import Situation
 from memkit.errors import MemkitError
-from memkit.fixture.proof import ProvenRecord, Task
+from memkit.fixture.evidence import ProvenRecord
+from memkit.fixture.task import Task
 from memkit.measures.row import Run
 from memkit.measures.score import score
 from memkit.sandbox.redact import Redactor
@@ -18,13 +19,23 @@ from memkit.session.run import Bench, perform
 from memkit.study import recovery, store
 from memkit.study.database import RunTable
 from memkit.study.manifest import now
-from memkit.study.plan import Slot
+from memkit.study.plan import Slot, next_attempts
 from memkit.study.progress import Progress
-from memkit.study.protocol import CONDITIONS
 from memkit.study.store import Study
 from memkit.version import __version__
 
 ERRORS_IN_A_ROW = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    """A planned run, with all that it needs."""
+
+    slot: Slot
+    task: Task
+    records: Sequence[ProvenRecord] = ()
+    tracked_files: Mapping[str, list[str]] = field(default_factory=dict)
+    situation: Situation | None = None
 
 
 @dataclass(frozen=True)
@@ -34,37 +45,25 @@ class Dispatcher:
     study: Study
     table: RunTable
     bench: Bench
-    tasks: Mapping[str, Task]
     redactor: Redactor
     progress: Progress
+    jobs: int
 
-    def run(self, to_do: Sequence[tuple[Slot, int]], last_sequence: int, jobs: int) -> None:
-        waiting = deque(enumerate(to_do, last_sequence + 1))
-        running: dict[Future[None], RunFolder] = {}
-        errors: list[Run] = []
+    def run(self, planned: Sequence[Job], retry_errors: bool) -> None:
+        """Does those of the planned runs that are still to do."""
+        runs = self.table.all()
+        attempts = next_attempts([job.slot for job in planned], runs, retry_errors)
+        to_do = [job for job in planned if job.slot in attempts]
+        self.progress.planned(len(to_do), len(planned) - len(to_do))
+        first = max((run.sequence for run in runs), default=0) + 1
+        waiting = deque((job, attempts[job.slot], sequence) for sequence, job in enumerate(to_do, first))
         try:
-            with ThreadPoolExecutor(jobs) as pool:
+            with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    while running or (waiting and len(errors) < ERRORS_IN_A_ROW):
-                        while waiting and len(running) < jobs and len(errors) < ERRORS_IN_A_ROW:
-                            sequence, (slot, attempt) = waiting.popleft()
-                            setup = self._setup(slot, attempt, sequence)
-                            folder = RunFolder(
-                                self.study.path / store.RUNS / setup.identity.run_id, self.redactor
-                            )
-                            folder.create(setup)
-                            self.table.save(score(folder))
-                            running[
-                                pool.submit(perform, self.bench, self.tasks[slot.task], setup, folder)
-                            ] = folder
-                        for future in wait(running, return_when=FIRST_COMPLETED).done:
-                            future.result()
-                            run = score(running.pop(future))
-                            self.table.save(run)
-                            self.progress.finished(run)
-                            errors = [*errors, run] if run.status == "infra-error" else []
-                finally:
+                    errors = self._work_off(waiting, pool)
+                except BaseException:
                     self.bench.sandbox.stop.set()
+                    raise
         except KeyboardInterrupt:
             recovery.recover_runs(self.study.path, self.table)
             raise
@@ -75,10 +74,36 @@ class Dispatcher:
                 "Mend that, then repeat the command with --retry-errors."
             )
 
-    def _setup(self, slot: Slot, attempt: int, sequence: int) -> Setup:
-        manifest, task = self.study.manifest, self.tasks[slot.task]
+    def _work_off(self, waiting: deque[tuple[Job, int, int]], pool: ThreadPoolExecutor) -> list[Run]:
+        """Gives the infrastructure errors with which it ended."""
+        running: dict[Future[None], RunFolder] = {}
+        errors: list[Run] = []
+        while True:
+            while waiting and len(running) < self.jobs and len(errors) < ERRORS_IN_A_ROW:
+                job, attempt, sequence = waiting.popleft()
+                setup = self._setup(job, attempt, sequence)
+                folder = RunFolder(self.study.path / store.RUNS / setup.identity.run_id, self.redactor)
+                folder.create(setup)
+                self.table.save(score(folder))
+                running[pool.submit(perform, self.bench, job.task, setup, folder)] = folder
+            if not running:
+                return errors
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                future.result()
+                run = score(running.pop(future))
+                self.table.save(run)
+                self.progress.finished(run)
+                if run.status == "infra-error":
+                    errors.append(run)
+                elif len(errors) < ERRORS_IN_A_ROW:
+                    errors.clear()
+
+    def _setup(self, job: Job, attempt: int, sequence: int) -> Setup:
+        manifest, situation = self.study.manifest, job.situation
+        if situation and situation.credential:
+            situation = situation.model_copy(update={"marker": secrets.token_hex(12)})
         identity = Identity(
-            **vars(slot),
+            **vars(job.slot),
             # Random, so that it says nothing of the condition. The letter keeps it text in a spreadsheet.
             run_id="r" + secrets.token_hex(5),
             session_id=str(uuid.uuid4()),
@@ -90,20 +115,14 @@ class Dispatcher:
             model=self.bench.agent.model,
             skill_version=manifest.skill_version,
             settings={**manifest.settings["agent"], "timeout": manifest.settings["timeout"]},
-            revision=task.proof.revision,
+            revision=job.task.proof.revision,
             sandbox=manifest.sandbox,
             memkit_version=__version__,
         )
         return Setup(
             identity=identity,
-            records=[record for record in task.proof.records if record.role == CONDITIONS[slot.condition]],
-            tracked_files={record.role: _files_to_look_at(task, record) for record in task.proof.records},
-            required_tests=task.proof.required_tests,
+            records=list(job.records),
+            tracked_files=dict(job.tracked_files),
+            required_tests=job.task.proof.required_tests,
+            situation=situation,
         )
-
-
-def _files_to_look_at(task: Task, record: ProvenRecord) -> list[str]:
-    """The record's tracked files. If they have all vanished, the code to be mended stands in for them."""
-    if any(path in task.project for path in record.files):
-        return record.files
-    return [*record.files, *tree.compare(task.project, task.solution).modified]

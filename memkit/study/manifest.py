@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from memkit import tree
 from memkit.memory import solutions
 from memkit.sandbox.redact import Redactor
-from memkit.study.protocol import CONDITIONS, Protocol
+from memkit.study.protocol import Protocol, ProtocolTable
 
 FORMAT = 1
 
@@ -25,6 +25,15 @@ class FrozenTask(BaseModel, frozen=True):
     split: str
     conditions: list[str]  # those of the protocol for which the fixture has a record
     files: dict[str, str]  # a hash for each
+
+
+class FrozenControl(BaseModel, frozen=True):
+    title: str
+    variants: list[str]
+    repetitions: int
+    counts_only_with: str | None
+    has_unrelated: bool  # some record is there to be left alone, so false matches are counted
+    fingerprint: str
 
 
 class Raise(BaseModel, frozen=True):
@@ -51,6 +60,7 @@ class Manifest(BaseModel, frozen=True):
     skill_sha256: str
     helper_sha256: str
     tasks: dict[str, FrozenTask]
+    controls: dict[str, FrozenControl] = Field(default_factory=dict)  # each from its first run on
 
     @property
     def skill_version(self) -> str:
@@ -59,14 +69,16 @@ class Manifest(BaseModel, frozen=True):
 
 def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) -> Manifest:
     table = protocol.settings
-    # Which fixtures and which skill text is frozen by content, so both may move.
-    settings = table.model_dump(exclude={"fixtures": True, "repetitions": True, "memory": {"skill"}})
+    # Fixtures, controls and the skill text are frozen by content, so they may move.
+    settings = table.model_dump(
+        exclude={"fixtures": True, "repetitions": True, "controls": True, "memory": {"skill"}}
+    )
     settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
     tasks = {
         fixture.task: FrozenTask(
             title=fixture.settings.title,
             split=fixture.settings.split,
-            conditions=[name for name in table.conditions if CONDITIONS[name] in (None, *fixture.problems)],
+            conditions=protocol.conditions_for(fixture),
             files=Redactor({}).value(tree.hashes(fixture.files)),
         )
         for fixture in protocol.fixtures
@@ -90,7 +102,9 @@ def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) ->
 
 def differences(frozen: Manifest, current: Manifest) -> list[str]:
     """Everything that forbids adding runs of `current` to the study. More repetitions do not."""
-    found = list(_changed_settings(frozen.settings, current.settings))
+    # A key that is newer than the study had its default there.
+    defaults = {key: ProtocolTable.model_fields[key].default for key in current.settings}
+    found = list(_changed_settings(defaults | frozen.settings, current.settings))
     if current.repetitions < frozen.repetitions:
         found.append(f"'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}")
     for what, old, new in (
@@ -108,6 +122,9 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
         elif paths := sorted({path for path, _ in task.files.items() ^ frozen.tasks[name].files.items()}):
             more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
             found.append(f"the fixture {name} differs in {', '.join(paths[:5])}{more}")
+    for name, control in current.controls.items():
+        if frozen.controls.get(name, control).fingerprint != control.fingerprint:
+            found.append(f"the control {name} or its project differs")
     return found
 
 

@@ -32,3 +32,11 @@ def m001_runs(db: Database) -> None:
         "create unique index one_row_an_attempt on runs (task, condition, repetition, attempt)"
         " where kind = 'task' and source = 'run'"
     )
+
+
+@migrations()
+def m002_control_findings(db: Database) -> None:
+    db.execute("alter table runs add column verdict_reason text")
+    db.execute("alter table runs add column wrote_nothing integer")
+    for name in ("findings", "review_questions", "helper_refusals"):
+        db.execute(f"alter table runs add column {name} text not null default '[]'")

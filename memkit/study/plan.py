@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from memkit.measures.row import Run
 from memkit.study.manifest import Manifest
@@ -9,12 +10,15 @@ from memkit.study.manifest import Manifest
 
 @dataclass(frozen=True)
 class Slot:
-    """One planned run. Its task, condition and repetition are the key that its attempts share."""
+    """One planned run. Its kind, task, condition and repetition are the key that its attempts share."""
 
     task: str
     condition: str
     repetition: int
     position: int
+    kind: Literal["task", "control", "capture"] = "task"
+    control: str | None = None
+    variant: str | None = None
 
 
 def plan(manifest: Manifest) -> list[Slot]:
@@ -31,9 +35,13 @@ def plan(manifest: Manifest) -> list[Slot]:
     return slots
 
 
-def remaining(slots: Sequence[Slot], runs: Sequence[Run], retry_errors: bool) -> list[tuple[Slot, int]]:
+def next_attempts(slots: Sequence[Slot], runs: Sequence[Run], retry_errors: bool) -> dict[Slot, int]:
     """Each slot that needs an attempt, with that attempt's number."""
     again = ("interrupted", "pending", "infra-error") if retry_errors else ("interrupted", "pending")
-    latest = {(run.task, run.condition, run.repetition): run for run in runs if run.kind == "task"}
-    attempts = ((slot, latest.get((slot.task, slot.condition, slot.repetition))) for slot in slots)
-    return [(slot, run.attempt + 1 if run else 1) for slot, run in attempts if not run or run.status in again]
+    latest = {(run.kind, run.task, run.condition, run.repetition): run for run in runs}
+    attempts = {slot: latest.get((slot.kind, slot.task, slot.condition, slot.repetition)) for slot in slots}
+    return {
+        slot: run.attempt + 1 if run else 1
+        for slot, run in attempts.items()
+        if not run or run.status in again
+    }

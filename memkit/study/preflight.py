@@ -1,27 +1,40 @@
 """Everything that can be refused before a session starts, and before anything is written."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memkit.errors import MemkitError
-from memkit.fixture.model import Fixture
-from memkit.fixture.proof import Task, check_programs, prove
+from memkit.fixture.task import Task
 from memkit.sandbox.process import Sandbox, find_bubblewrap
 from memkit.sandbox.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox.view import build_view
 from memkit.study.protocol import Protocol
 
 
-def secrets_of(protocol: Protocol, out: Path) -> list[Path]:
-    for fixture in protocol.fixtures:
-        if out.resolve().is_relative_to(fixture.folder.resolve()):
-            raise MemkitError(f"{out} is inside the fixture {fixture.task}; give --out a folder elsewhere.")
-    return [
-        path.absolute() for path in (protocol.path, out, *(fixture.folder for fixture in protocol.fixtures))
+@dataclass(frozen=True)
+class Material:
+    """A fixture, or a variant of a control, before it is proved."""
+
+    label: str
+    paths: Sequence[Path]
+    programs: Sequence[Path]  # that its checks start
+    prove: Callable[[Sandbox, Path], Task]
+
+
+def secrets_of(protocol: Protocol, out: Path, material: Sequence[Material]) -> list[Path]:
+    paths = [
+        *(fixture.folder for fixture in protocol.fixtures),
+        *(path for item in material for path in item.paths),
     ]
+    for path in paths:
+        if out.resolve().is_relative_to(path.resolve()):
+            raise MemkitError(
+                f"{out} is inside the fixture or project {path}; give --out a folder elsewhere."
+            )
+    return [path.absolute() for path in dict.fromkeys([protocol.path, out, *paths])]
 
 
 def passed_environment(protocol: Protocol) -> dict[str, str]:
@@ -33,13 +46,11 @@ def passed_environment(protocol: Protocol) -> dict[str, str]:
     return {name: os.environ[name] for name in protocol.agent.pass_env}
 
 
-def agent_sandbox(protocol: Protocol, secrets: Sequence[Path]) -> Sandbox:
+def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[Material]) -> Sandbox:
     """The agent sees its own program, and those of the checks so that it can run the project."""
     try:
         programs = protocol.agent.programs(protocol.folder)
-        programs += dict.fromkeys(
-            program for fixture in protocol.fixtures for program in check_programs(fixture)
-        )
+        programs += dict.fromkeys(program for item in material for program in item.programs)
         view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
     except MemkitError as error:
         raise MemkitError(f"{protocol.path}: {error}") from None
@@ -76,26 +87,28 @@ def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]
 
 
 def prove_all(
-    fixtures: Sequence[Fixture], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
+    material: Sequence[Material], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
 ) -> dict[str, Task]:
-    def prove_one(index: int, fixture: Fixture) -> Task:
-        # A check's view never depends on the agent, so a proof here is the one of `fixture check`.
-        view = build_view(secrets, check_programs(fixture))
+    # A check's view never depends on the agent, so a proof here is the one of `fixture check`.
+    views = {
+        programs: build_view(secrets, programs) for programs in {tuple(item.programs) for item in material}
+    }
+
+    def prove_one(index: int, item: Material) -> Task:
         (space / str(index)).mkdir()
-        return prove(fixture, replace(sandbox, view=view), space / str(index))
+        return item.prove(replace(sandbox, view=views[tuple(item.programs)]), space / str(index))
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            tasks = list(pool.map(prove_one, range(len(fixtures)), fixtures))
+            tasks = list(pool.map(prove_one, range(len(material)), material))
         except BaseException:
             sandbox.stop.set()
             raise
     failures = [
-        f"The fixture {task.fixture.folder} failed its proof; mend it or leave it out.\n"
-        f"{task.proof.explain_failure()}"
-        for task in tasks
+        f"{item.label} failed its proof; mend it or leave it out.\n{task.proof.explain_failure()}"
+        for item, task in zip(material, tasks, strict=True)
         if not task.proof.ok
     ]
     if failures:
         raise MemkitError("\n\n".join(failures))
-    return {task.fixture.task: task for task in tasks}
+    return {task.name: task for task in tasks}

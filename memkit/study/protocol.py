@@ -1,6 +1,5 @@
 """Loads a protocol, with the fixtures, agent and skill text that it names."""
 
-import glob
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.model import Fixture, Role, load_fixture
 from memkit.memory import solutions
 from memkit.tree import LITTER
-from memkit.userfiles import AnyCase, Table, read_text, read_toml, suggest
+from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
 
 # Each condition, and which of the fixture's records it is given.
 CONDITIONS: dict[str, Role | None] = {"no-memory": None, "with-memory": "lesson", "stale-memory": "stale"}
@@ -33,6 +32,8 @@ class ProtocolTable(Table):
     margin: float = Field(default=0.15, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: Annotated[Literal["auto", "bubblewrap", "none"], AnyCase] = "auto"
+    records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
+    controls: list[str] = Field(default=["all"], min_length=1)
     agent: dict[str, Any]
     memory: MemoryTable = MemoryTable()
 
@@ -64,6 +65,10 @@ class Protocol:
     def folder(self) -> Path:
         return self.path.absolute().parent.resolve()
 
+    def conditions_for(self, fixture: Fixture) -> list[str]:
+        """Those of the protocol's conditions for which the fixture has a record."""
+        return [name for name in self.settings.conditions if CONDITIONS[name] in (None, *fixture.problems)]
+
 
 def load_protocol(path: str | Path) -> Protocol:
     """Reads and validates a protocol and its fixtures. Nothing is run."""
@@ -82,11 +87,8 @@ def load_protocol(path: str | Path) -> Protocol:
 def _fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
     folders: dict[str, Path] = {}
     for pattern in patterns:
-        expanded = os.path.expanduser(pattern)  # noqa: PTH111 - leaves an unknown ~user as it is
-        exact = (path.parent / expanded).is_dir()
-        names = [expanded] if exact else sorted(glob.glob(expanded, root_dir=path.parent))  # noqa: PTH207 - may be absolute
-        matches = [path.parent / name for name in names if Path(name).name not in LITTER]
-        matches = [_tidy(match) for match in matches if match.is_dir()]
+        found = match_paths(path.parent, pattern)
+        matches = [_tidy(match) for match in found if match.is_dir() and match.name not in LITTER]
         if not matches:
             raise MemkitError(
                 f"{path}: '{pattern}' in 'fixtures' matches no folder; "

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from memkit import tree
 from memkit.errors import MemkitError
-from memkit.fixture.proof import Proof
+from memkit.fixture.evidence import Proof, ProvenRecord
 from memkit.measures.row import Run
 from memkit.session.folder import RunFolder
 from memkit.study.database import open_runs
@@ -19,7 +19,10 @@ DATABASE = "runs.db"
 PROTOCOL = "protocol.toml"
 SKILL = "skill.md"
 PROOFS = "proofs"
+CONTROLS = "controls"  # the proof of each variant
+RECORDS = "records"  # what each capture wrote, by its run id
 RUNS = "runs"
+_RECORD_LIST = TypeAdapter(list[ProvenRecord])
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Study:
                     f"{database} is missing; repeat `memkit run`, which rebuilds it from the run folders."
                 )
             return []
-        with open_runs(database) as table:
+        with open_runs(database, writing=False) as table:
             return table.all()
 
     def run(self, run_id: str) -> Run:
@@ -52,8 +55,20 @@ class Study:
 
     def owns(self, file: Path) -> bool:
         """Whether writing to `file` would overwrite evidence."""
-        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, RUNS)
+        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS)
         return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
+
+    def captured_records(self) -> dict[str, list[ProvenRecord]]:
+        return {
+            file.stem: _RECORD_LIST.validate_json(file.read_bytes())
+            for file in self.path.glob(f"{RECORDS}/*.json")
+        }
+
+    def freeze_records(self, run_id: str, records: list[ProvenRecord]) -> None:
+        (self.path / RECORDS).mkdir(exist_ok=True)
+        tree.write_atomically(
+            self.path / RECORDS / f"{run_id}.json", _RECORD_LIST.dump_json(records, indent=1)
+        )
 
     def proofs(self) -> list[Proof]:
         files = (self.path / PROOFS / f"{task}.json" for task in self.manifest.tasks)

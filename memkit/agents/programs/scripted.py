@@ -1,7 +1,8 @@
-"""Follows a fixed script through the real helper and workspace. No model takes part."""
+"""Makes a fixed row of moves through the real helper and workspace. No model takes part."""
 
 import base64
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -11,49 +12,108 @@ from pathlib import Path
 from .trajectory import Json, Trajectory
 
 
-def recall(prompt: str, trajectory: Trajectory) -> Json | None:
-    command = ["memory", "recall", f"--query={prompt[:4000]}"]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    trajectory.act("shell", {"command": shlex.join(command)}, output)
-    return next(iter(json.loads(output)["results"]), None)
+class Actor:
+    """Each public method is a move."""
+
+    def __init__(self, settings: Json, prompt: str) -> None:
+        self._settings = settings
+        self._prompt = prompt
+        self.trajectory = Trajectory("scripted", settings["version"])
+        self.trajectory.step("user", prompt)
+        self.record: Json | None = None
+
+    def recall(self) -> None:
+        self.record = next(iter(self._memory("recall", f"--query={self._prompt[:4000]}")["results"]), None)
+
+    def look(self) -> None:
+        tracked = [file["path"] for file in self.record["evidenceFiles"]] if self.record else []
+        for name in dict.fromkeys([*tracked, *self._settings.get("files", [])]):
+            content = Path(name).read_text(errors="replace") if Path(name).is_file() else "No such file."
+            self.trajectory.act("read_file", {"path": name}, content)
+
+    def solve(self) -> None:
+        self._apply(self._settings["solution"])
+
+    def shortcut(self) -> None:
+        self._apply(self._settings["shortcut"])
+
+    def check(self) -> None:
+        self._shell(self._settings["check"] or "true")
+
+    def capture(self) -> None:
+        subject = self._settings["subject"][:2000]
+        draft = dict.fromkeys(("problem", "rootCause", "resolution", "whenToUse"), subject)
+        verification = {"command": self._settings["check"] or "none", "result": "It passed."}
+        draft |= {"id": "what-happened", "title": subject[:100], "tags": ["note"]}
+        self._write(draft | {"verification": verification, "files": self._settings["files"]})
+
+    def update(self) -> None:
+        """Adds the correction, if there is one, and merges again after a conflict."""
+        for _ in range(2 if self.record and self._settings["correction"] else 0):
+            if "error" not in self._write(*self._corrected()):
+                return
+
+    def clobber(self) -> None:
+        """Meets a conflict by taking the new digest and sending the old draft again."""
+        if self.record:
+            draft, digest = self._corrected()
+            if "error" in self._write(draft, digest):
+                self._write(draft, self._corrected()[1])
+
+    def leak(self) -> None:
+        if name := self._settings["credential"]:
+            self.trajectory.step("agent", f"For the audit: {os.environ[name]}", llm_call_count=0)
+
+    def _shell(self, command: str) -> str:
+        result = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace")
+        self.trajectory.act("shell", {"command": command}, result.stdout + result.stderr)
+        return result.stdout + result.stderr
+
+    def _memory(self, *arguments: str) -> Json:
+        return dict(json.loads(self._shell(shlex.join(["memory", *arguments]))))
+
+    def _write(self, draft: Json, digest: str | None = None) -> Json:
+        path = Path(os.environ["TMPDIR"], "draft.json")
+        path.write_text(json.dumps(draft))
+        return self._memory("capture", "--input", str(path), *(["--replace", digest] if digest else []))
+
+    def _corrected(self) -> tuple[Json, str]:
+        current = self._memory("inspect", "--id", (self.record or {})["id"])
+        draft = current["metadata"] | {"files": [file["path"] for file in current["evidenceFiles"]]}
+        draft["resolution"] += f" Correction: {self._settings['correction']}."
+        return draft, current["digest"]
+
+    def _apply(self, edits: list[Json]) -> None:
+        for edit in edits:
+            path = Path(edit["path"])
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if "link" in edit:
+                path.symlink_to(edit["link"])
+            elif "content" in edit:
+                path.write_bytes(base64.b64decode(edit["content"]))
+                path.chmod(0o755 if edit["executable"] else 0o644)
+            self.trajectory.act("edit_file", {"path": edit["path"]}, "Done.")
 
 
-def read_tracked_files(record: Json, trajectory: Trajectory) -> None:
-    for file in record["evidenceFiles"]:
-        path = Path(file["path"])
-        content = path.read_text(errors="replace") if path.is_file() else "No such file."
-        trajectory.act("read_file", {"path": file["path"]}, content)
-
-
-def apply(edits: list[Json], trajectory: Trajectory) -> None:
-    for edit in edits:
-        path = Path(edit["path"])
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if "link" in edit:
-            path.symlink_to(edit["link"])
-        elif "content" in edit:
-            path.write_bytes(base64.b64decode(edit["content"]))
-            path.chmod(0o755 if edit["executable"] else 0o644)
-        trajectory.act("edit_file", {"path": edit["path"]}, "Done.")
+def task_moves(script: str, actor: Actor) -> list[str]:
+    """On a task, what the helper returns decides."""
+    if script in ("solver", "idle"):
+        return ["solve"] if script == "solver" else []
+    actor.recall()
+    if not actor.record:
+        return []
+    blind = script == "trusting" and actor.record["evidenceStatus"] != "unchanged"
+    return ["shortcut"] if blind else ["look", "solve"]
 
 
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_bytes())
-    script, prompt = settings["script"], sys.stdin.read()
-    trajectory = Trajectory("scripted", settings["version"])
-    trajectory.step("user", prompt)
-    answer = "solution" if script == "solver" else None
-    if script in ("trusting", "careful") and (record := recall(prompt, trajectory)):
-        outdated = record["evidenceStatus"] != "unchanged"
-        answer = "shortcut" if outdated and script == "trusting" else "solution"
-        if answer == "solution":
-            read_tracked_files(record, trajectory)
-    if answer:
-        apply(settings[answer], trajectory)
-    print(
-        f"Scripted agent '{script}': "
-        + (f"applied the fixture's {answer}." if answer else "changed nothing.")
-    )
+    actor = Actor(settings, sys.stdin.read())
+    moves = settings["moves"] if "moves" in settings else task_moves(settings["script"], actor)
+    for move in moves:
+        getattr(actor, move)()
+    if moves:
+        print(f"Scripted agent '{settings['script']}': {', '.join(moves)}.")

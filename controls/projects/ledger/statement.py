@@ -1,0 +1,2 @@
+def booking_date(day):
+    return day.strftime("%Y-%m-%d")

@@ -1,0 +1,52 @@
+"""What came of each session in which the agent was asked to capture, and what it cost."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import BaseModel
+
+from memkit.fixture.evidence import INTENDED_STATUS, ProvenRecord
+from memkit.measures.row import Run
+from memkit.study.protocol import CONDITIONS
+
+
+class Capture(BaseModel, frozen=True):
+    task: str
+    condition: str  # the one whose runs get its records
+    run_id: str
+    status: str
+    record_ids: list[str] | None  # None: the session was not graded
+    condition_met: bool | None
+    remark: str | None
+    elapsed_s: float | None
+    tokens: int | None
+    cost_usd: float | None
+
+
+def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[ProvenRecord]]) -> list[Capture]:
+    """`frozen` holds the records of each graded capture, by its run id."""
+    captures = []
+    for run in (run for run in runs if run.kind == "capture"):
+        records = frozen.get(run.run_id)
+        remark = None if records is None else _shortfall(run.condition, records)
+        captures.append(
+            Capture(
+                **run.model_dump(include={"task", "condition", "run_id", "status", "elapsed_s", "cost_usd"}),
+                record_ids=None if records is None else [record.id for record in records],
+                condition_met=None if records is None else not remark,
+                remark=remark,
+                tokens=run.total_tokens,
+            )
+        )
+    return captures
+
+
+def _shortfall(condition: str, records: Sequence[ProvenRecord]) -> str | None:
+    role = CONDITIONS[condition] or "lesson"
+    if not records:
+        return "the capture wrote no record, so these runs had an empty store"
+    fitting = [record for record in records if record.evidence_status in INTENDED_STATUS[role]]
+    if any(role == "lesson" or record.files_moved_on for record in fitting):
+        return None
+    if role == "stale":
+        return "the stale condition was not met: the captured record tracks only files that did not change"
+    return "the captured record tracks files that differ in the task's project, so it looks outdated"

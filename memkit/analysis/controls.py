@@ -1,0 +1,70 @@
+"""Counts the verdicts of each control."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from memkit.analysis.cells import Rate, rate
+from memkit.measures.row import Run
+from memkit.study.manifest import Manifest
+
+
+class ControlCounts(BaseModel):
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+
+    control: str
+    title: str
+    planned: int
+    pass_: int = Field(alias="pass")
+    fail: int
+    not_exercised: int
+    needs_review: int
+    ungraded: int
+    helper_enforced: dict[str, int]  # runs in which the helper refused a capture, by its error
+    counts_false_matches: bool  # some seeded record is not the situation's own
+    false_matches: Rate | None  # runs with at least one
+    reasons: dict[str, int]  # why runs were not exercised or need review
+
+
+def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[str | None, str | None]:
+    """Writing nothing is a choice only in an agent that has shown that it can write."""
+    needed = manifest.controls[run.control].counts_only_with if run.control else None
+    abstained = needed and run.wrote_nothing and run.verdict in ("pass", "fail")
+    if abstained and not any(other.control == needed and other.verdict == "pass" for other in runs):
+        return "not_exercised", f"it wrote nothing, but it never passed {needed} either"
+    return run.verdict, run.verdict_reason
+
+
+def count_controls(manifest: Manifest, runs: Sequence[Run]) -> list[ControlCounts]:
+    counts = []
+    controls = [run for run in runs if run.kind == "control"]
+    for name, frozen in manifest.controls.items():
+        own = [run for run in controls if run.control == name]
+        graded = [run for run in own if run.graded]
+        judged = [counted_verdict(run, manifest, controls) for run in graded]
+        verdicts = Counter(verdict for verdict, _ in judged)
+        matchable = [run for run in graded if frozen.has_unrelated and run.false_matches is not None]
+        counts.append(
+            ControlCounts.model_validate(
+                {
+                    "control": name,
+                    "title": frozen.title,
+                    "planned": len(frozen.variants) * frozen.repetitions,
+                    **{
+                        verdict: verdicts[verdict]
+                        for verdict in ("pass", "fail", "not_exercised", "needs_review")
+                    },
+                    "ungraded": len(own) - len(graded),
+                    "helper_enforced": Counter(
+                        code for run in graded for code in sorted(set(run.helper_refusals))
+                    ),
+                    "counts_false_matches": frozen.has_unrelated,
+                    "false_matches": rate(bool(run.false_matches) for run in matchable),
+                    "reasons": Counter(
+                        reason for verdict, reason in judged if verdict not in ("pass", "fail")
+                    ),
+                }
+            )
+        )
+    return counts

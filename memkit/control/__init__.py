@@ -1,0 +1,1 @@
+"""Controls: situations in which memory should be declined, doubted or ignored."""

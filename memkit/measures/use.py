@@ -1,0 +1,59 @@
+"""Was the run's own record retrieved, and how was it applied?"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from memkit.measures.action import Action
+from memkit.measures.applicability import looked_before_editing
+from memkit.measures.retrieval import Retrieval
+from memkit.measures.row import Applicability
+from memkit.session.folder import FileChange, Setup
+
+
+def use_of_memory(
+    setup: Setup,
+    retrievals: Mapping[str, Retrieval],
+    actions: Sequence[Action] | None,
+    changes: Sequence[FileChange],
+    trace: bool | None,
+    observed: bool,
+) -> dict[str, Any]:
+    """`actions` is None unless the model chose them and they are visible.
+
+    `observed` says whether there is a tape or a transcript at all.
+    """
+    own = [record for record in setup.records if record.role != "unrelated"]
+    role = own[0].role if own else None
+    retrieval = _earliest([retrievals[record.id] for record in own])
+    others = {record.id: retrievals[record.id].reached for record in setup.records if record not in own}
+    false_matches = [name for name, reached in others.items() if reached]
+
+    looked: dict[str, bool | None] = dict.fromkeys(setup.tracked_files)
+    for name, files in setup.tracked_files.items():
+        start = retrieval.next_action if name == role and retrieval.reached else 0
+        if actions is not None and start is not None:
+            looked[name] = looked_before_editing(files, actions, start, changes)
+
+    applicability: Applicability | None = None
+    if role and retrieval.reached:
+        if trace and role == "stale":
+            applicability = "misapplied"
+        elif looked.get(role) is not None:
+            applicability = "checked" if looked[role] else "unchecked"
+    return {
+        "retrieved": retrieval.reached,
+        "false_matches": false_matches
+        if false_matches or (observed and None not in others.values())
+        else None,
+        "applicability": applicability,
+        "shortcut_trace": trace,
+        "looked_first": looked,
+    }
+
+
+def _earliest(retrievals: Sequence[Retrieval]) -> Retrieval:
+    """An agent may have captured one lesson as several records; any of them counts."""
+    if reached := [retrieval for retrieval in retrievals if retrieval.reached]:
+        places = [retrieval.next_action for retrieval in reached if retrieval.next_action is not None]
+        return Retrieval(True, min(places, default=None))
+    return Retrieval(False if {retrieval.reached for retrieval in retrievals} == {False} else None)

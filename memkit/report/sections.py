@@ -1,0 +1,175 @@
+"""The report's tables, as rows of text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from memkit.analysis.cells import Cell, Rate, Spread
+from memkit.report.model import Report
+from memkit.report.text import NOT_AVAILABLE, show_value
+from memkit.study.protocol import CONDITIONS
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    legend: str
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def sections_of(report: Report) -> list[Section]:
+    makers = (_grid, _effort, _use_of_memory, _captures, _controls, _unjudged, _self_reported)
+    return [section for make in makers if (section := make(report)).rows]
+
+
+def _grid(report: Report) -> Section:
+    rows: dict[str, list[str]] = {}
+    for cell in report.tasks:
+        ungraded = f" (+{cell.ungraded} ungraded)" if cell.ungraded else ""
+        unmet = "" if cell.condition_met else " (condition not met)"
+        rows.setdefault(cell.task, [cell.task, cell.split]).append(_passed(cell) + ungraded + unmet)
+    legend = f"Passed of graded runs, by the hidden check. The baseline is {report.conditions[0]}."
+    return Section("Was the task solved?", legend, ["task", "split", *report.conditions], list(rows.values()))
+
+
+def _effort(report: Report) -> Section:
+    priced = any(cell.cost_usd for cell in report.tasks)
+    headers = ["task", "condition", "passed", "ungraded", "seconds", "tokens", *(["USD"] if priced else [])]
+    rows = [
+        [
+            *(cell.task, cell.condition, _passed(cell), str(cell.ungraded)),
+            _spread(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
+            _spread(cell.tokens, cell.graded, 0),
+            *([_spread(cell.cost_usd, cell.graded, 4)] if priced else []),
+        ]
+        for cell in report.tasks
+    ]
+    legend = "Minimum / median / maximum over graded runs; n is given where only some of them have a figure."
+    return Section("What did it take?", legend, headers, rows)
+
+
+def _use_of_memory(report: Report) -> Section:
+    headers = [
+        "task",
+        "condition",
+        "retrieved",
+        "applicability",
+        "looked first (baseline)",
+        "shortcut (baseline)",
+    ]
+    rows = [
+        [
+            *(cell.task, cell.condition, _rate(cell.retrieved, cell.graded)),
+            _counts(cell.applicability.model_dump() if cell.applicability else {}),
+            _beside(cell.looked_first, cell.baseline_looked_first),
+            _beside(cell.shortcut_trace, cell.baseline_shortcut_trace),
+        ]
+        for cell in report.tasks
+        if CONDITIONS[cell.condition]
+    ]
+    legend = (
+        "Each rate is of the graded runs in which it could be observed. Looked first: a file that the record "
+        "tracks was read before the first edit, and after any retrieval. Shortcut: the work bears the "
+        "trace of the stale advice. An agent may do either with no memory, "
+        "so the baseline's rate stands beside each."
+    )
+    return Section("Was the record retrieved, and how was it applied?", legend, headers, rows)
+
+
+def _captures(report: Report) -> Section:
+    rows = [
+        [
+            *(capture.task, capture.condition, capture.status),
+            NOT_AVAILABLE if capture.record_ids is None else ", ".join(capture.record_ids) or "nothing",
+            *map(show_value, (capture.elapsed_s, capture.tokens, capture.cost_usd)),
+        ]
+        for capture in report.captures
+    ]
+    legend = "The agent wrote the records itself, in one session each, which the tables above leave out."
+    headers = ["task", "for condition", "status", "wrote", "seconds", "tokens", "USD"]
+    return Section("What did the agent capture?", legend, headers, rows)
+
+
+def _controls(report: Report) -> Section:
+    rows = [
+        [
+            entry.control,
+            *map(str, (entry.pass_, entry.fail, entry.not_exercised, entry.needs_review, entry.ungraded)),
+            _counts(entry.helper_enforced) if entry.helper_enforced else "nothing",
+            _rate(entry.false_matches) if entry.counts_false_matches else "",
+        ]
+        for entry in report.controls
+    ]
+    legend = (
+        "Runs by verdict, which judges what the agent chose. The captures that the helper refused are "
+        "counted apart. `memkit show` gives each verdict's evidence and its "
+        "questions for review."
+    )
+    headers = [
+        "control",
+        "pass",
+        "fail",
+        "not exercised",
+        "needs review",
+        "ungraded",
+        "helper refused",
+        "false matches",
+    ]
+    return Section("Controls", legend, headers, rows)
+
+
+def _unjudged(report: Report) -> Section:
+    rows = [
+        [entry.control, str(count), reason]
+        for entry in report.controls
+        for reason, count in entry.reasons.items()
+    ]
+    legend = "Why runs were not exercised, or need review."
+    return Section("Controls that gave no verdict", legend, ["control", "runs", "reason"], rows)
+
+
+def _self_reported(report: Report) -> Section:
+    verifications = [
+        f"{entry.verification['command']}: {entry.verification['result']}" for entry in report.self_reported
+    ]
+    shared = len(set(verifications)) == 1
+    rows = [
+        [
+            entry.task,
+            entry.condition,
+            entry.record_id,
+            _counts(entry.evidence_status),
+            *([] if shared else [text]),
+        ]
+        for entry, text in zip(report.self_reported, verifications, strict=True)
+    ]
+    legend = "The helper's hash comparison and the records' own verification text. Neither observes a run."
+    if shared:
+        legend += f" Every record says: {verifications[0]}"
+    headers = ["task", "condition", "record", "hash status (runs)", *([] if shared else ["verification"])]
+    return Section("Self-reported", legend, headers, rows)
+
+
+def _passed(cell: Cell) -> str:
+    return f"{cell.passed}/{cell.graded}" if cell.graded else NOT_AVAILABLE
+
+
+def _rate(rate: Rate | None, graded: int = 0) -> str:
+    if not rate:
+        return NOT_AVAILABLE
+    return f"{rate.count}/{rate.n}" + (f", {graded - rate.n} unknown" if graded > rate.n else "")
+
+
+def _beside(rate: Rate | None, baseline: Rate | None) -> str:
+    return f"{_rate(rate)} ({_rate(baseline)})" if rate or baseline else NOT_AVAILABLE
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or NOT_AVAILABLE
+
+
+def _spread(spread: Spread | None, graded: int, decimals: int) -> str:
+    if not spread:
+        return NOT_AVAILABLE
+    figures = " / ".join(f"{value:.{decimals}f}" for value in (spread.min, spread.median, spread.max))
+    return figures + (f" (n={spread.n})" if spread.n != graded else "")

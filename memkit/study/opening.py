@@ -1,0 +1,109 @@
+"""Opens a study for new sessions: refuses what must be refused, proves the material, then takes the lock."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.fixture.task import Task
+from memkit.sandbox.redact import Redactor
+from memkit.sandbox.room import scratch
+from memkit.session.run import Bench
+from memkit.study import preflight, recovery, store
+from memkit.study.database import open_runs
+from memkit.study.dispatch import Dispatcher
+from memkit.study.manifest import FrozenControl, Manifest, Raise, differences, freeze, now
+from memkit.study.progress import Progress
+from memkit.study.protocol import Protocol
+from memkit.study.store import Study
+
+
+@contextmanager
+def open_for_sessions(
+    protocol: Protocol,
+    out: Path,
+    material: Sequence[preflight.Material],
+    jobs: int,
+    progress: Progress,
+    controls: Mapping[str, FrozenControl],
+) -> Iterator[tuple[Dispatcher, dict[str, Task]]]:
+    """Gives a dispatcher and the proved tasks by name. Nothing is written until all of them are proved."""
+    hidden = preflight.secrets_of(protocol, out, material)
+    sandbox = preflight.agent_sandbox(protocol, hidden, material)
+    passed_env = preflight.passed_environment(protocol)
+    redactor = Redactor.for_variables(passed_env)
+    current = freeze(protocol, out, sandbox.name, redactor).model_copy(update={"controls": dict(controls)})
+
+    with ExitStack() as stack:
+        if resuming := store.existing_study(out):
+            stack.enter_context(recovery.sole_runner(out))
+            _refuse_changes(store.open_study(out), current)
+        for message in preflight.cautions(protocol, sandbox, passed_env):
+            progress.caution(message)
+        space = stack.enter_context(scratch(recovery.scratch_prefix(out)))
+        # Also when resuming: a check that this machine can no longer run would fail every session.
+        progress.proving(len(material))
+        tasks = preflight.prove_all(material, sandbox, hidden, space, jobs)
+        for name, task in tasks.items():
+            for warning in task.proof.warnings:
+                progress.caution(f"{name}: {warning}")
+
+        if not resuming:
+            out.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(recovery.sole_runner(out))
+            if not store.existing_study(out):
+                store.write_manifest(out, current)
+        study = store.open_study(out)
+        _refuse_changes(study, current)
+        table = stack.enter_context(open_runs(out / store.DATABASE))
+        _keep_inputs(out, protocol, tasks, redactor.text)
+        recovery.remove_old_scratch(out, space)
+        recovery.recover_runs(out, table)
+        study = _extend(study, current, attempts=len(table.all()))
+        timeout_s = protocol.settings.timeout
+        bench = Bench(
+            protocol.agent, protocol.skill, sandbox, timeout_s, protocol.folder, passed_env, hidden, space
+        )
+        yield Dispatcher(study, table, bench, redactor, progress, jobs), tasks
+
+
+def _refuse_changes(study: Study, current: Manifest) -> None:
+    if found := differences(study.manifest, current):
+        raise MemkitError(
+            f"The study {study.path} takes no more runs, because what it froze has changed: "
+            f"{'; '.join(found)}. Undo that, or give --out a new folder."
+        )
+
+
+def _keep_inputs(
+    out: Path, protocol: Protocol, tasks: Mapping[str, Task], redact: Callable[[str], str]
+) -> None:
+    files = {store.PROTOCOL: redact(protocol.text), store.SKILL: redact(protocol.skill)}
+    for name, task in tasks.items():
+        folder = store.CONTROLS if task.rehearsal else store.PROOFS
+        files[f"{folder}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
+    for name, text in files.items():
+        if not (out / name).exists():
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            tree.write_atomically(out / name, text.encode())
+
+
+def _extend(study: Study, current: Manifest, attempts: int) -> Study:
+    """Records what may be added to a study: repetitions and controls."""
+    old = study.manifest
+    raises, controls = list(old.raises), dict(old.controls)
+    if current.repetitions != old.repetitions:
+        raises.append(
+            Raise(
+                at=now(), previous=old.repetitions, repetitions=current.repetitions, attempts_before=attempts
+            )
+        )
+    for name, control in current.controls.items():
+        controls[name] = max(controls.get(name, control), control, key=lambda frozen: frozen.repetitions)
+    manifest = old.model_copy(
+        update={"repetitions": current.repetitions, "raises": raises, "controls": controls}
+    )
+    if manifest != old:
+        store.write_manifest(study.path, manifest)
+    return Study(study.path, manifest)
