@@ -6,6 +6,7 @@ import subprocess
 import uuid
 from collections import Counter
 from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -20,7 +21,10 @@ REWRITE = say("```\nfixed\n```")
 @contextmanager
 def runner(lab):
     command = [*MEMKIT, "run", lab.path, "--out", lab.out]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    # A test run in the background ignores SIGINT, and its children would too.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, preexec_fn=heed, **streams) as process:
         try:
             yield process
         finally:
@@ -66,7 +70,7 @@ def test_the_same_command_resumes_and_loses_nothing(lab, server, how):
         assert second.exit_code == 1 and "Another memkit" in second.stderr
         assert "2/2" in cli("report", lab.out).stdout
         process.send_signal(how)
-        message = process.communicate()[1]
+        message = process.communicate(timeout=60)[1]
     assert how == signal.SIGKILL or (process.returncode == 1 and "repeat the command" in message)
     finished = lab.runs()[:2]
 
