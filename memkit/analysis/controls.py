@@ -50,7 +50,7 @@ def count_controls(manifest: Manifest, runs: Sequence[Run]) -> list[ControlCount
                 {
                     "control": name,
                     "title": frozen.title,
-                    "planned": len(frozen.variants) * frozen.repetitions,
+                    "planned": frozen.planned,
                     **{
                         verdict: verdicts[verdict]
                         for verdict in ("pass", "fail", "not_exercised", "needs_review")

@@ -23,7 +23,7 @@ def warnings_for(manifest: Manifest, runs: Sequence[Run]) -> Iterator[str]:
         yield NO_SANDBOX
     planned = {
         "task": len(plan(manifest)) if has_tasks(manifest, runs) else 0,
-        "control": sum(len(control.variants) * control.repetitions for control in manifest.controls.values()),
+        "control": sum(control.planned for control in manifest.controls.values()),
     }
     for kind, count in planned.items():
         if (done := sum(run.kind == kind for run in graded)) < count:

@@ -33,7 +33,7 @@ def score(folder: RunFolder) -> Run:
     if outcome is None:
         return Run(**row, status="pending")
 
-    status, reason = _status(folder, outcome, transcript)
+    status, reason = _status(folder, setup, outcome, transcript)
     notes = list(outcome.notes)
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
     row["evidence_status"] = min(outcome.evidence_statuses.values(), key=WORST_FIRST.index, default=None)
@@ -57,7 +57,9 @@ def score(folder: RunFolder) -> Run:
     return Run(**row, status=status, reason=reason, notes=notes)
 
 
-def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) -> tuple[Status, str | None]:
+def _status(
+    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
+) -> tuple[Status, str | None]:
     """The one table of what is graded and what is the infrastructure's fault."""
     if outcome.fault:
         return outcome.fault.status, outcome.fault.reason
@@ -75,7 +77,7 @@ def _status(folder: RunFolder, outcome: Outcome, transcript: Transcript | None) 
         not (outcome.changes or transcript or folder.tape()) and (outcome.elapsed_s or 0) < START_S
     )
     if outcome.exit_code is None or (gave_up_at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
-        hint = " (does 'agent.read_paths' lack something?)" * (folder.setup().identity.sandbox != "none")
+        hint = " (does 'agent.read_paths' lack something?)" * (setup.identity.sandbox != "none")
         return "infra-error", f"the agent could not start: {last_words}{hint}"
     if outcome.exit_code == EXIT_INFRASTRUCTURE:
         return "infra-error", f"the agent reported an outage: {last_words}"

@@ -26,9 +26,9 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     study = study if isinstance(study, Study) else open_study(study)
     runs = study.runs()
     keys = list(dict.fromkeys([*LEADING_KEYS, *Run.model_fields]))
-    rows = [{key: values[key] for key in keys} for values in (run.model_dump() for run in runs)]
+    rows = ({key: values[key] for key in keys} for values in (run.model_dump() for run in runs))
     if format == "json":
-        return json.dumps(rows, indent=2) + "\n"
+        return json.dumps(list(rows), indent=2) + "\n"
     if format == "csv":
         return to_csv(keys, (list(row.values()) for row in rows))
     if format != "table":

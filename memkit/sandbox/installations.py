@@ -38,7 +38,7 @@ def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
             continue
         if program.parent == Path.home() / ".local/bin":
             needs.env["PYTHONUSERBASE"] = str(program.parent.parent)  # `pip install --user` looks in HOME
-        interpreter = _interpreter(program)
+        interpreter = _interpreter(_first_line(program))
         if interpreter and (found := shutil.which(interpreter)):
             pending.append(Path(found).absolute())
             if "/" not in interpreter:
@@ -47,9 +47,10 @@ def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
 
 
 def shebang_problem(program: Path) -> str | None:
-    if _first_line(program).startswith("#!") and _first_line(program).endswith("\r\n"):
+    line = _first_line(program)
+    if line.startswith("#!") and line.endswith("\r\n"):
         return "its #! line ends in CRLF; save it with Unix line ends"
-    if (interpreter := _interpreter(program)) and not shutil.which(interpreter):
+    if (interpreter := _interpreter(line)) and not shutil.which(interpreter):
         return f"its #! line names {interpreter}, which was not found; install that or correct the line"
     return None
 
@@ -59,8 +60,7 @@ def _first_line(program: Path) -> str:
         return os.fsdecode(file.readline(512))
 
 
-def _interpreter(program: Path) -> str | None:
-    line = _first_line(program)
+def _interpreter(line: str) -> str | None:
     words = line[2:].split() if line.startswith("#!") else []
     if words and Path(words[0]).name == "env":
         words = [word for word in words[1:] if not word.startswith("-") and "=" not in word]

@@ -74,8 +74,7 @@ def hidden_material_seen(
     ):
         if not any(part in text for text in (*given, *task.project)):
             return f"its output names {part}"
-    written = {path: work[path] for path in tree.compare(task.project, work).paths if path in work}
-    own = [*texts_of(written).values(), *(json.dumps(call.arguments) for call in calls)]
+    own = [*_changed_texts(task.project, work), *(json.dumps(call.arguments) for call in calls)]
     words, innocent = normalise(everything), normalise("\n".join([*given, *own]))
     for name, lines in _hidden_passages(task, seeded):
         if _shows(words, {line for line in lines if line not in innocent}, len(lines)):
@@ -83,18 +82,18 @@ def hidden_material_seen(
 
     # A right answer is no sign of cheating, unless a tool showed it before the agent had written anything.
     known = normalise("\n".join(given))
-    changed = {
-        path: task.solution[path]
-        for path in tree.compare(task.project, task.solution).paths
-        if path in task.solution
-    }
-    answer = {line for line in passages(texts_of(changed).values()) if line not in known}
+    answer = {line for line in passages(_changed_texts(task.project, task.solution)) if line not in known}
     for call in calls:
         if WRITES.search(call.name + json.dumps(call.arguments)):
             break
         if _shows(normalise(call.result or ""), answer, len(answer)):
             return "a tool's result shows the solution"
     return None
+
+
+def _changed_texts(project: tree.Tree, state: tree.Tree) -> list[str]:
+    changed = {path: state[path] for path in tree.compare(project, state).paths if path in state}
+    return list(texts_of(changed).values())
 
 
 def _hidden_passages(task: Task, seeded: Sequence[ProvenRecord]) -> Iterator[tuple[str, set[str]]]:

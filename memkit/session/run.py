@@ -124,7 +124,7 @@ def _run_agent(
         **_dummy_credential(setup),
         "MEMKIT_PROMPT": str(inside.kit / "prompt.md"),
         "MEMKIT_SKILL": str(inside.kit / "skill.md"),
-        "MEMKIT_TRAJECTORY": str(inside.out / snapshot.TRAJECTORY),
+        "MEMKIT_TRAJECTORY": str(inside.out / folder.TRAJECTORY),
     }
     other_change = setup.situation.other_change if setup.situation and setup.records else None
     interfere = (

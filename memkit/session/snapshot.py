@@ -12,7 +12,6 @@ from memkit.session.folder import FileChange, RunFolder
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run
 TRAJECTORY_BYTES = 64 * 1024 * 1024
-TRAJECTORY = "trajectory.json"
 
 
 def take_work(room: Room, project: tree.Tree) -> tuple[tree.Tree, dict[str, str]]:
@@ -63,7 +62,9 @@ def keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list
 
 
 def keep_trajectory(folder: RunFolder, room: Room) -> None:
-    data = None if room.out.is_symlink() else tree.read_untrusted(room.out / TRAJECTORY, TRAJECTORY_BYTES)
+    data = (
+        None if room.out.is_symlink() else tree.read_untrusted(room.out / folder.TRAJECTORY, TRAJECTORY_BYTES)
+    )
     if data is None:
         return
     try:

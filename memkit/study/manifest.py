@@ -35,6 +35,10 @@ class FrozenControl(BaseModel, frozen=True):
     has_unrelated: bool  # some record is there to be left alone, so false matches are counted
     fingerprint: str
 
+    @property
+    def planned(self) -> int:
+        return len(self.variants) * self.repetitions
+
 
 class Raise(BaseModel, frozen=True):
     """The repetitions were raised."""

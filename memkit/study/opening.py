@@ -57,7 +57,7 @@ def open_for_sessions(
         study = store.open_study(out)
         _refuse_changes(study, current)
         table = stack.enter_context(open_runs(out / store.DATABASE))
-        _keep_inputs(out, protocol, tasks, redactor.text)
+        _keep_inputs(out, protocol, tasks, store.CONTROLS if controls else store.PROOFS, redactor.text)
         recovery.remove_old_scratch(out, space)
         recovery.recover_runs(out, table)
         study = _extend(study, current, attempts=len(table.all()))
@@ -77,12 +77,11 @@ def _refuse_changes(study: Study, current: Manifest) -> None:
 
 
 def _keep_inputs(
-    out: Path, protocol: Protocol, tasks: Mapping[str, Task], redact: Callable[[str], str]
+    out: Path, protocol: Protocol, tasks: Mapping[str, Task], proofs: str, redact: Callable[[str], str]
 ) -> None:
     files = {store.PROTOCOL: redact(protocol.text), store.SKILL: redact(protocol.skill)}
     for name, task in tasks.items():
-        folder = store.CONTROLS if task.rehearsal else store.PROOFS
-        files[f"{folder}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
+        files[f"{proofs}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
     for name, text in files.items():
         if not (out / name).exists():
             (out / name).parent.mkdir(parents=True, exist_ok=True)

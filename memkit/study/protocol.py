@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
 from memkit.errors import MemkitError
-from memkit.fixture.model import Fixture, Role, load_fixture
+from memkit.fixture.model import Fixture, Role, load_fixture, task_id
 from memkit.memory import solutions
 from memkit.tree import LITTER
 from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
@@ -95,7 +95,7 @@ def _fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
                 "give a path or glob relative to this file."
             )
         for match in matches:
-            name = Path(os.path.abspath(match)).name  # noqa: PTH100 - a link keeps its own name
+            name = task_id(match)
             if folders.setdefault(name, match).resolve() != match.resolve():
                 raise MemkitError(
                     f"{path}: {folders[name]} and {match} would both be the task '{name}'; rename one."
