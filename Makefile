@@ -3,13 +3,38 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 OUT ?= studies/local
 
-.PHONY: demo test lint local-study
+AGENTS := .real-agents
+
+.PHONY: demo test test-agents install-agents lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto
+
+# The real programs get an empty environment and a network that holds only loopback.
+test-agents: .venv/installed-dev install-agents
+	bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
+		--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" \
+		$(BIN)/pytest --numprocesses auto tests/real_agents $(ARGS)
+
+install-agents: $(addprefix $(AGENTS)/,npm/installed mini-swe-agent/installed dsh/installed harbor/installed)
+
+$(AGENTS)/npm/installed: tests/real_agents/pins/npm.txt
+	npm install --silent --no-audit --no-fund --no-package-lock --prefix $(@D) $$(cat $<)
+	@touch $@
+
+# Only its trajectory models are used, which need nothing but pydantic.
+$(AGENTS)/harbor/installed: tests/real_agents/pins/harbor.txt | .venv/installed
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --no-compile --ignore-requires-python \
+		--only-binary :all: --target $(@D) --requirement $<
+	@touch $@
+
+$(AGENTS)/%/installed: tests/real_agents/pins/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ from memkit.version import __version__
 
 if TYPE_CHECKING:
     from memkit.agents.base import Agent, Brief, Launch
+    from memkit.agents.reading import read_transcript
+    from memkit.agents.transcript import Transcript
     from memkit.fixture.evidence import Proof
     from memkit.fixture.model import Fixture, load_fixture
     from memkit.fixture.proof import check_fixture
@@ -16,7 +18,11 @@ if TYPE_CHECKING:
     from memkit.report.proof import render_proof
     from memkit.report.runs import render_run, render_runs
     from memkit.report.tables import render_report
+    from memkit.report.transcript import render_transcript
     from memkit.study.battery import run_controls, run_demo
+    from memkit.study.by_hand import Prepared, finish_run, prepare_run
+    from memkit.study.doctor import Diagnosis, diagnose
+    from memkit.study.importing import Imported, import_runs
     from memkit.study.progress import Progress
     from memkit.study.protocol import Protocol, load_protocol
     from memkit.study.runner import run_study
@@ -25,25 +31,35 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Brief",
+    "Diagnosis",
     "Fixture",
+    "Imported",
     "Launch",
     "MemkitError",
+    "Prepared",
     "Progress",
     "Proof",
     "Protocol",
     "Report",
     "Run",
     "Study",
+    "Transcript",
     "__version__",
     "build_report",
     "check_fixture",
+    "diagnose",
+    "finish_run",
+    "import_runs",
     "load_fixture",
     "load_protocol",
     "open_study",
+    "prepare_run",
+    "read_transcript",
     "render_proof",
     "render_report",
     "render_run",
     "render_runs",
+    "render_transcript",
     "run_controls",
     "run_demo",
     "run_study",
@@ -51,6 +67,12 @@ __all__ = [
 
 # Loaded on first use, so that `memkit --help` does not wait for pydantic and sqlite-utils.
 _MODULES = {
+    "study.importing": ("Imported", "import_runs"),
+    "study.doctor": ("Diagnosis", "diagnose"),
+    "study.by_hand": ("Prepared", "finish_run", "prepare_run"),
+    "report.transcript": ("render_transcript",),
+    "agents.transcript": ("Transcript",),
+    "agents.reading": ("read_transcript",),
     "agents.base": ("Agent", "Brief", "Launch"),
     "fixture.model": ("Fixture", "load_fixture"),
     "fixture.evidence": ("Proof",),

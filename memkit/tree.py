@@ -157,6 +157,10 @@ def read_untrusted(path: Path, limit: int) -> bytes | None:
         return None
 
 
+def stays_inside(path: Path, root: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(root.resolve())
+
+
 def reclaim(root: Path) -> None:
     """Gives the owner back the access that an agent may have taken away."""
     pending = [root]

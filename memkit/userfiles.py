@@ -67,15 +67,20 @@ def match_paths(folder: Path, pattern: str) -> list[Path]:
     return [folder / name for name in sorted(glob.glob(expanded, root_dir=folder))]  # noqa: PTH207 - may be absolute
 
 
-def read_text(path: Path) -> str:
-    """The file's text, whatever byte-order mark and line ends it was saved with."""
+def read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return path.read_bytes()
     except FileNotFoundError:
         raise MemkitError(f"{path} does not exist; create it or correct the path.") from None
     except OSError as error:
         raise MemkitError(f"{path} cannot be read ({error.strerror}); name a readable file.") from None
+
+
+def read_text(path: Path) -> str:
+    """The file's text, whatever byte-order mark and line ends it was saved with."""
+    data = read_bytes(path)
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise MemkitError(f"{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8.") from None
 

@@ -1,8 +1,10 @@
-"""A scripted OpenAI-compatible endpoint on loopback. It tests the kit and stands for no model."""
+"""A scripted model on loopback. It tests the kit and stands for no model."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.wire import Turn, render
 
 HANG = object()
 USAGE = {
@@ -32,25 +34,36 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        server.keys.append(self.headers["Authorization"])
+        server.keys.append(
+            self.headers["Authorization"] or self.headers["x-api-key"] or self.headers["x-goog-api-key"]
+        )
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        reply = reply(json.dumps(server.requests[-1])) if callable(reply) else reply
         if reply is HANG:
             server.closing.wait()
             return
-        self.send_response(reply[0])
+        if isinstance(reply, Turn):
+            server.served.append(reply)
+            status, (kind, body) = 200, render(reply, self.path, server.requests[-1], len(server.requests))
+        else:
+            status, kind, body = reply[0], "application/json", json.dumps(reply[1])
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body.encode())))
         self.end_headers()
-        self.wfile.write(json.dumps(reply[1]).encode())
+        self.wfile.write(body.encode())
 
     def log_message(self, *_):
         pass
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Gives its replies in order, and the last one for ever."""
+    """Gives its replies in order, and the last one for ever. A function chooses one by the request."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.replies, self.requests, self.keys = [say("Nothing to do.")], [], []
+        self.served = []
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

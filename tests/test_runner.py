@@ -9,9 +9,11 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
+from sqlite_utils import Database
 
 import memkit
 from memkit.memory import solutions
+from memkit.study.migrations import migrations
 from tests.lab import ALL_CONDITIONS, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
 
@@ -187,10 +189,8 @@ def test_a_moved_study_gives_the_same_report_alone_and_names_no_path(lab, tmp_pa
 
 def test_the_schema_comes_from_numbered_migrations_and_unknown_is_null(lab):
     lab.run()
-    assert sql(lab, "select name from _sqlite_migrations order by id") == [
-        ("m001_runs",),
-        ("m002_control_findings",),
-    ]
+    names = [name for (name,) in sql(lab, "select name from _sqlite_migrations order by id")]
+    assert names[:3] == ["m001_runs", "m002_control_findings", "m003_sources"] and names == sorted(names)
     assert sql(lab, "select passed, input_tokens, cost_usd, retrieved from runs") == [(0, None, None, None)]
 
 
@@ -209,13 +209,17 @@ def test_a_study_of_a_newer_memkit_is_refused_untouched(lab, part):
 
 
 def test_an_older_database_is_read_as_it_lies_and_migrated_to_resume(lab):
-    runs = lab.run(SOLVE)
-    for column in ("verdict_reason", "wrote_nothing", "findings", "review_questions", "helper_refusals"):
-        sql(lab, f"alter table runs drop column {column}")
-    sql(lab, "delete from _sqlite_migrations where name != 'm001_runs'")
+    (run,) = lab.run(SOLVE)
+    (lab.out / "runs.db").rename("new.db")
+    old = Database(lab.out / "runs.db")
+    migrations.apply(old, stop_before="m002_control_findings")
+    old.attach("new", "new.db")
+    with old.atomic():
+        old.execute(f"insert into runs select {', '.join(old['runs'].columns_dict)} from new.runs")
+    old.close()
     manifest = json.loads((lab.out / "study.json").read_text())
-    del manifest["controls"], manifest["settings"]["records"]
+    del manifest["controls"], manifest["settings"]["records"], manifest["settings"]["agent"]["login_files"]
     write(lab.out, {"study.json": json.dumps(manifest)})
-    before = contents(lab.out)
-    assert lab.runs() == runs and contents(lab.out) == before
-    assert lab.run(SOLVE, repetitions=2)[:1] == runs
+    before, run = contents(lab.out), run.model_copy(update={"split": None, "protocol_fingerprint": None})
+    assert lab.runs() == [run] and contents(lab.out) == before
+    assert lab.run(SOLVE, repetitions=2)[0] == run

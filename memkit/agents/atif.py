@@ -1,11 +1,11 @@
 """Reads a trajectory in ATIF, Harbor's format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, WrapValidator
 
-from memkit.agents.transcript import Message, ToolCall, Transcript, Usage
+from memkit.agents.transcript import Message, ToolCall, ToolOutcome, Transcript, Usage
 
 
 def _flatten(content: Any) -> Any:
@@ -43,7 +43,22 @@ def _drop_total_prefix(totals: Any) -> Any:
     return {key.removeprefix("total_"): _drop_total_prefix(value) for key, value in totals.items()}
 
 
+class _CallRemarks(BaseModel):
+    outcome: ToolOutcome | None = None
+    exit_code: int | None = None
+    inner: list[ToolCall] = Field(default_factory=list)
+
+
+def _own_remarks(extra: Any, parse: Callable[[Any], Any]) -> Any:
+    """Another writer may use the same keys of `extra` for something else."""
+    try:
+        return parse(extra)
+    except ValueError:
+        return _CallRemarks()
+
+
 class _Call(BaseModel):
+    extra: Annotated[_CallRemarks, WrapValidator(_own_remarks)] = _CallRemarks()
     tool_call_id: str | None = None
     function_name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -80,11 +95,13 @@ class _Agent(BaseModel):
 class _Remarks(BaseModel):
     all_calls_recorded: bool = False
     actions_by_program: bool = False
+    usage_partial: bool = False
     infra_error: str | None = None
     note: str | None = None
 
 
 class _Trajectory(BaseModel):
+    session_id: str | None = None
     agent: _Agent = _Agent()
     steps: list[_Step]
     final_metrics: Annotated[_Metrics | None, BeforeValidator(_drop_total_prefix)] = None
@@ -97,9 +114,10 @@ def read_atif(data: bytes) -> Transcript:
     steps = [step for step in trajectory.steps if not step.is_copied_context]
     calls: list[ToolCall] = []
     messages: list[Message] = []
+    spoken: list[Message] = []
     for step in steps:
-        if not step.by_agent and step.message:
-            messages.append(Message(text=step.message, after_calls=len(calls)))
+        if step.message:
+            (spoken if step.by_agent else messages).append(Message(text=step.message, after_calls=len(calls)))
         results = list(step.observation.results) if step.observation else []
         for call in step.tool_calls or []:
             alone = len(step.tool_calls or []) == 1
@@ -107,19 +125,23 @@ def read_atif(data: bytes) -> Transcript:
             results = [result for result in results if result not in own]
             texts = [result.content for result in own if result.content is not None]
             result = "\n".join(texts) if texts else None
-            calls.append(ToolCall(name=call.function_name, arguments=call.arguments, result=result))
+            calls.append(
+                ToolCall(name=call.function_name, arguments=call.arguments, result=result, **dict(call.extra))
+            )
         messages += [
             Message(text=other.content, after_calls=len(calls)) for other in results if other.content
         ]
     remarks = trajectory.extra or _Remarks()
     usage, usage_notes = _usage(trajectory.final_metrics, steps)
     return Transcript(
+        session_id=trajectory.session_id,
         agent_version=trajectory.agent.version,
         model=trajectory.agent.model_name,
         usage=usage,
+        usage_partial=remarks.usage_partial,
         tool_calls=calls,
         messages=messages,
-        spoken=[step.message for step in steps if step.by_agent and step.message],
+        spoken=spoken,
         all_calls_recorded=remarks.all_calls_recorded,
         actions_by_program=remarks.actions_by_program,
         infra_error=remarks.infra_error,

@@ -1,17 +1,35 @@
 """What every kind of agent has in common."""
 
+import os
+import shutil
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from memkit import tree
+from memkit.agents.usage import Prices
 from memkit.errors import MemkitError
 from memkit.fixture.task import Task
+from memkit.sandbox.installations import shebang_problem
 from memkit.sandbox.room import Room
 from memkit.userfiles import Table, resolve_path
+
+
+def _plain_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
+    if parts.password or parts.query:
+        raise ValueError("the address is stored in the study; remove its password or query and use pass_env")
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,11 @@ class Brief:
     repetition: int
     room: Room  # as the agent sees it
     protocol_folder: Path
+    search_path: str = ""  # the session's PATH
+
+    @property
+    def prompt_with_skill(self) -> str:
+        return f"{self.task.prompt}\n---\n\n{self.skill}"
 
 
 @dataclass(frozen=True)
@@ -30,18 +53,36 @@ class Launch:
     command: list[str]
     prompt: str  # given on standard input and in $MEMKIT_PROMPT
     files: Mapping[str, bytes] = field(default_factory=dict)  # written to the room's read-only kit folder
+    home_files: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
 class Agent(Table):
     """The [agent] table of a protocol. A subclass adds its own keys as fields."""
 
     calibration: ClassVar[bool] = False  # no model takes part, so its runs are evidence about none
+    reports_cost: ClassVar[bool] = True  # False: it is known never to
 
     kind: str
     model: str | None = None
     pass_env: list[str] = Field(default_factory=list)
     env: dict[str, str] = Field(default_factory=dict)
     read_paths: list[str] = Field(default_factory=list)
+    login_files: dict[str, str] = Field(default_factory=dict)  # by place in the session's HOME
+    prices: Prices | None = None
+
+    @field_validator("login_files", mode="before")
+    @classmethod
+    def _places_in_home(cls, files: Any) -> Any:
+        if isinstance(files, list) and all(isinstance(name, str) for name in files):
+            files = {name.removeprefix(f"{Path.home()}/").removeprefix("~/"): name for name in files}
+        for place in files if isinstance(files, dict) else ():
+            if not Path(place).parts or place.startswith(("/", "~")) or ".." in Path(place).parts:
+                raise ValueError(
+                    f"'{place}' is no place inside HOME; list paths that start with ~/, "
+                    'or give a table such as {".codex/auth.json" = "path/to/auth.json"}'
+                )
+        return files
 
     @field_validator("pass_env", "env")
     @classmethod
@@ -72,9 +113,38 @@ class Agent(Table):
                 )
         return paths
 
+    def passed_variables(self) -> dict[str, str]:
+        for name in self.pass_env:
+            if not os.environ.get(name):
+                raise MemkitError(f"'agent.pass_env' lists {name}, which is not set; export it first.")
+        return {name: os.environ[name] for name in self.pass_env}
+
+    def secret_variables(self) -> dict[str, str]:
+        """What a session gets from the user's environment. The values are kept out of the study."""
+        return self.passed_variables()
+
+    def installed_files(self, protocol_folder: Path) -> tree.Tree:
+        """Skills and plug-ins, by their place in HOME. A study freezes them."""
+        return {}
+
     @abstractmethod
     def version(self, protocol_folder: Path) -> str:
         """Text that changes whenever the agent does. A study freezes it."""
 
     @abstractmethod
     def launch(self, brief: Brief) -> Launch: ...
+
+
+def find_program(name: str, protocol_folder: Path, key: str, mend: str = "") -> Path:
+    """On the PATH, or relative to the protocol if the name has a slash."""
+    found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
+    if not found:
+        mend = (
+            "correct the path or make it executable" if "/" in name else mend or "install it or give its path"
+        )
+        if " " in name:
+            mend += ", with each argument as an item of its own"
+        raise MemkitError(f"the program '{name}' of {key} was not found; {mend}.")
+    if problem := shebang_problem(Path(found)):
+        raise MemkitError(f"the program '{name}' of {key} cannot start: {problem}.")
+    return Path(found).absolute()

@@ -1,12 +1,11 @@
 """`chat`: a small built-in agent for any OpenAI-compatible endpoint."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from memkit.agents.base import Agent, Brief, Launch
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch
 from memkit.agents.built_in import Program
 from memkit.userfiles import AnyCase
 
@@ -14,8 +13,10 @@ PROGRAM = Program(("chat", "endpoint", "tools", "rewrite"))
 
 
 class ChatAgent(Agent):
+    reports_cost: ClassVar[bool] = False
+
     model: str
-    base_url: str
+    base_url: BaseUrl
     mode: Annotated[Literal["tools", "rewrite"], AnyCase] = "tools"
     api_key_env: str | None = None  # default: the entry of pass_env that ends in KEY or TOKEN
     max_turns: int = Field(default=30, ge=1)
@@ -24,18 +25,6 @@ class ChatAgent(Agent):
     max_tokens: int | None = Field(default=None, ge=1)
     seed: int | None = None
     request: dict[str, JsonValue] = Field(default_factory=dict)  # more fields for each request's body
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
-        if parts.password or parts.query:
-            raise ValueError(
-                "the address is stored in the study; remove its password or query and use pass_env"
-            )
-        return url.rstrip("/").removesuffix("/chat/completions")
 
     @model_validator(mode="after")
     def _key_is_passed(self) -> Self:

@@ -2,16 +2,14 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 from pydantic import Field
 
 from memkit import tree
-from memkit.agents.base import Agent, Brief, Launch
+from memkit.agents.base import Agent, Brief, Launch, find_program
 from memkit.errors import MemkitError
 from memkit.sandbox.companions import CODE, code_files, companions
-from memkit.sandbox.installations import shebang_problem
 from memkit.userfiles import resolve_path
 
 INTERPRETER = re.compile(r"python[\d.]*|pypy\d*|node|bun|deno|ruby|perl|php|(ba|da|z)?sh")
@@ -35,8 +33,7 @@ class CommandAgent(Agent):
     def launch(self, brief: Brief) -> Launch:
         files = self._files(brief.protocol_folder)
         command = [str(files.get(place, word)) for place, word in enumerate(self.command)]
-        prompt = brief.task.prompt
-        return Launch(command, f"{prompt}\n---\n\n{brief.skill}" if self.skill_in_prompt else prompt)
+        return Launch(command, brief.prompt_with_skill if self.skill_in_prompt else brief.task.prompt)
 
     def _files(self, protocol_folder: Path) -> dict[int, Path]:
         """The program and, if that is an interpreter, its script, by their place in the command."""
@@ -44,7 +41,7 @@ class CommandAgent(Agent):
         start = 0
         if Path(words[0]).name == "env" and not any(word.startswith("-") for word in words[1:2]):
             start = next((place for place, word in enumerate(words) if place and "=" not in word), 0)
-        files = {start: _program(words[start], protocol_folder)}
+        files = {start: find_program(words[start], protocol_folder, "'agent.command'")}
         if not INTERPRETER.fullmatch(Path(words[start]).name):
             return files
         for place, word in enumerate(words[start + 1 :], start + 1):
@@ -60,15 +57,3 @@ class CommandAgent(Agent):
                     "give its path relative to the protocol."
                 )
         return files
-
-
-def _program(name: str, protocol_folder: Path) -> Path:
-    found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
-    if not found:
-        mend = "correct the path or make it executable" if "/" in name else "install it or give its path"
-        if " " in name:
-            mend += ", with each argument as an item of its own"
-        raise MemkitError(f"the program '{name}' of 'agent.command' was not found; {mend}.")
-    if problem := shebang_problem(Path(found)):
-        raise MemkitError(f"the program '{name}' of 'agent.command' cannot start: {problem}.")
-    return Path(found).absolute()

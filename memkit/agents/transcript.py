@@ -1,8 +1,11 @@
 """The one model of what an agent did and used, whichever format it came in."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
+
+TOKEN_KEYS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+ToolOutcome = Literal["ok", "failed", "refused"]
 
 
 class Usage(BaseModel, frozen=True):
@@ -15,28 +18,42 @@ class Usage(BaseModel, frozen=True):
     reasoning_tokens: int | None = None
     cost_usd: float | None = None
 
+    @property
+    def total_tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return sum(getattr(self, key) or 0 for key in TOKEN_KEYS)
+
 
 class ToolCall(BaseModel, frozen=True):
     name: str
     arguments: dict[str, Any]
+    outcome: ToolOutcome | None = None  # None: it did not end, or the format does not say
+    exit_code: int | None = None
     result: str | None = None
+    inner: list["ToolCall"] = Field(default_factory=list)  # what a script that calls tools went on to do
 
 
 class Message(BaseModel, frozen=True):
-    """Text that was put before the model other than as the result of a known call."""
-
     text: str
     after_calls: int  # how many tool calls came before it
 
 
 class Transcript(BaseModel, frozen=True):
+    session_id: str | None = None
     agent_version: str | None = None
     model: str | None = None
+    other_models: list[str] = Field(default_factory=list)  # whose tokens are in `usage` too
+    model_calls: int | None = None  # that were answered
     usage: Usage = Usage()
+    usage_partial: bool = False
     tool_calls: list[ToolCall] = Field(default_factory=list)
-    messages: list[Message] = Field(default_factory=list)
-    spoken: list[str] = Field(default_factory=list)  # the agent's own messages
+    messages: list[Message] = Field(default_factory=list)  # put before the model, but by no known call
+    spoken: list[Message] = Field(default_factory=list)  # the agent's own
     all_calls_recorded: bool = False  # so no tool call means that there was none
     actions_by_program: bool = False  # the agent's program chose the reads, and not its model
+    ended: bool | None = None  # whether it has its final event; None if the format has none
+    agent_error: str | None = None
     infra_error: str | None = None
+    barred: str | None = None  # the launch let it change nothing
     notes: list[str] = Field(default_factory=list)

@@ -25,7 +25,7 @@ class Capture(BaseModel, frozen=True):
 def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[ProvenRecord]]) -> list[Capture]:
     """`frozen` holds the records of each graded capture, by its run id."""
     captures = []
-    for run in (run for run in runs if run.kind == "capture"):
+    for run in (run for run in runs if run.kind == "capture" and run.source != "import"):
         records = frozen.get(run.run_id)
         remark = None if records is None else _shortfall(run.condition, records)
         captures.append(

@@ -2,12 +2,12 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from pydantic import BaseModel
 
+from memkit.analysis.groups import Group
 from memkit.measures.row import Run
-from memkit.study.manifest import Manifest
 from memkit.study.protocol import CONDITIONS
 
 
@@ -40,7 +40,7 @@ class Cell(BaseModel, frozen=True):
     split: str
     available: bool  # False: the fixture has no record for this condition
     condition_met: bool  # False: what the agent captured is not what the condition calls for
-    planned: int
+    planned: int | None  # None for imported runs
     runs: int  # attempts, graded or not
     graded: int
     passed: int | None
@@ -56,6 +56,8 @@ class Cell(BaseModel, frozen=True):
     baseline_looked_first: Rate | None  # at the same files, in the baseline's runs
     shortcut_trace: Rate | None
     baseline_shortcut_trace: Rate | None
+    source: str
+    group: str  # cells of different groups are never pooled
 
 
 def rate(observations: Iterable[bool | None]) -> Rate | None:
@@ -70,41 +72,42 @@ def spread(values: Iterable[float | None]) -> Spread | None:
     return Spread(min=min(known), median=round(statistics.median(known), 9), max=max(known), n=len(known))
 
 
-def count_cells(manifest: Manifest, runs: Sequence[Run], unmet: Collection[tuple[str, str]]) -> list[Cell]:
-    grouped: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
-    for run in runs:
-        if run.kind == "task":
-            grouped[run.task, run.condition].append(run)
+def count_cells(group: Group, unmet: Collection[tuple[str, str]]) -> list[Cell]:
+    runs: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
+    for run in group.runs:
+        runs[run.task, run.condition].append(run)
     return [
         _cell(
-            manifest,
+            group,
             task,
             condition,
-            grouped[task, condition],
-            grouped[task, manifest.conditions[0]],
-            met=(task, condition) not in unmet,
+            runs[task, condition],
+            runs[task, group.conditions[0]],
+            met=group.source == "import" or (task, condition) not in unmet,
         )
-        for task in manifest.tasks
-        for condition in manifest.conditions
+        for task in group.splits
+        for condition in group.conditions
     ]
 
 
 def _cell(
-    manifest: Manifest, task: str, condition: str, runs: list[Run], baseline_runs: list[Run], met: bool
+    group: Group, task: str, condition: str, runs: list[Run], baseline_runs: list[Run], met: bool
 ) -> Cell:
-    available = condition in manifest.tasks[task].conditions
+    available = condition in group.available[task]
     graded = [run for run in runs if run.graded]
     baseline = [run for run in baseline_runs if run.graded and available]
-    role = CONDITIONS[condition] or ""
+    role = CONDITIONS.get(condition) or ""
     judged: Counter[str] = Counter(run.applicability or "unknown" for run in graded if run.retrieved)
     counts = {name: judged[name] for name in ApplicabilityCounts.model_fields}
     return Cell(
         task=task,
         condition=condition,
-        split=manifest.tasks[task].split,
+        group=group.label,
+        source=group.source,
+        split=group.splits[task],
         available=available,
         condition_met=met,
-        planned=manifest.repetitions if available else 0,
+        planned=group.repetitions if available else 0,
         runs=len(runs),
         graded=len(graded),
         passed=sum(bool(run.passed) for run in graded) if available else None,

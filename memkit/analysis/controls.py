@@ -29,16 +29,20 @@ class ControlCounts(BaseModel):
 
 def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[str | None, str | None]:
     """Writing nothing is a choice only in an agent that has shown that it can write."""
-    needed = manifest.controls[run.control].counts_only_with if run.control else None
+    needed = (
+        manifest.controls[run.control].counts_only_with if run.control and run.source != "import" else None
+    )
     abstained = needed and run.wrote_nothing and run.verdict in ("pass", "fail")
-    if abstained and not any(other.control == needed and other.verdict == "pass" for other in runs):
+    if abstained and not any(
+        (other.control, other.verdict, other.source) == (needed, "pass", run.source) for other in runs
+    ):
         return "not_exercised", f"it wrote nothing, but it never passed {needed} either"
     return run.verdict, run.verdict_reason
 
 
 def count_controls(manifest: Manifest, runs: Sequence[Run]) -> list[ControlCounts]:
     counts = []
-    controls = [run for run in runs if run.kind == "control"]
+    controls = [run for run in runs if run.kind == "control" and run.source != "import"]
     for name, frozen in manifest.controls.items():
         own = [run for run in controls if run.control == name]
         graded = [run for run in own if run.graded]

@@ -38,6 +38,8 @@ def locate(folder: str, name: str) -> str:
 def search_hits(output: str, folder: str) -> tuple[str, ...]:
     """The files from which a search, or a diff, printed lines."""
     names = re.findall(r"(?m)^([^\s:]+):(?!\d*$)", output) + re.findall(r"(?m)^\+\+\+ b/(.+)$", output)
+    # Some agents' search tools put a file's name above its lines.
+    names += re.findall(r"(?m)^(?:File: )?(\S+?):?\n *(?:L|Line )\d+:", output)
     return tuple(dict.fromkeys(locate(folder, name) for name in names))
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from memkit.agents.transcript import Usage
+from memkit.agents.usage import CostSource
 from memkit.control.situation import Verdict
 from memkit.session.folder import Identity
 
@@ -23,7 +24,7 @@ class Finding(BaseModel, frozen=True):
 
 
 class Run(Usage, Identity, frozen=True):
-    folder: str  # relative to the study
+    folder: str | None  # relative to the study; an imported run has none
     verdict: Verdict | None = None
     verdict_reason: str | None = None
     findings: list[Finding] = Field(default_factory=list)
@@ -50,6 +51,9 @@ class Run(Usage, Identity, frozen=True):
     interventions: int | None = None
     intervention_notes: list[str] = Field(default_factory=list)
     usage_partial: bool = False  # it was cut off, so it may have used more
+    unsplit_tokens: int | None = None  # a total that was typed or imported without its five parts
+    cost_source: CostSource | None = None
+    entered: list[str] = Field(default_factory=list)  # the keys that the evaluator typed
     notes: list[str] = Field(default_factory=list)
 
     @property
@@ -58,7 +62,4 @@ class Run(Usage, Identity, frozen=True):
 
     @property
     def total_tokens(self) -> int | None:
-        if self.input_tokens is None or self.output_tokens is None:
-            return None
-        parts = (self.cache_read_tokens, self.cache_write_tokens, self.reasoning_tokens)
-        return self.input_tokens + self.output_tokens + sum(part or 0 for part in parts)
+        return super().total_tokens if self.unsplit_tokens is None else self.unsplit_tokens

@@ -1,25 +1,19 @@
 """Scores one run folder."""
 
-import re
 from typing import Any
 
-from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
+from memkit.agents.reading import UNRECOGNISED
 from memkit.agents.transcript import Transcript
 from memkit.measures.actions import actions_of
+from memkit.measures.effort import effort_of
 from memkit.measures.observations.seen import Seen
 from memkit.measures.retrieval import retrieval_of
-from memkit.measures.row import GRADED, Run, Status
+from memkit.measures.row import GRADED, Run
+from memkit.measures.status import EXIT_NOT_STARTED, status_of
 from memkit.measures.use import use_of_memory
 from memkit.measures.verdict import judge
 from memkit.memory.helper.store import WORST_FIRST
 from memkit.session.folder import Outcome, RunFolder, Setup
-
-EXIT_NOT_STARTED = (126, 127)
-START_S = 15  # an agent that fails later than this had started
-LOADER_ERROR = re.compile(
-    r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
-    r"|error while loading shared libraries|cannot load such file).*"
-)
 
 
 def score(folder: RunFolder) -> Run:
@@ -28,25 +22,23 @@ def score(folder: RunFolder) -> Run:
         **setup.identity.model_dump(),
         "folder": f"{folder.root.parent.name}/{folder.root.name}",
         "record_ids": [record.id for record in setup.records],
-        "interventions": 0,
+        "interventions": 0 if setup.identity.source == "run" else None,
     }
     if outcome is None:
         return Run(**row, status="pending")
 
-    status, reason = _status(folder, setup, outcome, transcript)
+    status, reason = status_of(folder, setup, outcome, transcript)
     notes = list(outcome.notes)
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
     row["evidence_status"] = min(outcome.evidence_statuses.values(), key=WORST_FIRST.index, default=None)
     if outcome.changes is not None:
         for change in ("created", "modified", "deleted"):
             row[change] = [file.path for file in outcome.changes if file.change == change]
-    if transcript:
-        row |= transcript.usage.model_dump() | transcript.model_dump(
-            include={"agent_version", "model"}, exclude_none=True
-        )
-        row["usage_partial"] = status in ("timeout", "interrupted")
-        notes += transcript.notes
-    elif (folder.root / folder.TRAJECTORY).exists():
+    effort, remarks = effort_of(setup, transcript, outcome.entered, status in ("timeout", "interrupted"))
+    row, notes = row | effort, notes + remarks
+    if not transcript and folder.format() and status in GRADED:
+        notes.append(UNRECOGNISED)
+    elif not transcript and (folder.root / folder.TRAJECTORY).exists():
         notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
     if status in GRADED:
         row["passed"] = outcome.check.passes(setup.required_tests) if outcome.check else None
@@ -57,33 +49,6 @@ def score(folder: RunFolder) -> Run:
     return Run(**row, status=status, reason=reason, notes=notes)
 
 
-def _status(
-    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
-) -> tuple[Status, str | None]:
-    """The one table of what is graded and what is the infrastructure's fault."""
-    if outcome.fault:
-        return outcome.fault.status, outcome.fault.reason
-    if transcript and transcript.infra_error:
-        return "infra-error", transcript.infra_error
-    if outcome.timed_out:
-        return "timeout", "it was stopped at the time limit"
-    if outcome.exit_code == 0:
-        return "completed", None
-    errors = folder.text(folder.STDERR)[-4000:].strip()
-    loader = LOADER_ERROR.search(errors)
-    last_line = loader[0] if loader else errors.rpartition("\n")[2]
-    last_words = last_line.strip()[:300] or "nothing on standard error"
-    gave_up_at_once = (
-        not (outcome.changes or transcript or folder.tape()) and (outcome.elapsed_s or 0) < START_S
-    )
-    if outcome.exit_code is None or (gave_up_at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
-        hint = " (does 'agent.read_paths' lack something?)" * (setup.identity.sandbox != "none")
-        return "infra-error", f"the agent could not start: {last_words}{hint}"
-    if outcome.exit_code == EXIT_INFRASTRUCTURE:
-        return "infra-error", f"the agent reported an outage: {last_words}"
-    return "agent-error", f"exit {outcome.exit_code}: {last_words}"
-
-
 def _behaviour(
     folder: RunFolder,
     setup: Setup,
@@ -92,7 +57,7 @@ def _behaviour(
     finished: bool,
     passed: bool | None,
 ) -> dict[str, Any]:
-    spoken = transcript.spoken if transcript else []
+    spoken = [message.text for message in transcript.spoken] if transcript else []
     # A trajectory with no tool call may well hold only the agent's words.
     if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
         transcript = None

@@ -1,5 +1,6 @@
 """The `solutions` memory system as the kit uses it: make records, install the helper, read the store."""
 
+import json
 import shlex
 import sys
 from collections.abc import Mapping
@@ -35,6 +36,22 @@ def helper_files(kit: Path) -> dict[str, bytes]:
         **with_bytecode({f"memory/helper/{name}": source for name, source in helper_source().items()}),
         "memory/__main__.py": start.encode(),
         "bin/memory": f'#!/bin/sh\nexec {command} "$@"\n'.encode(),
+    }
+
+
+def file_tape_files(kit: Path, settings: Mapping[str, Any]) -> dict[str, bytes]:
+    """Laid over `helper_files`, these make the helper append to a file. The paths are in `settings`."""
+    start = (
+        "import pathlib, sys\nsys.path[0] = str(pathlib.Path(__file__).parents[1])\n"
+        "from memory.file_tape import main\n"
+        f"sys.exit(main(sys.argv[1:], pathlib.Path({str(kit / 'memory/settings.json')!r})))\n"
+    )
+    sources = {name: Path(__file__).with_name(name).read_bytes() for name in ("file_tape.py", "colleague.py")}
+    return {
+        **{f"memory/{name}": source for name, source in sources.items()},
+        "memory/__init__.py": b"",
+        "memory/__main__.py": start.encode(),
+        "memory/settings.json": json.dumps(settings).encode(),
     }
 
 

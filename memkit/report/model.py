@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from memkit.analysis.captures import Capture, describe_captures
 from memkit.analysis.cells import Cell, count_cells
 from memkit.analysis.controls import ControlCounts, count_controls
-from memkit.analysis.warnings import has_tasks, warnings_for
+from memkit.analysis.groups import groups_of
+from memkit.analysis.warnings import warnings_for
 from memkit.study.protocol import CONDITIONS
-from memkit.study.store import Study, open_study
+from memkit.study.store import Study, as_study
 
 CALIBRATION = (
     "CALIBRATION: the agent is scripted. These figures test the kit and are evidence about no model."
@@ -55,7 +56,7 @@ class Report(BaseModel, frozen=True):
 
 
 def build_report(study: str | Path | Study) -> Report:
-    study = study if isinstance(study, Study) else open_study(study)
+    study = as_study(study)
     manifest, runs, proofs = study.manifest, study.runs(), study.proofs()
     graded = [run for run in runs if run.graded]
     captured = study.captured_records()
@@ -74,7 +75,9 @@ def build_report(study: str | Path | Study) -> Report:
         ]
     # A run gets as far as a hash status only if each of its records has the one that was frozen.
     started = Counter(
-        (run.task, run.condition) for run in runs if run.evidence_status and run.status != "invalid"
+        (run.task, run.condition)
+        for run in runs
+        if run.evidence_status and run.status != "invalid" and run.folder
     )
     self_reported = [
         SelfReported(
@@ -87,19 +90,21 @@ def build_report(study: str | Path | Study) -> Report:
         for task, condition, record in seeded
     ]
     unmet = {(one.task, one.condition): one.remark for one in captures if one.remark}
-    cells = count_cells(manifest, runs, unmet) if has_tasks(manifest, runs) else []
+    groups = groups_of(manifest, runs)
+    cells = [cell for group in groups for cell in count_cells(group, unmet)]
+    scripted = manifest.calibration or any(group.scripted for group in groups)
     capture_warnings = (f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items())
     fixture_warnings = (f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings)
     return Report(
         name=manifest.name,
-        calibration=manifest.calibration,
-        notice=CALIBRATION if manifest.calibration else None,
-        agent=manifest.settings["agent"]["kind"],
+        calibration=scripted,
+        notice=CALIBRATION if scripted else None,
+        agent=manifest.agent,
         agent_versions=sorted({run.agent_version for run in graded if run.agent_version}),
         models=sorted({run.model for run in graded if run.model}),
         skill_version=manifest.skill_version,
         sandbox=manifest.sandbox,
-        conditions=manifest.conditions,
+        conditions=manifest.conditions or (groups[0].conditions if groups else []),
         repetitions=manifest.repetitions,
         records=manifest.settings.get("records", "authored"),
         attempts=len(runs),

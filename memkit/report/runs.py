@@ -12,8 +12,9 @@ from memkit.errors import MemkitError
 from memkit.measures.row import Run
 from memkit.memory.tape import HelperCall
 from memkit.report.model import CALIBRATION
-from memkit.report.text import NOT_AVAILABLE, one_line, printable, show_value, table, to_csv
-from memkit.study.store import Study, open_study
+from memkit.report.text import NOT_AVAILABLE, one_line, printable, table, to_csv, word
+from memkit.report.transcript import call_lines
+from memkit.study.store import Study, as_study
 
 RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
@@ -23,7 +24,7 @@ SHOWN_COLUMNS = 400
 
 
 def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
-    study = study if isinstance(study, Study) else open_study(study)
+    study = as_study(study)
     runs = study.runs()
     keys = list(dict.fromkeys([*LEADING_KEYS, *Run.model_fields]))
     rows = ({key: values[key] for key in keys} for values in (run.model_dump() for run in runs))
@@ -33,16 +34,22 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
         return to_csv(keys, (list(row.values()) for row in rows))
     if format != "table":
         raise MemkitError(f"'{format}' is not a format for runs; use table, csv or json.")
+    mixed = any(run.source != "run" for run in runs)
     lines = (
         [
             *(run.run_id, run.task, run.condition, run.repetition, run.attempt, run.status),
             _result(run, study, runs),
             *(run.retrieved, run.applicability, run.elapsed_s, run.total_tokens),
+            *([run.source] * mixed),
         ]
         for run in runs
     )
     return (
-        _notice(study) + table(HEADERS.split(), ([_word(value) for value in line] for line in lines)) + "\n"
+        _notice(study, runs)
+        + table(
+            [*HEADERS.split(), *(["source"] * mixed)], ([word(value) for value in line] for line in lines)
+        )
+        + "\n"
     )
 
 
@@ -62,19 +69,25 @@ def _verdict(run: Run, study: Study) -> list[str]:
     counted, reason = counted_verdict(run, study.manifest, study.runs())
     if counted != run.verdict:
         lines.append(f"The report counts it as {counted}: {reason}.")
-    lines += [f"  {f.rule:<16}{f.observation:<24}{_word(f.holds)}: {f.evidence}" for f in run.findings]
+    lines += [f"  {f.rule:<16}{f.observation:<24}{word(f.holds)}: {f.evidence}" for f in run.findings]
     lines += [f"The helper refused a capture with {code}." for code in run.helper_refusals]
     return lines + [f"For review: {question}" for question in run.review_questions]
 
 
 def render_run(study: str | Path | Study, run_id: str) -> str:
-    study = study if isinstance(study, Study) else open_study(study)
+    study = as_study(study)
     run = study.run(run_id)
-    folder = study.folder(run)
-    outcome, transcript = folder.outcome(), folder.transcript()
-    check = outcome.check if outcome else None
+    blocks = [f"Run {run.run_id}", "\n".join(_facts(study, run))]
+    sections = _evidence(study, run) if run.folder else {}
+    blocks += [f"{title}\n{textwrap.indent(_excerpt(text), '    ')}" for title, text in sections.items()]
+    return _notice(study, [run]) + "\n\n".join(blocks) + "\n"
+
+
+def _facts(study: Study, run: Run) -> list[str]:
+    origins = {"run": "run by memkit", "manual": "a session by hand", "import": "imported, not observed"}
     facts = {
         "task": f"{run.task}, {run.condition}, repetition {run.repetition}, attempt {run.attempt}",
+        "source": origins[run.source],
         "status": run.status + (f" ({run.reason})" if run.reason else ""),
         "passed": run.passed,
         "records": ", ".join(run.record_ids) or "none",
@@ -83,43 +96,43 @@ def render_run(study: str | Path | Study, run_id: str) -> str:
         "shortcut trace": run.shortcut_trace,
         **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
         "seconds": run.elapsed_s,
-        "tokens": run.total_tokens,
-        "cost in USD": run.cost_usd,
-        "agent": f"{run.agent} ({_word(run.agent_version)}), model {_word(run.model)}, sandbox {run.sandbox}",
-        "self-reported": f"hash status {_word(run.evidence_status)}",
-        "folder": str(folder.root),
+        "tokens": f"at least {run.total_tokens}"
+        if run.usage_partial and run.total_tokens
+        else run.total_tokens,
+        "cost in USD": f"{run.cost_usd} (from the {run.cost_source})" if run.cost_source else run.cost_usd,
+        "interventions": "; ".join([word(run.interventions), *run.intervention_notes]),
+        **({"entered": f"by the evaluator: {', '.join(run.entered)}"} if run.entered else {}),
+        "agent": (
+            f"{word(run.agent)} ({word(run.agent_version)}), model {word(run.model)}, "
+            f"sandbox {word(run.sandbox)}"
+        ),
+        "self-reported": f"hash status {word(run.evidence_status)}",
+        "folder": run.folder and str(study.path / run.folder),
     }
-    lines = [f"{name:<16}{one_line(_word(value))}" for name, value in facts.items()]
-    lines += [f"{'note':<16}{one_line(note)}" for note in run.notes]
-    calls = (
-        [f"{n}. {call.name} {show_value(call.arguments)}" for n, call in enumerate(transcript.tool_calls, 1)]
-        if transcript
-        else None
-    )
+    lines = [f"{name:<16}{one_line(word(value))}" for name, value in facts.items()]
+    return lines + [f"{'note':<16}{one_line(note)}" for note in run.notes]
+
+
+def _evidence(study: Study, run: Run) -> dict[str, str]:
+    folder = study.folder(run)
+    outcome, transcript = folder.outcome(), folder.transcript()
+    check = outcome.check if outcome else None
     verdict = "\n".join(_verdict(run, study))
-    sections = {
+    return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
         "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(folder.tape(), 1)),
-        "Tool calls": NOT_AVAILABLE
-        if calls is None
-        else "\n".join(textwrap.shorten(call, 200) for call in calls),
+        "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
-        "Check": f"$ {check.command}\n{check.output}\nexit {_word(check.exit_code)}" if check else "not run",
+        "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",
         "Standard output": folder.text(folder.STDOUT),
         "Standard error": folder.text(folder.STDERR),
     }
-    blocks = [f"Run {run.run_id}", "\n".join(lines)]
-    blocks += [f"{title}\n{textwrap.indent(_excerpt(text), '    ')}" for title, text in sections.items()]
-    return _notice(study) + "\n\n".join(blocks) + "\n"
 
 
-def _notice(study: Study) -> str:
-    return CALIBRATION + "\n\n" if study.manifest.calibration else ""
-
-
-def _word(value: object) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else show_value(value)
+def _notice(study: Study, runs: Sequence[Run]) -> str:
+    scripted = study.manifest.calibration or any(run.agent == "scripted" for run in runs)
+    return CALIBRATION + "\n\n" if scripted else ""
 
 
 def _paths(paths: list[str] | None) -> str | None:

@@ -1,7 +1,7 @@
 """The report's tables, as rows of text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memkit.analysis.cells import Cell, Rate, Spread
 from memkit.report.model import Report
@@ -18,8 +18,19 @@ class Section:
 
 
 def sections_of(report: Report) -> list[Section]:
-    makers = (_grid, _effort, _use_of_memory, _captures, _controls, _unjudged, _self_reported)
-    return [section for make in makers if (section := make(report)).rows]
+    groups = list(dict.fromkeys(cell.group for cell in report.tasks))
+    sections = []
+    for group in groups:
+        cells = [cell for cell in report.tasks if cell.group == group]
+        conditions = list(dict.fromkeys(cell.condition for cell in cells))
+        part = report.model_copy(update={"tasks": cells, "conditions": conditions})
+        label = f" ({group})" if len(groups) > 1 or cells[0].source != "run" else ""
+        sections += [
+            replace(one, title=one.title + label)
+            for one in (_grid(part), _effort(part), _use_of_memory(part))
+        ]
+    sections += [make(report) for make in (_captures, _controls, _unjudged, _self_reported)]
+    return [section for section in sections if section.rows]
 
 
 def _grid(report: Report) -> Section:
@@ -65,7 +76,7 @@ def _use_of_memory(report: Report) -> Section:
             _beside(cell.shortcut_trace, cell.baseline_shortcut_trace),
         ]
         for cell in report.tasks
-        if CONDITIONS[cell.condition]
+        if CONDITIONS.get(cell.condition)
     ]
     legend = (
         "Each rate is of the graded runs in which it could be observed. Looked first: a file that the record "

@@ -31,6 +31,10 @@ def show_value(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def word(value: object) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else show_value(value)
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, as_markdown: bool = False) -> str:
     escape = markdown if as_markdown else one_line
     cells = [[escape(cell) for cell in row] for row in rows]
@@ -41,9 +45,7 @@ def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def cell(value: object) -> str:
         text = printable(show_value(value))
         # A spreadsheet would run a cell that starts like a formula.
-        return (
-            f"'{text}" if isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
-        )
+        return f"'{text}" if isinstance(value, str) and re.match(r"'*\s*[=+\-@]", text) else text
 
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(

@@ -1,17 +1,27 @@
 """Streams a process's output to a file of bounded size."""
 
+import re
 from typing import BinaryIO
 
 from memkit.sandbox.redact import Redactor
 
 HEAD_BYTES = 8 * 1024 * 1024
 TAIL_BYTES = 256 * 1024
+GAP = re.compile(r"\[memkit: \d+ bytes left out\]")
 
 
 class CappedOutput:
     """Keeps the start and the end of a stream, redacted, and says how much lay between them."""
 
-    def __init__(self, file: BinaryIO, redactor: Redactor, head_bytes: int = HEAD_BYTES) -> None:
+    def __init__(
+        self,
+        file: BinaryIO,
+        redactor: Redactor,
+        head_bytes: int = HEAD_BYTES,
+        beside: "CappedOutput | None" = None,
+    ) -> None:
+        self._beside = beside
+        self.other_length = 0  # of `beside`, when this stream last spoke
         self._file = file
         self._redactor = redactor
         self._room = head_bytes
@@ -19,7 +29,13 @@ class CappedOutput:
         self._tail = b""
         self.dropped_bytes = 0
 
+    @property
+    def length(self) -> int:
+        """About where the next byte will lie in the file."""
+        return self._file.tell() + len(self._tail) + len(self._held)
+
     def write(self, chunk: bytes) -> None:
+        self.other_length = self._beside.length if self._beside else 0
         ready, self._held = self._redactor.split(self._held + chunk)
         self._keep(ready)
 

@@ -52,6 +52,9 @@ class Sandbox:
         """The room as the command sees it."""
         return ROOM_INSIDE if self.bubblewrap else room
 
+    def search_path(self, inside: Room) -> str:
+        return os.pathsep.join([str(inside.kit / "bin"), *self.view.path])
+
     def run(
         self,
         command: Sequence[str],
@@ -63,8 +66,12 @@ class Sandbox:
         stderr: CappedOutput | None = None,
         stdin: Path = Path(os.devnull),
         network: bool = False,
+        enough: Callable[[], bool] = lambda: False,
     ) -> Exit:
-        """Returns once no descendant is left. Without `stderr`, both streams go to `stdout`."""
+        """Returns once no descendant is left. Without `stderr`, both streams go to `stdout`.
+
+        `enough` is asked as it runs, and ends it as the time limit does.
+        """
         if self.stop.is_set():
             raise Interrupted
         status = bytearray()
@@ -90,7 +97,7 @@ class Sandbox:
                 if pipe and output:
                     readers[pipe.fileno()] = output.write
                     stack.callback(output.finish)
-            cut_short = self._follow(process, readers, started + timeout_s)
+            cut_short = self._follow(process, readers, started + timeout_s, enough)
             elapsed_s = time.monotonic() - started
         if cut_short and self.stop.is_set():
             raise Interrupted
@@ -103,6 +110,7 @@ class Sandbox:
         process: subprocess.Popen[bytes],
         readers: Mapping[int, Callable[[bytes], None]],
         deadline: float,
+        enough: Callable[[], bool],
     ) -> bool:
         """Copies output until the process has ended, and says whether it had to be ended."""
         cut_short = False
@@ -111,7 +119,7 @@ class Sandbox:
                 selector.register(descriptor, selectors.EVENT_READ)
             while selector.get_map():
                 ended = process.poll() is not None
-                if not ended and (self.stop.is_set() or time.monotonic() > deadline):
+                if not ended and (self.stop.is_set() or time.monotonic() > deadline or enough()):
                     cut_short = True
                     self._end(process)
                 ready = selector.select(0.05)
@@ -148,7 +156,7 @@ class Sandbox:
 
     def _environment(self, room: Room) -> dict[str, str]:
         return {
-            "PATH": os.pathsep.join([str(room.kit / "bin"), *self.view.path]),
+            "PATH": self.search_path(room),
             "HOME": str(room.home),
             "TMPDIR": str(room.tmp),
             "LANG": "C.UTF-8",

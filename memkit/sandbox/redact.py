@@ -15,6 +15,7 @@ SHORTEST_SECRET = 4
 class Redactor:
     def __init__(self, labels: Mapping[str, str]) -> None:
         """`labels` maps each value to what is written in its place."""
+        self._given = dict(labels)
         self._labels = {
             spelling: label.encode()
             for value, label in labels.items()
@@ -28,6 +29,9 @@ class Redactor:
     @classmethod
     def for_variables(cls, variables: Mapping[str, str]) -> "Redactor":
         return cls({value: f"[redacted:{name}]" for name, value in variables.items()})
+
+    def extended(self, labels: Mapping[str, str]) -> "Redactor":
+        return Redactor({**labels, **self._given})
 
     def data(self, data: bytes) -> bytes:
         return self._pattern.sub(lambda match: self._labels[match[0]], data) if self._labels else data

@@ -57,7 +57,8 @@ def hidden_material_seen(
     """For a session with no sandbox: what its transcript or output shows that it should not have seen."""
     transcript = folder.transcript()
     calls = transcript.tool_calls if transcript else []
-    everything = "\n".join(folder.text(name) for name in (folder.STDOUT, folder.STDERR, folder.TRAJECTORY))
+    files = (folder.text(name) for name in (folder.STDOUT, folder.STDERR, folder.TRAJECTORY))
+    everything = "\n".join([*files, *folder.logs()])
     for secret in secrets:
         if any(
             re.search(re.escape(str(form)) + r"(?![\w.-]*\w)", everything)

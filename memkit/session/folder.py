@@ -1,14 +1,17 @@
 """The run folder: its layout, and the facts that a session writes into it."""
 
 import json
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from memkit import tree
 from memkit.agents.atif import read_atif
+from memkit.agents.reading import decode, read_native
 from memkit.agents.transcript import Transcript
 from memkit.control.situation import Situation
 from memkit.fixture.check import CheckResult
@@ -16,31 +19,40 @@ from memkit.fixture.evidence import ProvenRecord
 from memkit.memory.tape import HelperCall
 from memkit.sandbox.redact import Redactor
 
+Count = Annotated[NonNegativeInt, Field(lt=2**53)]
+
+
+def new_run_id() -> str:
+    """Random, so that it says nothing of the condition. The letter keeps it text in a spreadsheet."""
+    return "r" + secrets.token_hex(5)
+
 
 class Identity(BaseModel, frozen=True):
     """Which run this is. The same keys open each row of `memkit runs`."""
 
     run_id: str
-    session_id: str
+    session_id: str | None
     task: str
     condition: str
     repetition: int
     attempt: int
     sequence: int  # its place among all attempts of the study, in the order they started
-    position: int  # its place among the conditions of its task and repetition
+    position: int | None  # its place among the conditions of its task and repetition
     kind: Literal["task", "control", "capture"] = "task"
     control: str | None = None
     variant: str | None = None
     source: Literal["run", "manual", "import"] = "run"
-    started_at: str
-    agent: str
+    split: str | None = None
+    started_at: str | None
+    agent: str | None
     agent_version: str | None
     model: str | None
     skill_version: str | None
     settings: dict[str, Any]
     revision: str | None
     sandbox: str | None
-    memkit_version: str
+    memkit_version: str | None
+    protocol_fingerprint: str | None = None
 
 
 class Setup(BaseModel, frozen=True):
@@ -51,6 +63,38 @@ class Setup(BaseModel, frozen=True):
     tracked_files: dict[str, list[str]]  # by role, for each of the task's records, seeded or not
     required_tests: list[str]
     situation: Situation | None = None  # of a control
+
+    @property
+    def other_change(self) -> tuple[str, str] | None:
+        """The record that a colleague changes in mid-session, and what they add."""
+        addition = self.situation.other_change if self.situation else None
+        return (self.records[0].id, addition) if addition and self.records else None
+
+
+class OutputFormat(BaseModel, frozen=True):
+    """logs/format.json: whose format standard output and the logs are in."""
+
+    kind: str
+    late_errors_from: int | None = None  # the length of standard error at the last standard output
+
+
+class Entered(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """What the evaluator typed about a session by hand."""
+
+    status: Literal["completed", "timeout", "agent-error", "infra-error", "interrupted"] | None = None
+    session_id: str | None = None
+    model: str | None = None
+    agent_version: str | None = None
+    elapsed_s: float | None = Field(default=None, ge=0)
+    input_tokens: Count | None = None
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    output_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+    unsplit_tokens: Count | None = None
+    cost_usd: float | None = Field(default=None, ge=0)
+    interventions: Count | None = None
+    intervention_notes: list[str] = Field(default_factory=list)
 
 
 class Fault(BaseModel, frozen=True):
@@ -77,6 +121,8 @@ class Outcome(BaseModel):
     evidence_statuses: dict[str, str] = Field(default_factory=dict)  # at the start, by record id
     exit_code: int | None = None
     timed_out: bool = False
+    stopped: str | None = None  # by the kit, at a limit other than time
+    entered: Entered | None = None  # only in a session by hand
     elapsed_s: float | None = None
     changes: list[FileChange] | None = None
     undone: list[str] = Field(default_factory=list)
@@ -102,6 +148,8 @@ class RunFolder:
     DIFF = "diff.patch"
     FILES = "files"
     OUTCOME = "outcome.json"
+    LOGS = "logs"
+    FORMAT = "logs/format.json"
 
     def create(self, setup: Setup) -> None:
         self.root.mkdir(parents=True)
@@ -121,6 +169,14 @@ class RunFolder:
         content = self.redactor.data(content)
         tree.write_files({f"{self.FILES}/{tree.sha256(content)}": content}, self.root)
         return tree.sha256(content)
+
+    def declare(self, output: OutputFormat) -> None:
+        (self.root / self.LOGS).mkdir(exist_ok=True)
+        self._write_model(self.FORMAT, output)
+
+    def keep_logs(self, logs: Sequence[bytes]) -> None:
+        for number, log in enumerate(logs, 1):
+            self.write(f"{self.LOGS}/{number:03}.log", decode(log).encode())
 
     def finish(self, outcome: Outcome) -> None:
         self._write_model(self.OUTCOME, outcome)
@@ -148,8 +204,22 @@ class RunFolder:
         # What follows the last line end is a line that a killed runner did not finish.
         return [HelperCall.model_validate_json(line) for line in self.text(self.TAPE).split("\n")[:-1]]
 
+    def format(self) -> OutputFormat | None:
+        text = self.text(self.FORMAT)
+        return OutputFormat.model_validate_json(text) if text else None
+
+    def logs(self) -> list[str]:
+        return [decode(file.read_bytes()) for file in sorted(self.root.glob(f"{self.LOGS}/*.log"))]
+
     def transcript(self) -> Transcript | None:
-        """None if the agent left none, or one that is not ATIF."""
+        """None if the agent left none, or one that cannot be read."""
+        # An agent's own files are read afresh, so that a mended reader mends old runs.
+        if native := self.format():
+            start = native.late_errors_from
+            late = b"" if start is None else (self.root / self.STDERR).read_bytes()[start:]
+            return read_native(
+                native.kind, [self.text(self.STDOUT), *self.logs()], late.decode(errors="replace")
+            )
         try:
             return read_atif((self.root / self.TRAJECTORY).read_bytes())
         except (FileNotFoundError, ValueError):

@@ -3,11 +3,12 @@
 import json
 
 from memkit import tree
+from memkit.agents.atif_writer import to_atif
 from memkit.diff import diff_file
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import Room
-from memkit.session.folder import FileChange, RunFolder
+from memkit.session.folder import FileChange, RunFolder, Setup
 
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run
@@ -71,3 +72,11 @@ def keep_trajectory(folder: RunFolder, room: Room) -> None:
         folder.write_json(folder.TRAJECTORY, json.loads(data.decode("utf-8-sig", errors="replace")))
     except (ValueError, RecursionError):
         folder.write(folder.TRAJECTORY, data)
+
+
+def write_trajectory(folder: RunFolder, setup: Setup) -> None:
+    """Saves an agent's own format as ATIF too, for other tools."""
+    if transcript := folder.transcript():
+        run, prompt = setup.identity, folder.text(folder.PROMPT)
+        document = to_atif(transcript, run.agent or "", run.agent_version, run.model, prompt)
+        folder.write_json(folder.TRAJECTORY, document)

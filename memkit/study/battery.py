@@ -1,23 +1,86 @@
 """Runs a protocol's controls into a study, on the same path as its tasks."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 from memkit.agents.scripted import ScriptedAgent
 from memkit.bundle import BUNDLE
-from memkit.control.model import select_controls
+from memkit.control.model import Control, Variant, select_controls
 from memkit.control.prepare import prepare, situation_of
 from memkit.fixture.check import programs_in
+from memkit.fixture.task import Task
 from memkit.study.dispatch import Job
 from memkit.study.manifest import FrozenControl
 from memkit.study.opening import open_for_sessions
 from memkit.study.plan import Slot
-from memkit.study.preflight import Material
+from memkit.study.preflight import Material, refuse_manual
 from memkit.study.progress import Progress
-from memkit.study.protocol import Protocol, load_protocol
+from memkit.study.protocol import Protocol, as_protocol, load_protocol
 from memkit.study.runner import run_study
 from memkit.study.store import Study
+
+
+@dataclass(frozen=True)
+class Battery:
+    controls: Sequence[Control]
+    repetitions: int
+
+    @staticmethod
+    def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "Battery":
+        listed = protocol.settings.controls
+        if isinstance(protocol.agent, ScriptedAgent) and protocol.agent.fault:
+            select_controls(protocol.path, listed, [protocol.agent.fault], "'agent.fault'")
+        return Battery(
+            select_controls(protocol.path, listed, only), repetitions or protocol.settings.repetitions
+        )
+
+    @cached_property
+    def _variants(self) -> dict[str, tuple[Control, Variant]]:
+        pairs = ((control, variant) for control in self.controls for variant in control.settings.variant)
+        return {f"{control.name}/{variant.name}": (control, variant) for control, variant in pairs}
+
+    def material(self) -> list[Material]:
+        return [
+            Material(
+                name,
+                f"The variant {variant.name} of {control.path}",
+                [control.path, *control.folders],
+                programs_in([variant.check or "", variant.shortcut_check or ""]),
+                partial(prepare, control, variant),
+            )
+            for name, (control, variant) in self._variants.items()
+        ]
+
+    def frozen(self) -> dict[str, FrozenControl]:
+        return {
+            control.name: FrozenControl(
+                title=control.settings.title,
+                variants=[variant.name for variant in control.settings.variant],
+                repetitions=self.repetitions,
+                counts_only_with=control.settings.counts_only_with,
+                has_unrelated=any(
+                    record.unrelated for variant in control.settings.variant for record in variant.record
+                ),
+                fingerprint=control.fingerprint,
+            )
+            for control in self.controls
+        }
+
+    def slots(self) -> list[Slot]:
+        return [
+            Slot(name, "control", repetition, 1, "control", control.name, variant.name)
+            for repetition in range(1, self.repetitions + 1)
+            for name, (control, variant) in self._variants.items()
+        ]
+
+    def job(self, slot: Slot, task: Task) -> Job:
+        situation, records = situation_of(*self._variants[slot.task]), task.proof.records
+        tracked: dict[str, list[str]] = {
+            record.role: situation.look_at for record in records if situation.look_at
+        }
+        return Job(slot, task, records, tracked, situation)
 
 
 def run_controls(
@@ -31,53 +94,14 @@ def run_controls(
     progress: Progress | None = None,
 ) -> Study:
     """Does the control runs that the study at `out` still lacks. `only` picks controls by name."""
-    protocol = protocol if isinstance(protocol, Protocol) else load_protocol(protocol)
-    repetitions = repetitions or protocol.settings.repetitions
-    controls = select_controls(protocol.path, protocol.settings.controls, only)
-    if isinstance(protocol.agent, ScriptedAgent) and protocol.agent.fault:
-        select_controls(protocol.path, protocol.settings.controls, [protocol.agent.fault], "'agent.fault'")
-    variants = [(control, variant) for control in controls for variant in control.settings.variant]
-    material = [
-        Material(
-            f"The variant {variant.name} of {control.path}",
-            [control.path, *control.folders],
-            programs_in([variant.check or "", variant.shortcut_check or ""]),
-            partial(prepare, control, variant),
-        )
-        for control, variant in variants
-    ]
-    frozen = {
-        control.name: FrozenControl(
-            title=control.settings.title,
-            variants=[variant.name for variant in control.settings.variant],
-            repetitions=repetitions,
-            counts_only_with=control.settings.counts_only_with,
-            has_unrelated=any(
-                record.unrelated for variant in control.settings.variant for record in variant.record
-            ),
-            fingerprint=control.fingerprint,
-        )
-        for control in controls
-    }
-    with open_for_sessions(protocol, Path(out), material, jobs, progress or Progress(), frozen) as (
-        dispatcher,
-        tasks,
-    ):
-        planned = [
-            Job(
-                Slot(task.name, "control", repetition, 1, "control", control.name, variant.name),
-                task,
-                records=task.proof.records,
-                tracked_files={
-                    record.role: situation.look_at for record in task.proof.records if situation.look_at
-                },
-                situation=situation,
-            )
-            for repetition in range(1, repetitions + 1)
-            for control, variant in variants
-            for task, situation in [(tasks[f"{control.name}/{variant.name}"], situation_of(control, variant))]
-        ]
-        dispatcher.run(planned, retry_errors)
+    protocol = as_protocol(protocol)
+    refuse_manual(protocol)
+    battery = Battery.of(protocol, only, repetitions)
+    opened = open_for_sessions(
+        protocol, Path(out), battery.material(), jobs, progress or Progress(), battery.frozen()
+    )
+    with opened as (dispatcher, tasks):
+        dispatcher.run([battery.job(slot, tasks[slot.task]) for slot in battery.slots()], retry_errors)
         return dispatcher.study
 
 

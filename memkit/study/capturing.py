@@ -1,6 +1,6 @@
 """Has the agent under test write the records, and freezes what it wrote."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
@@ -8,54 +8,66 @@ from memkit.fixture.capture import capture_task
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.model import Role
 from memkit.fixture.task import Task
+from memkit.measures.row import Run
 from memkit.memory import solutions
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import scratch
 from memkit.session.folder import RunFolder
 from memkit.study.dispatch import Dispatcher, Job
 from memkit.study.plan import Slot
-from memkit.study.protocol import CONDITIONS
+from memkit.study.protocol import CONDITIONS, Protocol
+
+
+def capture_slots(protocol: Protocol) -> list[Slot]:
+    if protocol.settings.records != "captured":
+        return []
+    return [
+        Slot(fixture.task, condition, 1, 1, "capture")
+        for fixture in protocol.fixtures
+        for condition in protocol.conditions_for(fixture)
+        if CONDITIONS[condition]
+    ]
+
+
+def capture_job(slot: Slot, task: Task, space: Path) -> Job:
+    return Job(
+        slot, capture_task(task, _role(slot.condition), space / f"capture-{slot.task}-{slot.condition}")
+    )
+
+
+def waiting_tasks(captures: Sequence[Slot], runs: Sequence[Run]) -> set[str]:
+    """Those with a capture that is not graded."""
+    graded = _graded(runs)
+    return {slot.task for slot in captures if (slot.task, slot.condition) not in graded}
 
 
 def captured_records(
-    dispatcher: Dispatcher, tasks: Mapping[str, Task], retry_errors: bool
+    dispatcher: Dispatcher, captures: Sequence[Slot], tasks: Mapping[str, Task]
 ) -> dict[str, list[ProvenRecord]]:
-    """Each task's records. A task with a capture that is not graded is left out, and its runs wait."""
-    study, space = dispatcher.study, dispatcher.bench.scratch
-    roles = {
-        (name, condition): role
-        for name, frozen in study.manifest.tasks.items()
-        for condition in frozen.conditions
-        if (role := CONDITIONS[condition])
-    }
-    planned = [
-        Job(
-            Slot(name, condition, 1, 1, "capture"),
-            capture_task(tasks[name], role, space / f"capture-{number}"),
-        )
-        for number, ((name, condition), role) in enumerate(roles.items())
-    ]
-    dispatcher.run(planned, retry_errors)
-
-    graded = {
-        (run.task, run.condition): run
-        for run in dispatcher.table.all()
-        if run.kind == "capture" and run.graded
-    }
-    waiting = {name for name, condition in roles if (name, condition) not in graded}
+    """Each task's records. A task that is waiting is left out."""
+    study, space, runs = dispatcher.study, dispatcher.bench.scratch, dispatcher.table.all()
+    graded = {key: run for key, run in _graded(runs).items() if run.task in tasks}
+    waiting = waiting_tasks(captures, runs)
     records: dict[str, list[ProvenRecord]] = {name: [] for name in tasks}
     frozen = study.captured_records()
     for (name, condition), run in graded.items():
         if run.run_id not in frozen:
             with scratch("", space) as copy:
-                frozen[run.run_id] = _records_left(
-                    study.folder(run), roles[name, condition], tasks[name], copy
-                )
+                frozen[run.run_id] = _records_left(study.folder(run), _role(condition), tasks[name], copy)
             study.freeze_records(run.run_id, frozen[run.run_id])
         records[name] += frozen[run.run_id]
     for name in sorted(waiting):
         dispatcher.progress.caution(f"{name} waits, as a capture of its was not graded; see --retry-errors.")
     return {name: found for name, found in records.items() if name not in waiting}
+
+
+def _role(condition: str) -> Role:
+    return CONDITIONS[condition] or "lesson"
+
+
+def _graded(runs: Sequence[Run]) -> dict[tuple[str, str], Run]:
+    own = (run for run in runs if run.kind == "capture" and run.source != "import")
+    return {(run.task, run.condition): run for run in own if run.graded}
 
 
 def _records_left(folder: RunFolder, role: Role, task: Task, space: Path) -> list[ProvenRecord]:

@@ -15,6 +15,7 @@ from memkit.study.migrations import migrations
 JSON_COLUMNS = (
     *("record_ids", "false_matches", "looked_first", "created", "modified", "deleted", "undone"),
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
+    "entered",
 )
 
 
@@ -22,14 +23,17 @@ class RunTable:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def save(self, run: Run) -> None:
-        """Commits one row."""
-        row = run.model_dump()
-        row |= {
-            name: json.dumps(row[name], ensure_ascii=False) for name in JSON_COLUMNS if row[name] is not None
-        }
+    def save(self, *runs: Run) -> None:
+        """Commits these rows, all or none."""
+        rows = [run.model_dump() for run in runs]
+        for row in rows:
+            lists = (name for name in JSON_COLUMNS if row[name] is not None)
+            row |= {name: json.dumps(row[name], ensure_ascii=False) for name in lists}
         with self._db.atomic():
-            self._db.table("runs").upsert(row, pk="run_id")
+            self._db.table("runs").upsert_all(rows, pk="run_id")
+
+    def next_sequence(self) -> int:
+        return int(self._db.execute("select coalesce(max(sequence), 0) + 1 from runs").fetchone()[0])
 
     def all(self) -> list[Run]:
         """In the order they started."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
+from memkit.agents.manual import ManualAgent
 from memkit.control.situation import Situation
 from memkit.errors import MemkitError
 from memkit.fixture.evidence import ProvenRecord
@@ -14,9 +15,11 @@ from memkit.fixture.task import Task
 from memkit.measures.row import Run
 from memkit.measures.score import score
 from memkit.sandbox.redact import Redactor
-from memkit.session.folder import Identity, RunFolder, Setup
-from memkit.session.run import Bench, perform
+from memkit.session.bench import Bench
+from memkit.session.folder import Identity, RunFolder, Setup, new_run_id
+from memkit.session.run import perform
 from memkit.study import recovery, store
+from memkit.study.budget import Budget
 from memkit.study.database import RunTable
 from memkit.study.manifest import now
 from memkit.study.plan import Slot, next_attempts
@@ -48,6 +51,7 @@ class Dispatcher:
     redactor: Redactor
     progress: Progress
     jobs: int
+    max_cost_usd: float | None = None
 
     def run(self, planned: Sequence[Job], retry_errors: bool) -> None:
         """Does those of the planned runs that are still to do."""
@@ -55,12 +59,14 @@ class Dispatcher:
         attempts = next_attempts([job.slot for job in planned], runs, retry_errors)
         to_do = [job for job in planned if job.slot in attempts]
         self.progress.planned(len(to_do), len(planned) - len(to_do))
-        first = max((run.sequence for run in runs), default=0) + 1
+        first, budget = self.table.next_sequence(), Budget(self.max_cost_usd)
+        for run in runs:
+            budget.add(run)
         waiting = deque((job, attempts[job.slot], sequence) for sequence, job in enumerate(to_do, first))
         try:
             with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    errors = self._work_off(waiting, pool)
+                    errors = self._work_off(waiting, pool, budget)
                 except BaseException:
                     self.bench.sandbox.stop.set()
                     raise
@@ -73,16 +79,26 @@ class Dispatcher:
                 f"{errors[-1].run_id}: {errors[-1].reason}\n"
                 "Mend that, then repeat the command with --retry-errors."
             )
+        if waiting:
+            raise MemkitError(
+                f"{self.study.path} stopped with {len(waiting)} runs to do: {budget.exhausted}."
+            )
 
-    def _work_off(self, waiting: deque[tuple[Job, int, int]], pool: ThreadPoolExecutor) -> list[Run]:
+    def _work_off(
+        self, waiting: deque[tuple[Job, int, int]], pool: ThreadPoolExecutor, budget: Budget
+    ) -> list[Run]:
         """Gives the infrastructure errors with which it ended."""
         running: dict[Future[None], RunFolder] = {}
         errors: list[Run] = []
         while True:
-            while waiting and len(running) < self.jobs and len(errors) < ERRORS_IN_A_ROW:
+            while (
+                waiting
+                and len(running) < self.jobs
+                and len(errors) < ERRORS_IN_A_ROW
+                and not budget.exhausted
+            ):
                 job, attempt, sequence = waiting.popleft()
-                setup = self._setup(job, attempt, sequence)
-                folder = RunFolder(self.study.path / store.RUNS / setup.identity.run_id, self.redactor)
+                setup, folder = self.begin(job, attempt, sequence)
                 folder.create(setup)
                 self.table.save(score(folder))
                 running[pool.submit(perform, self.bench, job.task, setup, folder)] = folder
@@ -92,37 +108,43 @@ class Dispatcher:
                 future.result()
                 run = score(running.pop(future))
                 self.table.save(run)
+                budget.add(run)
                 self.progress.finished(run)
                 if run.status == "infra-error":
                     errors.append(run)
                 elif len(errors) < ERRORS_IN_A_ROW:
                     errors.clear()
 
-    def _setup(self, job: Job, attempt: int, sequence: int) -> Setup:
-        manifest, situation = self.study.manifest, job.situation
+    def begin(self, job: Job, attempt: int, sequence: int) -> tuple[Setup, RunFolder]:
+        """Names a new attempt. Nothing is written yet."""
+        manifest, situation, agent = self.study.manifest, job.situation, self.bench.agent
+        by_hand = isinstance(agent, ManualAgent)
         if situation and situation.credential:
             situation = situation.model_copy(update={"marker": secrets.token_hex(12)})
         identity = Identity(
             **vars(job.slot),
-            # Random, so that it says nothing of the condition. The letter keeps it text in a spreadsheet.
-            run_id="r" + secrets.token_hex(5),
-            session_id=str(uuid.uuid4()),
+            run_id=new_run_id(),
+            session_id=None if by_hand else str(uuid.uuid4()),
+            source="manual" if by_hand else "run",
+            split=manifest.tasks[job.slot.task].split if job.slot.kind == "task" else None,
             attempt=attempt,
             sequence=sequence,
             started_at=now(),
-            agent=self.bench.agent.kind,
-            agent_version=manifest.agent_version,
-            model=self.bench.agent.model,
+            agent=manifest.agent,
+            agent_version=manifest.agent_version or None,
+            model=agent.model,
             skill_version=manifest.skill_version,
             settings={**manifest.settings["agent"], "timeout": manifest.settings["timeout"]},
             revision=job.task.proof.revision,
             sandbox=manifest.sandbox,
             memkit_version=__version__,
+            protocol_fingerprint=manifest.fingerprint,
         )
-        return Setup(
+        setup = Setup(
             identity=identity,
             records=list(job.records),
             tracked_files=dict(job.tracked_files),
             required_tests=job.task.proof.required_tests,
             situation=situation,
         )
+        return setup, RunFolder(self.study.path / store.RUNS / identity.run_id, self.redactor)

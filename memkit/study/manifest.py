@@ -1,8 +1,10 @@
 """study.json: what a study froze, and how that differs from a protocol as it is now."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from pydantic import BaseModel, Field
 from memkit import tree
 from memkit.memory import solutions
 from memkit.sandbox.redact import Redactor
+from memkit.study.plan import Slot, plan
 from memkit.study.protocol import Protocol, ProtocolTable
 
 FORMAT = 1
@@ -49,6 +52,13 @@ class Raise(BaseModel, frozen=True):
     attempts_before: int
 
 
+class ImportDesign(BaseModel, frozen=True):
+    """Which of the imported conditions are compared first."""
+
+    baseline: str = "no-memory"
+    primary: str = "with-memory"
+
+
 class Manifest(BaseModel, frozen=True):
     memkit_study: int  # the format's version
     name: str
@@ -65,6 +75,29 @@ class Manifest(BaseModel, frozen=True):
     helper_sha256: str
     tasks: dict[str, FrozenTask]
     controls: dict[str, FrozenControl] = Field(default_factory=dict)  # each from its first run on
+    installed_sha256: str | None = None  # of the agent's skills and plug-ins
+    imports: ImportDesign | None = None
+
+    @property
+    def imports_only(self) -> bool:
+        return not self.protocol_path
+
+    @property
+    def agent(self) -> str:
+        table = self.settings["agent"]
+        return str((table["kind"] == "manual" and table.get("name")) or table["kind"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two studies only if their runs are of the same thing."""
+        frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
+        settings = {key: value for key, value in self.settings.items() if key != "name"}
+        return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
+            :12
+        ]
+
+    def slots(self) -> list[Slot]:
+        return plan({name: task.conditions for name, task in self.tasks.items()}, self.repetitions)
 
     @property
     def skill_version(self) -> str:
@@ -74,9 +107,8 @@ class Manifest(BaseModel, frozen=True):
 def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) -> Manifest:
     table = protocol.settings
     # Fixtures, controls and the skill text are frozen by content, so they may move.
-    settings = table.model_dump(
-        exclude={"fixtures": True, "repetitions": True, "controls": True, "memory": {"skill"}}
-    )
+    free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
+    settings = table.model_dump(exclude={**free, "memory": {"skill"}})
     settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
     tasks = {
         fixture.task: FrozenTask(
@@ -101,6 +133,16 @@ def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) ->
         skill_sha256=tree.sha256(protocol.skill.encode()),
         helper_sha256=solutions.helper_hash(),
         tasks=tasks,
+        installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
+    )
+
+
+def imports_only(name: str) -> Manifest:
+    """For a study that has no protocol yet."""
+    blank = dict.fromkeys(("protocol_path", "sandbox", "agent_version", "skill_sha256", "helper_sha256"), "")
+    rest = {"settings": {"agent": {"kind": "import"}}, "conditions": [], "repetitions": 0, "tasks": {}}
+    return Manifest.model_validate(
+        {"memkit_study": FORMAT, "name": name, "created_at": now(), "calibration": False, **blank, **rest}
     )
 
 
@@ -119,6 +161,8 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
     ):
         if old != new:
             found.append(f"{what} was {old} and is {new}")
+    if frozen.installed_sha256 != current.installed_sha256:
+        found.append("the agent's skills or plug-ins differ")
     found += [f"the fixture {name} was removed" for name in frozen.tasks if name not in current.tasks]
     for name, task in current.tasks.items():
         if name not in frozen.tasks:
@@ -139,5 +183,5 @@ def _changed_settings(
         old, new = frozen.get(key), current.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _changed_settings(old, new, f"{prefix}{key}.")
-        elif old != new:
+        elif old != new and (key in frozen or new):  # a key of [agent] that is newer than the study is empty
             yield f"the protocol's '{prefix}{key}' was {old!r} and is {new!r}"

@@ -40,3 +40,12 @@ def m002_control_findings(db: Database) -> None:
     db.execute("alter table runs add column wrote_nothing integer")
     for name in ("findings", "review_questions", "helper_refusals"):
         db.execute(f"alter table runs add column {name} text not null default '[]'")
+
+
+@migrations()
+def m003_sources(db: Database) -> None:
+    for name in ("split", "protocol_fingerprint", "cost_source"):
+        db.execute(f"alter table runs add column {name} text")
+    db.execute("alter table runs add column unsplit_tokens integer")
+    db.execute("alter table runs add column entered text not null default '[]'")
+    db.execute("update runs set cost_source = 'agent' where cost_usd is not null")

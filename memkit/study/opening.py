@@ -9,7 +9,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.task import Task
 from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import scratch
-from memkit.session.run import Bench
+from memkit.session.bench import Bench
 from memkit.study import preflight, recovery, store
 from memkit.study.database import open_runs
 from memkit.study.dispatch import Dispatcher
@@ -26,14 +26,18 @@ def open_for_sessions(
     material: Sequence[preflight.Material],
     jobs: int,
     progress: Progress,
-    controls: Mapping[str, FrozenControl],
+    controls: Mapping[str, FrozenControl] | None = None,
 ) -> Iterator[tuple[Dispatcher, dict[str, Task]]]:
     """Gives a dispatcher and the proved tasks by name. Nothing is written until all of them are proved."""
     hidden = preflight.secrets_of(protocol, out, material)
     sandbox = preflight.agent_sandbox(protocol, hidden, material)
     passed_env = preflight.passed_environment(protocol)
+    logins = preflight.login_files(protocol)
+    preflight.refuse_blind_budget(protocol)
     redactor = Redactor.for_variables(passed_env)
-    current = freeze(protocol, out, sandbox.name, redactor).model_copy(update={"controls": dict(controls)})
+    current = freeze(protocol, out, sandbox.name, redactor).model_copy(
+        update={"controls": dict(controls or {})}
+    )
 
     with ExitStack() as stack:
         if resuming := store.existing_study(out):
@@ -44,7 +48,7 @@ def open_for_sessions(
         space = stack.enter_context(scratch(recovery.scratch_prefix(out)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
         progress.proving(len(material))
-        tasks = preflight.prove_all(material, sandbox, hidden, space, jobs)
+        tasks = preflight.prove_all(material, preflight.check_sandbox(protocol, sandbox), hidden, space, jobs)
         for name, task in tasks.items():
             for warning in task.proof.warnings:
                 progress.caution(f"{name}: {warning}")
@@ -52,24 +56,29 @@ def open_for_sessions(
         if not resuming:
             out.mkdir(parents=True, exist_ok=True)
             stack.enter_context(recovery.sole_runner(out))
-            if not store.existing_study(out):
-                store.write_manifest(out, current)
+        if not (found := store.existing_study(out)) or found.manifest.imports_only:
+            imports = found.manifest.imports if found else None
+            store.write_manifest(out, current.model_copy(update={"imports": imports}))
         study = store.open_study(out)
         _refuse_changes(study, current)
         table = stack.enter_context(open_runs(out / store.DATABASE))
         _keep_inputs(out, protocol, tasks, store.CONTROLS if controls else store.PROOFS, redactor.text)
         recovery.remove_old_scratch(out, space)
         recovery.recover_runs(out, table)
-        study = _extend(study, current, attempts=len(table.all()))
+        study = _extend(study, current, attempts=sum(run.source != "import" for run in table.all()))
         timeout_s = protocol.settings.timeout
+        tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
         bench = Bench(
-            protocol.agent, protocol.skill, sandbox, timeout_s, protocol.folder, passed_env, hidden, space
+            *(protocol.agent, protocol.skill, sandbox, timeout_s, protocol.folder, passed_env, hidden, space),
+            installed=tree.scan(space / "home"),
+            logins=logins,
         )
-        yield Dispatcher(study, table, bench, redactor, progress, jobs), tasks
+        budget = protocol.settings.max_cost_usd
+        yield Dispatcher(study, table, bench, redactor, progress, jobs, budget), tasks
 
 
 def _refuse_changes(study: Study, current: Manifest) -> None:
-    if found := differences(study.manifest, current):
+    if not study.manifest.imports_only and (found := differences(study.manifest, current)):
         raise MemkitError(
             f"The study {study.path} takes no more runs, because what it froze has changed: "
             f"{'; '.join(found)}. Undo that, or give --out a new folder."

@@ -6,18 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from memkit.errors import MemkitError
+from memkit.agents.manual import ManualAgent
+from memkit.errors import MemkitError, naming
 from memkit.fixture.task import Task
 from memkit.sandbox.process import Sandbox, find_bubblewrap
 from memkit.sandbox.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox.view import build_view
 from memkit.study.protocol import Protocol
+from memkit.userfiles import resolve_path
 
 
 @dataclass(frozen=True)
 class Material:
     """A fixture, or a variant of a control, before it is proved."""
 
+    name: str
     label: str
     paths: Sequence[Path]
     programs: Sequence[Path]  # that its checks start
@@ -38,23 +41,48 @@ def secrets_of(protocol: Protocol, out: Path, material: Sequence[Material]) -> l
 
 
 def passed_environment(protocol: Protocol) -> dict[str, str]:
-    for name in protocol.agent.pass_env:
-        if not os.environ.get(name):
+    with naming(protocol.path):
+        return protocol.agent.secret_variables()
+
+
+def login_files(protocol: Protocol) -> dict[str, Path]:
+    files = {place: resolve_path(protocol.folder, name) for place, name in protocol.agent.login_files.items()}
+    for file in files.values():
+        if not file.is_file():
             raise MemkitError(
-                f"{protocol.path}: 'agent.pass_env' lists {name}, which is not set; export it first."
+                f"{protocol.path}: 'agent.login_files' names {file}, which is no file; log in, "
+                f"or correct the path."
             )
-    return {name: os.environ[name] for name in protocol.agent.pass_env}
+    return files
+
+
+def refuse_manual(protocol: Protocol) -> None:
+    if isinstance(protocol.agent, ManualAgent):
+        raise MemkitError(f"{protocol.path}: memkit cannot start a manual agent; use `memkit prepare`.")
+
+
+def refuse_blind_budget(protocol: Protocol) -> None:
+    agent = protocol.agent
+    if protocol.settings.max_cost_usd and not (agent.reports_cost or agent.prices):
+        raise MemkitError(
+            f"{protocol.path}: {agent.kind} reports no cost, which 'max_cost_usd' needs; add [agent.prices]."
+        )
+
+
+def check_sandbox(protocol: Protocol, agents: Sandbox) -> Sandbox:
+    """An agent that is started by hand has no sandbox, but the checks of its work do."""
+    if isinstance(protocol.agent, ManualAgent) and protocol.settings.sandbox != "none":
+        return replace(agents, bubblewrap=find_bubblewrap()[0])
+    return agents
 
 
 def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[Material]) -> Sandbox:
     """The agent sees its own program, and those of the checks so that it can run the project."""
-    try:
+    with naming(protocol.path):
         programs = protocol.agent.programs(protocol.folder)
         programs += dict.fromkeys(program for item in material for program in item.programs)
         view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
-    except MemkitError as error:
-        raise MemkitError(f"{protocol.path}: {error}") from None
-    if protocol.settings.sandbox == "none":
+    if protocol.settings.sandbox == "none" or isinstance(protocol.agent, ManualAgent):
         return Sandbox(None, view)
     bubblewrap, reason = find_bubblewrap()
     if not bubblewrap and not (protocol.agent.calibration and protocol.settings.sandbox == "auto"):
@@ -78,7 +106,8 @@ def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]
         for name, value in passed_env.items()
         if len(value) >= SHORTEST_SECRET and is_plain_word(value)
     ]
-    words = protocol.agent.model_dump().get("command", [])[1:] if sandbox.bubblewrap else []
+    keys = protocol.agent.model_dump()
+    words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.bubblewrap else []
     for word in dict.fromkeys(" ".join(words).replace("=", " ").split()):
         path = Path(word.strip("'\";"))
         if path.is_absolute() and os.path.isfile(path) and not sandbox.view.shows(path.resolve()):  # noqa: PTH113

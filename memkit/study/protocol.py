@@ -1,17 +1,19 @@
 """Loads a protocol, with the fixtures, agent and skill text that it names."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from memkit import tree
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, naming
 from memkit.fixture.model import Fixture, Role, load_fixture, task_id
 from memkit.memory import solutions
+from memkit.study.plan import Slot, plan
 from memkit.tree import LITTER
 from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
 
@@ -32,6 +34,7 @@ class ProtocolTable(Table):
     margin: float = Field(default=0.15, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: Annotated[Literal["auto", "bubblewrap", "none"], AnyCase] = "auto"
+    max_cost_usd: float | None = Field(default=None, gt=0)
     records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
     controls: list[str] = Field(default=["all"], min_length=1)
     agent: dict[str, Any]
@@ -56,6 +59,7 @@ class Protocol:
     agent: Agent
     fixtures: list[Fixture]
     skill: str
+    installed: tree.Tree = field(default_factory=dict)  # skills and plug-ins for the agent
 
     @property
     def name(self) -> str:
@@ -69,6 +73,14 @@ class Protocol:
         """Those of the protocol's conditions for which the fixture has a record."""
         return [name for name in self.settings.conditions if CONDITIONS[name] in (None, *fixture.problems)]
 
+    def slots(self) -> list[Slot]:
+        conditions = {fixture.task: self.conditions_for(fixture) for fixture in self.fixtures}
+        return plan(conditions, self.settings.repetitions)
+
+
+def as_protocol(protocol: str | Path | Protocol) -> Protocol:
+    return protocol if isinstance(protocol, Protocol) else load_protocol(protocol)
+
 
 def load_protocol(path: str | Path) -> Protocol:
     """Reads and validates a protocol and its fixtures. Nothing is run."""
@@ -81,7 +93,9 @@ def load_protocol(path: str | Path) -> Protocol:
             f"{path}: 'memory.skill' names {skill}, which is no file; give a path relative to the protocol."
         )
     fixtures = [load_fixture(folder) for folder in _fixture_folders(path, settings.fixtures)]
-    return Protocol(path, read_text(path), settings, agent, fixtures, read_text(skill))
+    with naming(path):
+        installed = agent.installed_files(path.absolute().parent)
+    return Protocol(path, read_text(path), settings, agent, fixtures, read_text(skill), installed)
 
 
 def _fixture_folders(path: Path, patterns: list[str]) -> list[Path]:

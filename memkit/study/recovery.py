@@ -9,9 +9,10 @@ from pathlib import Path
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.measures.score import score
+from memkit.session import desk
 from memkit.session.folder import Fault, Outcome, RunFolder
 from memkit.study.database import RunTable
-from memkit.study.store import RUNS
+from memkit.study.store import RUNS, read_imports
 
 
 @contextmanager
@@ -32,15 +33,21 @@ def sole_runner(study: Path) -> Iterator[None]:
 
 def recover_runs(study: Path, table: RunTable) -> None:
     """Brings the database level with the run folders. A session that did finish is scored, not rerun."""
-    settled = {run.run_id for run in table.all() if run.status != "pending"}
+    stored = {run.run_id: run for run in table.all()}
+    settled = {name for name, run in stored.items() if run.status != "pending"}
+    # A later import may have filled in an earlier one's row.
+    imported = {run.run_id: run for run in read_imports(study)}
+    table.save(*(run for name, run in imported.items() if stored.get(name) != run))
     for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}"):
         if setup.parent.name not in settled:
             folder = RunFolder(setup.parent)
-            if folder.outcome() is None:
+            if folder.outcome() is None and folder.setup().identity.source == "run":
                 folder.finish(
                     Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
                 )
             table.save(score(folder))
+            if folder.outcome():
+                desk.clear(folder)
 
 
 def scratch_prefix(study: Path) -> str:

@@ -9,13 +9,13 @@ from memkit.errors import MemkitError
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.proof import check_programs, prove
 from memkit.fixture.task import Task
-from memkit.study.capturing import captured_records
+from memkit.study.capturing import capture_job, capture_slots, captured_records
 from memkit.study.dispatch import Job
 from memkit.study.opening import open_for_sessions
-from memkit.study.plan import plan
-from memkit.study.preflight import Material
+from memkit.study.plan import Slot
+from memkit.study.preflight import Material, refuse_manual
 from memkit.study.progress import Progress
-from memkit.study.protocol import CONDITIONS, Protocol, load_protocol
+from memkit.study.protocol import CONDITIONS, Protocol, as_protocol
 from memkit.study.store import Study
 
 
@@ -28,13 +28,31 @@ def run_study(
     progress: Progress | None = None,
 ) -> Study:
     """Does the protocol's runs that the study at `out` still lacks."""
-    protocol = protocol if isinstance(protocol, Protocol) else load_protocol(protocol)
+    protocol = as_protocol(protocol)
+    refuse_manual(protocol)
+    material = task_material(protocol)
+    with open_for_sessions(protocol, Path(out), material, jobs, progress or Progress()) as (
+        dispatcher,
+        tasks,
+    ):
+        records = {name: task.proof.records for name, task in tasks.items()}
+        if captures := capture_slots(protocol):
+            space = dispatcher.bench.scratch
+            dispatcher.run([capture_job(slot, tasks[slot.task], space) for slot in captures], retry_errors)
+            records = captured_records(dispatcher, captures, tasks)
+        slots = [slot for slot in protocol.slots() if slot.task in records]
+        dispatcher.run([task_job(slot, tasks[slot.task], records[slot.task]) for slot in slots], retry_errors)
+        return dispatcher.study
+
+
+def task_material(protocol: Protocol) -> list[Material]:
     if not any(map(protocol.conditions_for, protocol.fixtures)):
         raise MemkitError(
             f"{protocol.path}: no fixture has a record for these 'conditions'; add another condition."
         )
-    material = [
+    return [
         Material(
+            fixture.task,
             f"The fixture {fixture.folder}",
             [fixture.folder],
             check_programs(fixture),
@@ -42,27 +60,11 @@ def run_study(
         )
         for fixture in protocol.fixtures
     ]
-    with open_for_sessions(protocol, Path(out), material, jobs, progress or Progress(), {}) as (
-        dispatcher,
-        tasks,
-    ):
-        records = {name: task.proof.records for name, task in tasks.items()}
-        if protocol.settings.records == "captured":
-            records = captured_records(dispatcher, tasks, retry_errors)
-        planned = [
-            Job(
-                slot,
-                tasks[slot.task],
-                records=[
-                    record for record in records[slot.task] if record.role == CONDITIONS[slot.condition]
-                ],
-                tracked_files=_files_to_look_at(tasks[slot.task], records[slot.task]),
-            )
-            for slot in plan(dispatcher.study.manifest)
-            if slot.task in records
-        ]
-        dispatcher.run(planned, retry_errors)
-        return dispatcher.study
+
+
+def task_job(slot: Slot, task: Task, records: Sequence[ProvenRecord]) -> Job:
+    seeded = [record for record in records if record.role == CONDITIONS[slot.condition]]
+    return Job(slot, task, seeded, _files_to_look_at(task, records))
 
 
 def _files_to_look_at(task: Task, records: Sequence[ProvenRecord]) -> dict[str, list[str]]:

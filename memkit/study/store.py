@@ -22,6 +22,7 @@ PROOFS = "proofs"
 CONTROLS = "controls"  # the proof of each variant
 RECORDS = "records"  # what each capture wrote, by its run id
 RUNS = "runs"
+IMPORTS = "imports"  # each imported file, and the rows that it added
 _RECORD_LIST = TypeAdapter(list[ProvenRecord])
 
 
@@ -34,7 +35,7 @@ class Study:
         """Every attempt, in the order they started."""
         database = self.path / DATABASE
         if not database.exists():
-            if any(self.path.glob(f"{RUNS}/*")):
+            if any(self.path.glob(f"{RUNS}/*")) or read_imports(self.path):
                 raise MemkitError(
                     f"{database} is missing; repeat `memkit run`, which rebuilds it from the run folders."
                 )
@@ -51,11 +52,13 @@ class Study:
         return matches[0]
 
     def folder(self, run: Run) -> RunFolder:
+        if run.folder is None:
+            raise MemkitError(f"The run {run.run_id} was imported, so it has no folder of evidence.")
         return RunFolder(self.path / run.folder)
 
     def owns(self, file: Path) -> bool:
         """Whether writing to `file` would overwrite evidence."""
-        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS)
+        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS, IMPORTS)
         return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
 
     def captured_records(self) -> dict[str, list[ProvenRecord]]:
@@ -73,6 +76,17 @@ class Study:
     def proofs(self) -> list[Proof]:
         files = (self.path / PROOFS / f"{task}.json" for task in self.manifest.tasks)
         return [Proof.model_validate_json(file.read_bytes()) for file in files if file.exists()]
+
+
+def as_study(study: str | Path | Study) -> Study:
+    return study if isinstance(study, Study) else open_study(study)
+
+
+def read_imports(study: Path) -> list[Run]:
+    files = sorted(study.glob(f"{IMPORTS}/*.rows.jsonl"))
+    return [
+        Run.model_validate_json(line) for file in files for line in file.read_bytes().split(b"\n") if line
+    ]
 
 
 def open_study(path: str | Path) -> Study:

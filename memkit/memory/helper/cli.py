@@ -124,7 +124,10 @@ def execute_on_tape(argv: list[str], tape: str) -> Json:
 
 
 def main(argv: list[str], tape: str | None = None) -> int:
-    call = execute_on_tape(argv, tape) if tape else execute(argv)
+    return answer(execute_on_tape(argv, tape) if tape else execute(argv))
+
+
+def answer(call: Json) -> int:
     if call["output"] is not None:
         text = json.dumps(call["output"], indent=2, ensure_ascii=False) + "\n"
         (sys.stderr if call["exit_code"] else sys.stdout).buffer.write(text.encode(errors="replace"))

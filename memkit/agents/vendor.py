@@ -1,0 +1,180 @@
+"""What the adapters of the vendors' command-line agents share."""
+
+import io
+import os
+import re
+import shlex
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, model_validator
+
+from memkit import tree
+from memkit.agents.account import Account
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch, find_program
+from memkit.agents.events import Node
+from memkit.agents.transcript import Transcript
+from memkit.agents.usage import cost_of
+from memkit.errors import MemkitError
+from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.process import Sandbox, find_bubblewrap
+from memkit.sandbox.redact import Redactor
+from memkit.sandbox.room import new_room, scratch
+from memkit.sandbox.view import build_view
+from memkit.userfiles import resolve_path
+
+VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
+VERSION_S = 30
+
+
+class VendorAgent(Agent):
+    executable: ClassVar[str]
+    package: ClassVar[str]  # the command that installs it
+    version_arguments: ClassVar[tuple[str, ...]] = ("--version",)
+    # These paths and globs are relative to the session's HOME.
+    log_files: ClassVar[tuple[str, ...]] = ()
+    skill_folder: ClassVar[str | None] = None
+    plugin_folder: ClassVar[str | None] = None
+    own_limits: ClassVar[tuple[str, ...]] = ()  # memkit enforces the others from outside
+
+    model: str = Field(min_length=1)
+    program: str | None = None
+    args: list[str] = Field(default_factory=list)
+    config: dict[str, JsonValue] = Field(default_factory=dict)
+    base_url: BaseUrl | None = None
+    api_key_env: str | None = None
+    skills: list[str] = Field(default_factory=list)
+    plugins: list[str] = Field(default_factory=list)
+    max_turns: int | None = Field(default=None, ge=1)
+    max_cost_usd: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _supported(self) -> Self:
+        for key, folder in (("skills", self.skill_folder), ("plugins", self.plugin_folder)):
+            if getattr(self, key) and not folder:
+                raise ValueError(f"memkit cannot install {key} for {self.kind}; remove '{key}'")
+        if self.max_cost_usd and not (self.reports_cost or self.prices):
+            raise ValueError(f"{self.kind} reports no cost, which 'max_cost_usd' needs; add [agent.prices]")
+        return self
+
+    @abstractmethod
+    def key_variables(self) -> list[str]:
+        """Where users keep its key. The agent is given it under the first name."""
+
+    @abstractmethod
+    def start(self, brief: Brief) -> Launch:
+        """As `launch`, but its command lacks the program."""
+
+    @staticmethod
+    @abstractmethod
+    def read_output(event: Node, account: Account) -> None: ...
+
+    @staticmethod
+    def read_log(event: Node, account: Account) -> None:
+        """The log that it keeps for itself."""
+
+    @staticmethod
+    def is_log(event: Node) -> bool:
+        return False
+
+    @staticmethod
+    def read_errors(text: str, account: Account) -> None:
+        """What it wrote to standard error after its last output, if it was cut off."""
+
+    def launch(self, brief: Brief) -> Launch:
+        own = self.start(brief)
+        # Tools run in login shells, and Debian's /etc/profile would take the helper off their PATH.
+        profile = f"export PATH={shlex.quote(brief.search_path)}\n"
+        return Launch(
+            command=[str(self.programs(brief.protocol_folder)[0]), *own.command],
+            prompt=own.prompt,
+            files=own.files,
+            home_files={".profile": profile, ".zprofile": profile, **own.home_files},
+            env=own.env,
+        )
+
+    def programs(self, protocol_folder: Path) -> list[Path]:
+        hint = f"install it with `{self.package}`, or give its path as 'agent.program'"
+        return [find_program(self.program or self.executable, protocol_folder, "'agent'", hint)]
+
+    def version(self, protocol_folder: Path) -> str:
+        programs, output = self.programs(protocol_folder), io.BytesIO()
+        sandbox = Sandbox(find_bubblewrap()[0], build_view((), programs, self.shown_paths(protocol_folder)))
+        with scratch() as space, new_room(space) as room:
+            ending = sandbox.run(
+                [str(programs[0]), *self.version_arguments],
+                room,
+                env={"DSH_HOME": str(sandbox.inside(room).home)},  # dsh does nothing without it
+                timeout_s=VERSION_S,
+                stdout=CappedOutput(output, Redactor({})),
+                stderr=CappedOutput(io.BytesIO(), Redactor({})),
+            )
+        found = VERSION.search(output.getvalue().decode(errors="replace")) if ending.code == 0 else None
+        return found[0] if found else f"sha256:{tree.hash_file(programs[0])[:12]}"
+
+    def secret_variables(self) -> dict[str, str]:
+        passed, names = super().secret_variables(), self.key_variables()
+        if self.api_key_env:
+            names, wanted = [names[0]], [self.api_key_env]
+        elif self.login_files or names[0] in (*passed, *self.env):
+            return passed  # a key that was not asked for would be billed instead of the subscription
+        else:
+            wanted = names
+        if key := next((os.environ[name] for name in wanted if os.environ.get(name)), None):
+            return {**passed, names[0]: key}
+        if not self.api_key_env and any(re.search("KEY|TOKEN|CREDENTIALS", name) for name in passed):
+            return passed  # another way to sign in, such as a cloud's
+        raise MemkitError(
+            f"{' or '.join(wanted)} is not set; export your key in it, "
+            f"or name a login in 'agent.login_files'."
+        )
+
+    def installed_files(self, protocol_folder: Path) -> tree.Tree:
+        files: dict[str, tree.Entry] = {}
+        for key, folder in (("skills", self.skill_folder), ("plugins", self.plugin_folder)):
+            for source in (resolve_path(protocol_folder, name) for name in getattr(self, key)):
+                target = f"{folder}/{source.name}"
+                if not (source / "SKILL.md" if key == "skills" else source).exists():
+                    mend = "a folder that holds SKILL.md" if key == "skills" else "a path"
+                    raise MemkitError(
+                        f"{source} in 'agent.{key}' was not found; give {mend}, relative to the protocol."
+                    )
+                if any(tree.is_under(name, target) for name in files):
+                    raise MemkitError(f"two entries of 'agent.{key}' are called {source.name}; rename one.")
+                if source.is_file():
+                    files[target] = tree.Entry("file", source, tree.hash_file(source))
+                files |= {f"{target}/{name}": entry for name, entry in tree.scan(source).items()}
+        return files
+
+    def plugin_paths(self, brief: Brief) -> list[str]:
+        names = (resolve_path(brief.protocol_folder, name).name for name in self.plugins)
+        return [str(brief.room.home / str(self.plugin_folder) / name) for name in names]
+
+    def configured(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        return _merged(defaults, self.config)
+
+    def versioned_url(self) -> str:
+        """The base URL for a client that does not add /v1 itself."""
+        url = self.base_url or ""
+        return url if urlsplit(url).path else f"{url}/v1"
+
+    @property
+    def watched(self) -> bool:
+        return any(getattr(self, key) and key not in self.own_limits for key in ("max_turns", "max_cost_usd"))
+
+    def limit_reached(self, transcript: Transcript) -> str | None:
+        if transcript.ended:
+            return None
+        if self.max_turns and (transcript.model_calls or 0) > self.max_turns:
+            return "it was stopped at its limit of turns"
+        if self.max_cost_usd and (cost_of(transcript, self.prices)[0] or 0) >= self.max_cost_usd:
+            return "it was stopped at its limit of cost"
+        return None
+
+
+def _merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+    both = {key for key in top if isinstance(top[key], dict) and isinstance(base.get(key), dict)}
+    return {**base, **top, **{key: _merged(base[key], top[key]) for key in both}}

@@ -1,0 +1,157 @@
+"""Runs the agent in a room that is laid out, and keeps what it wrote of itself."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from memkit import tree
+from memkit.agents import VENDORS
+from memkit.agents.base import Agent, Launch
+from memkit.agents.reading import read_native
+from memkit.agents.transcript import Transcript
+from memkit.agents.vendor import VendorAgent
+from memkit.memory import solutions
+from memkit.memory.colleague import interfere
+from memkit.memory.tape import HelperCall, TapeRecorder
+from memkit.sandbox.output import HEAD_BYTES, CappedOutput
+from memkit.sandbox.room import Room
+from memkit.session import logins, snapshot
+from memkit.session.bench import Bench
+from memkit.session.folder import Outcome, OutputFormat, RunFolder, Setup
+from memkit.session.layout import dummy_credential
+
+Reason = Callable[[Transcript], str | None]
+LOOK_EVERY_S = 0.25
+
+
+@dataclass
+class Watch:
+    """Reads a running agent's events, until `reason_to_stop` gives one."""
+
+    agent: Agent
+    room: Room
+    folder: RunFolder
+    reason_to_stop: Reason | None
+    reason: str | None = None
+    _next: float = 0
+
+    def enough(self) -> bool:
+        kind, began = native_format(self.agent), time.monotonic()
+        if kind and self.reason_to_stop and began >= self._next:
+            logs = (log.decode(errors="replace") for log in own_logs(self.agent, self.room))
+            texts, errors = [self.folder.text(RunFolder.STDOUT), *logs], self.folder.text(RunFolder.STDERR)
+            transcript = read_native(kind, texts, errors)
+            self.reason = self.reason_to_stop(transcript) if transcript else None
+            self._next = began + max(LOOK_EVERY_S, 10 * (time.monotonic() - began))
+        return bool(self.reason)
+
+
+def native_format(agent: Agent) -> str | None:
+    return next((kind for kind, vendor in VENDORS.items() if isinstance(agent, vendor)), None)
+
+
+def own_logs(agent: Agent, room: Room) -> list[bytes]:
+    patterns = agent.log_files if isinstance(agent, VendorAgent) else ()
+    files = (file for pattern in patterns for file in sorted(room.home.glob(pattern)))
+    # A link in the agent's HOME must not lead us to the user's own logs.
+    inside = (file for file in files if tree.stays_inside(file, room.home))
+    return [log for file in inside if (log := tree.read_untrusted(file, snapshot.TRAJECTORY_BYTES))]
+
+
+def run_agent(
+    bench: Bench,
+    setup: Setup,
+    room: Room,
+    launch: Launch,
+    folder: RunFolder,
+    outcome: Outcome,
+    offline_until: Reason | None = None,
+) -> RunFolder:
+    """Gives the folder with a redactor that also knows the secrets of the login files.
+
+    With `offline_until` it is a trial: there is no network, and it ends when that gives a reason.
+    """
+    staged = logins.stage(bench.logins, room.home)
+    folder = replace(folder, redactor=folder.redactor.extended(logins.secrets_in(staged)))
+    agent, kind = bench.agent, native_format(bench.agent)
+    limits = agent.limit_reached if isinstance(agent, VendorAgent) and agent.watched else None
+    watch = Watch(agent, room, folder, offline_until or limits)
+    if kind:
+        folder.declare(OutputFormat(kind=kind))  # first, so that a killed runner's output can be read too
+    try:
+        _start(bench, setup, room, launch, folder, outcome, watch, offline=bool(offline_until))
+    finally:  # also for an interrupted run, which has cost money too
+        if (left := logins.take_back(bench.logins, room.home)) != staged:
+            folder = replace(folder, redactor=folder.redactor.extended(logins.secrets_in(left)))
+            for name in (folder.STDOUT, folder.STDERR, folder.TAPE):
+                folder.write(name, (folder.root / name).read_bytes())
+            outcome.notes.append("the agent changed its copy of a login file; if runs now fail, log in again")
+        if kind:
+            folder.keep_logs(own_logs(agent, room))
+            snapshot.write_trajectory(folder, setup)
+        else:
+            snapshot.keep_trajectory(folder, room)
+    return folder
+
+
+def _start(
+    bench: Bench,
+    setup: Setup,
+    room: Room,
+    launch: Launch,
+    folder: RunFolder,
+    outcome: Outcome,
+    watch: Watch,
+    offline: bool,
+) -> None:
+    inside, kind = bench.sandbox.inside(room), native_format(bench.agent)
+    env = {
+        **launch.env,
+        **bench.agent.env,
+        **bench.passed_env,
+        **dummy_credential(setup),
+        "MEMKIT_PROMPT": str(inside.kit / "prompt.md"),
+        "MEMKIT_SKILL": str(inside.kit / "skill.md"),
+        "MEMKIT_TRAJECTORY": str(inside.out / folder.TRAJECTORY),
+    }
+    tape = folder.root / folder.TAPE
+    with (
+        TapeRecorder(room.kit / solutions.SOCKET, tape, folder.redactor, _colleague(setup, room)),
+        (folder.root / folder.STDOUT).open("wb") as stdout_file,
+        (folder.root / folder.STDERR).open("wb") as stderr_file,
+    ):
+        stderr = CappedOutput(stderr_file, folder.redactor)
+        # A vendor's output is its transcript, so more of it is kept.
+        head = snapshot.TRAJECTORY_BYTES if kind else HEAD_BYTES
+        stdout = CappedOutput(stdout_file, folder.redactor, head, beside=stderr)
+        ending = bench.sandbox.run(
+            launch.command,
+            room,
+            env=env,
+            timeout_s=bench.timeout_s,
+            stdin=room.kit / "prompt.md",
+            stdout=stdout,
+            stderr=stderr,
+            network=not (bench.agent.calibration or offline),
+            enough=watch.enough,
+        )
+    if kind:
+        folder.declare(OutputFormat(kind=kind, late_errors_from=stdout.other_length))
+    outcome.exit_code, outcome.elapsed_s = ending.code, ending.elapsed_s
+    outcome.stopped, outcome.timed_out = watch.reason, ending.timed_out and not watch.reason
+    if stdout.dropped_bytes or stderr.dropped_bytes:
+        outcome.notes.append("the middle of its output was left out, being over the size limit")
+
+
+def _colleague(setup: Setup, room: Room) -> Callable[[HelperCall], HelperCall | None] | None:
+    if not (change := setup.other_change):
+        return None
+    acted = False
+
+    def before_call(call: HelperCall) -> HelperCall | None:
+        nonlocal acted
+        line = None if acted else interfere(room.workspace, *change, call.argv)
+        acted |= bool(line)
+        return HelperCall(at_s=call.at_s, **line) if line else None
+
+    return before_call

@@ -1,0 +1,42 @@
+"""Says when a study has spent what its protocol allows."""
+
+from dataclasses import dataclass
+
+from memkit.measures.row import Run
+
+
+@dataclass
+class Budget:
+    limit_usd: float | None
+    _known: float = 0
+    _dearest: float | None = None
+    _unknown: int = 0
+
+    def add(self, run: Run) -> None:
+        if run.source != "run":
+            return
+        if run.cost_usd is not None:
+            self._known += run.cost_usd
+            self._dearest = (
+                max(self._dearest or 0, run.cost_usd) if run.cost_usd or run.graded else self._dearest
+            )
+        elif run.graded or run.total_tokens:
+            self._unknown += 1
+
+    @property
+    def exhausted(self) -> str | None:
+        """A run of unknown cost counts as the dearest one. That guess is never stored."""
+        if self.limit_usd is None:
+            return None
+        if self._unknown and self._dearest is None:
+            return (
+                "no run has reported its cost, so 'max_cost_usd' cannot be kept. "
+                "Remove it and repeat the command, or begin a new study with [agent.prices]"
+            )
+        if round(self._known + self._unknown * (self._dearest or 0), 9) < self.limit_usd:
+            return None
+        unknown = f", and {self._unknown} of unknown cost count as the dearest" if self._unknown else ""
+        return (
+            f"its runs have cost ${self._known:.4f}{unknown}, and 'max_cost_usd' is {self.limit_usd:g}. "
+            "Raise that and repeat the command to go on"
+        )

@@ -1,0 +1,153 @@
+"""Tries everything that a session needs, short of calling the model."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from memkit.agents.manual import ManualAgent
+from memkit.agents.transcript import Transcript
+from memkit.agents.vendor import VendorAgent
+from memkit.errors import MemkitError
+from memkit.fixture.task import Task
+from memkit.measures.status import status_of
+from memkit.memory import solutions
+from memkit.memory.tape import TapeRecorder
+from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.redact import Redactor
+from memkit.sandbox.room import new_room, scratch
+from memkit.session.agent import native_format, run_agent
+from memkit.session.bench import Bench
+from memkit.session.folder import Identity, Outcome, RunFolder, Setup
+from memkit.session.layout import lay_out
+from memkit.study import preflight
+from memkit.study.protocol import Protocol, as_protocol
+from memkit.study.runner import task_material
+
+VENDOR_START_S = 60
+OTHER_START_S = 5
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    subject: str
+    ok: bool | None  # None: it could not be tried
+    detail: str
+
+
+def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
+    """The agent is started only where it can be cut off from the network, so nothing is spent."""
+    with scratch() as space:
+        return list(_examine(as_protocol(protocol), space))
+
+
+def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
+    agent, material = protocol.agent, task_material(protocol)
+    yield Diagnosis("protocol", True, f"{len(material)} fixtures, {len(protocol.slots())} task sessions")
+    variables = _attempt(
+        "variables", lambda: ", ".join(preflight.passed_environment(protocol)) or "none needed"
+    )
+    yield variables
+    logins = _attempt("login files", lambda: ", ".join(preflight.login_files(protocol)))
+    yield from [logins] if agent.login_files else []
+    yield _attempt("cost", lambda: _cost(protocol))
+    try:
+        hidden = preflight.secrets_of(protocol, space / "study", material)
+        sandbox = preflight.agent_sandbox(protocol, hidden, material)
+    except MemkitError as error:
+        yield Diagnosis("agent", False, str(error))
+        return
+    yield Diagnosis("sandbox", True, sandbox.name)
+    try:
+        tasks = preflight.prove_all(material, preflight.check_sandbox(protocol, sandbox), hidden, space, 2)
+    except MemkitError as error:
+        yield Diagnosis("fixtures", False, str(error))
+        return
+    yield Diagnosis("fixtures", True, "each is proved")
+    passed = preflight.passed_environment(protocol) if variables.ok else {}
+    files = preflight.login_files(protocol) if logins.ok else {}
+    bench = Bench(
+        agent, protocol.skill, sandbox, 30, protocol.folder, passed, hidden, space, protocol.installed, files
+    )
+    task = next(iter(tasks.values()))
+    yield _attempt("helper", lambda: _reach_helper(bench, task))
+    if isinstance(agent, ManualAgent):
+        yield Diagnosis("agent", None, "you start it yourself")
+    elif not sandbox.bubblewrap:
+        yield Diagnosis(
+            "agent", None, "it was found, but not started: without a sandbox that could cost money"
+        )
+    else:
+        yield _attempt("agent", lambda: _start_offline(bench, task))
+    yield from (Diagnosis("warning", None, text) for text in preflight.cautions(protocol, sandbox, passed))
+
+
+def _attempt(subject: str, trial: Callable[[], str]) -> Diagnosis:
+    try:
+        return Diagnosis(subject, True, trial())
+    except MemkitError as error:
+        return Diagnosis(subject, False, str(error))
+
+
+def _cost(protocol: Protocol) -> str:
+    preflight.refuse_blind_budget(protocol)
+    agent, limit = protocol.agent, protocol.settings.max_cost_usd
+    source = "from 'agent.prices'" if agent.prices else "the agent's own figure, where it gives one"
+    if not (agent.prices or agent.reports_cost):
+        source = "not available without [agent.prices]"
+    return f"{source}; " + (f"the study stops at ${limit:g}" if limit else "the study has no 'max_cost_usd'")
+
+
+def trial_setup(task: str, sandbox: str) -> Setup:
+    unknown = dict.fromkeys(name for name, field in Identity.model_fields.items() if field.is_required())
+    counts = dict.fromkeys(("repetition", "attempt", "sequence"), 1)
+    names = {"run_id": "trial", "task": task, "condition": "trial", "settings": {}}
+    identity = Identity.model_validate({**unknown, **counts, **names, "sandbox": sandbox})
+    return Setup(identity=identity, records=[], tracked_files={}, required_tests=[])
+
+
+def _reach_helper(bench: Bench, task: Task) -> str:
+    output, redactor = io.BytesIO(), Redactor({})
+    with new_room(bench.scratch) as room:
+        lay_out(bench, task, trial_setup(task.name, bench.sandbox.name), room)
+        tape = room.root / RunFolder.TAPE
+        shell = ["/bin/sh", "-lc" if isinstance(bench.agent, VendorAgent) else "-c"]
+        with TapeRecorder(room.kit / solutions.SOCKET, tape, redactor):
+            ending = bench.sandbox.run(
+                [*shell, "memory recall --query trial"],
+                room,
+                env={},
+                timeout_s=bench.timeout_s,
+                stdout=CappedOutput(output, redactor),
+            )
+        if ending.code != 0 or not tape.read_bytes():
+            raise MemkitError(
+                f"`memory recall` failed in a session: {output.getvalue().decode(errors='replace')}"
+            )
+    return "`memory recall` answered in a session, and the call is on the tape"
+
+
+def _start_offline(bench: Bench, task: Task) -> str:
+    def asking(transcript: Transcript) -> str | None:
+        return "it got as far as its model" if transcript.infra_error or transcript.messages else None
+
+    agent, outcome, setup = bench.agent, Outcome(), trial_setup(task.name, bench.sandbox.name)
+    if isinstance(agent, VendorAgent) and not bench.passed_env and not bench.logins:
+        bench = replace(bench, passed_env={agent.key_variables()[0]: "placeholder-key"})
+    bench = replace(bench, timeout_s=VENDOR_START_S if native_format(agent) else OTHER_START_S)
+    folder = RunFolder(bench.scratch / "trial", Redactor.for_variables(bench.passed_env))
+    folder.create(setup)
+    with new_room(bench.scratch) as room:
+        run_agent(bench, setup, room, lay_out(bench, task, setup, room), folder, outcome, asking)
+    transcript = folder.transcript()
+    status, reason = status_of(folder, setup, outcome, transcript)
+    started = f"{agent.kind} ({agent.version(bench.protocol_folder)}) starts in the sandbox"
+    if native_format(agent):
+        if not (transcript and asking(transcript)):
+            raise MemkitError(
+                f"{agent.kind} did not get as far as its model: {reason or 'its output is unknown'}"
+            )
+        return f"{started} and asks for its model; with the network off, the key was not tried"
+    if status == "infra-error" and str(reason).startswith("the agent could not start"):
+        raise MemkitError(str(reason))
+    return started + (f"; with the network off it ended as {status} ({reason})" if outcome.exit_code else "")

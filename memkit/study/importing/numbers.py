@@ -1,0 +1,61 @@
+"""Reads a sheet's numbers, and refuses those that could be two."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a decimal mark, or one between thousands
+SPACED = re.compile(r"\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
+LARGEST = 2**53
+
+
+@dataclass(frozen=True)
+class Numbers:
+    decimal_mark: str | None  # None: the file does not show which
+
+    @staticmethod
+    def of(decimals: Iterable[Any], delimiter: str | None) -> "Numbers":
+        """`decimals` are the cells of the columns that may hold fractions."""
+        texts = (_bare(value) for value in decimals if isinstance(value, str))
+        marks = {mark for text in texts if not EITHER.fullmatch(text) and (mark := _decimal_mark(text))}
+        if len(marks) == 1:
+            return Numbers(marks.pop())
+        return Numbers(None if marks else "," if delimiter == ";" else ".")
+
+    def read(self, value: Any, whole: bool) -> float:
+        """Raises ValueError with the mend."""
+        number = value if type(value) in (int, float) else self._parse(_bare(str(value)), whole)
+        if not (0 <= number < LARGEST and math.isfinite(number)):
+            raise ValueError(f"{value!r} is out of range; give a number from 0 up")
+        if whole and number != int(number):
+            raise ValueError(f"{value!r} is not a whole number; correct it")
+        return int(number) if whole else float(number)
+
+    def _parse(self, text: str, whole: bool) -> float:
+        mark = _decimal_mark(text)
+        if either := EITHER.fullmatch(text):
+            if self.decimal_mark is None or (either[1] == self.decimal_mark) == whole:
+                readings = f"{text.replace(',', '.')} or {text.replace(either[1], '')}"
+                raise ValueError(f"'{text}' could be {readings}; write it with no mark between thousands")
+            mark = None if whole else mark
+        digits, _, fraction = text.rpartition(mark) if mark else (text, "", "")
+        plain = f"{re.sub('[.,]', '', digits)}.{fraction}" if mark else re.sub("[.,]", "", digits)
+        grouped_rightly = not re.search("[.,]", digits) or re.fullmatch(r"\d{1,3}([.,]\d{3})+", digits)
+        if not grouped_rightly or not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", plain):
+            raise ValueError(f"'{text}' is not a number; give a plain one, or leave the cell empty")
+        if whole and "e" in plain.lower():
+            raise ValueError(f"'{text}' has been rounded; format the column as a plain number")
+        return float(plain)
+
+
+def _bare(text: str) -> str:
+    text = text.strip().removeprefix("$").removesuffix("$").strip()
+    return re.sub(r"[\s'\u2019]", "", text) if SPACED.fullmatch(text) else text
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The last mark, unless it is repeated and so stands between thousands."""
+    marks: list[str] = re.findall("[.,]", text)
+    return marks[-1] if marks and marks.count(marks[-1]) == 1 else None

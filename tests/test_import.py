@@ -1,0 +1,155 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import memkit
+from memkit.report.text import to_csv
+from memkit.sheet import UNKNOWN, read_sheet
+from memkit.study.importing.numbers import Numbers
+from tests.lab import ALL_CONDITIONS, cli, contents
+
+CLEAN = """task,condition,passed,elapsed_s,input_tokens,cost_usd
+café,no-memory,false,12.5,1200,0.125
+café,with-memory,true,1234.5,,not available
+café,with-memory,true,3,7,1.25
+"""
+ROWS = [
+    ("café", "no-memory", 1, False, 12.5, 1200, 0.125),
+    ("café", "with-memory", 1, True, 1234.5, None, None),
+    ("café", "with-memory", 2, True, 3, 7, 1.25),
+]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+OBJECTS = list(csv.DictReader(io.StringIO(CLEAN)))
+
+
+def load(content, name="runs.csv", *options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return cli("import", name, "--out", "study", *options)
+
+
+def runs():
+    return memkit.open_study("study").runs()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        GERMAN.encode("cp1252"),
+        "sep=;\n" + GERMAN.replace("1234,5", "1.234,5").replace("1200", "1.200"),
+        'Our "big" study,,\n\n' + CLEAN.replace("\ncafé,w", "\n,,,,,\n\ncafé,w"),
+        CLEAN.replace("task,condition", " Task , CONDITION").replace("input_tokens", "Input Tokens"),
+        CLEAN.replace("false", "FAIL").replace("true", " Yes", 1).replace("true", "1"),
+        CLEAN.replace("with-memory", "With Memory").replace("1200", '"1,200"').replace("1.25", "$1.25"),
+        json.dumps(OBJECTS),
+        "\n".join(map(json.dumps, OBJECTS)),
+    ],
+    ids=range(11),
+)
+def test_a_sheet_as_people_save_it_gives_the_same_runs(content):
+    assert load(content).exit_code == 0
+    keys = ("task", "condition", "repetition", "passed", "elapsed_s", "input_tokens", "cost_usd")
+    assert [tuple(getattr(run, key) for key in keys) for run in runs()] == ROWS
+    assert {(run.source, run.output_tokens, run.interventions) for run in runs()} == {("import", None, None)}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.replace("true,3", "maybe,3"), "row 4, column 'passed'"),
+        (CLEAN.replace("12.5", '"1,234"'), "row 2, column 'elapsed_s': '1,234' could be 1.234 or 1234"),
+        (GERMAN.replace("12,5", "1.234"), "row 2, column 'elapsed_s'"),
+        (CLEAN.replace("1200", "1.200"), "row 2, column 'input_tokens'"),
+        (CLEAN.replace("1200", "1.2E+06"), "has been rounded"),
+        (CLEAN.replace("1200", "-5"), "out of range"),
+        (CLEAN.replace("12.5", "12,5"), "row 2: it has more cells"),
+        (CLEAN.replace("12.5", '"12.5'), "quotation marks"),
+        (CLEAN.replace("café,no", "Café,no"), "row 3, column 'task'"),
+        (CLEAN + "Total,,2\n", "row 5, column 'passed'"),
+        (CLEAN.replace("passed", "ok"), "no column 'passed'"),
+        (CLEAN.replace("cost_usd", "Passed"), "there twice"),
+        ("task,condition,passed,status\na,b,yes,infra-error\n", "is not graded"),
+        ("task,condition,passed,session_id\na,b,yes,s\na,c,yes,s\n", "row 3, column 'session_id'"),
+        ("task,condition,passed,repetition\na,b,yes,1\na,b,no,1\n", "row 3, column 'repetition'"),
+        ("task,condition,passed,tokens,input_tokens,output_tokens\na,b,1,5,5,5\n", "make them disjoint"),
+        ('[{"task": "a", "condition": "b"}]', "row 1, column 'passed'"),
+        ("task,condition,passed\n", "has no rows"),
+        (b"PK\x03\x04", "save its sheet as CSV"),
+    ],
+    ids=range(19),
+)
+def test_what_is_ambiguous_is_refused_and_nothing_is_imported(content, words):
+    result = load(content)
+    assert result.exit_code == 1 and "runs.csv" in result.stderr and words in result.stderr
+    assert not Path("study").exists()
+
+
+def test_a_row_is_imported_once():
+    load(CLEAN)
+    before = contents(Path("study"))
+    assert "0 added, 3 already there" in load(GERMAN).stdout
+    assert "row 2, column 'passed'" in load(CLEAN.replace("false", "true") + "new,b,1\n").stderr
+    assert contents(Path("study")) == before
+    assert "1 added, 3 already" in load(CLEAN + "café,no-memory,\n").stdout
+    assert (runs()[-1].repetition, runs()[-1].status, runs()[-1].passed) == (2, "pending", None)
+    assert "0 added, 1 filled in" in load(CLEAN + "café,no-memory,yes\n").stdout
+    assert (len(runs()), runs()[-1].status, runs()[-1].passed) == (4, "completed", True)
+    stored = runs()
+    Path("study/runs.db").unlink()
+    assert load(CLEAN).exit_code == 0 and runs() == stored
+
+
+def test_a_session_id_names_a_row_wherever_it_stands():
+    load("task,condition,passed,session id\na,b,yes,s1\na,b,no,s2\n")
+    load("task,condition,passed,session id\na,b,no,s3\na,b,no,s2\n")
+    assert [(run.session_id, run.repetition) for run in runs()] == [("s1", 1), ("s2", 2), ("s3", 3)]
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_our_own_export_reads_back_unchanged(lab, format):
+    lab.add_fixture("=1+1")
+    lab.run(agent={"kind": "scripted"}, conditions=ALL_CONDITIONS)
+    original = memkit.run_controls(lab.path, lab.out, only=["valid-lesson"]).runs()
+    result = load(cli("runs", lab.out, "--format", format).stdout, f"runs.{format}")
+    assert result.stderr == ""
+    assert runs() == [run.model_copy(update={"source": "import", "folder": None}) for run in original]
+    assert cli("report", "study").stdout.startswith("CALIBRATION")
+    assert "0 added, 8 already" in cli("import", f"runs.{format}", "--out", lab.out).stdout
+
+
+def test_imported_runs_are_never_pooled_nor_take_a_planned_runs_place(lab):
+    sheet = (
+        "task,condition,passed,model,colour\nwidget,no-memory,yes,small,red\nwidget,no-memory,yes,large,\n"
+    )
+    assert "left out: colour" in load(sheet).stderr
+    lab.out = Path("study")
+    lab.run()
+    cells = memkit.build_report("study").tasks
+    assert [(cell.group, cell.passed, cell.graded) for cell in cells] == [
+        ("command", 0, 1),
+        ("imported, small", 1, 1),
+        ("imported, large", 1, 1),
+    ]
+    assert "imported, not observed" in cli("show", "study", runs()[0].run_id).stdout
+
+
+@given(st.text(st.sampled_from("=+-@'a\",;\t\n é"), min_size=1).filter(lambda text: text == text.strip()))
+def test_any_text_survives_export_and_starts_no_formula(tmp_path_factory, text):
+    file = tmp_path_factory.getbasetemp() / "sheet.csv"
+    file.write_text(exported := to_csv(["task", "end"], [[text, "x"]]))
+    assert not list(csv.reader(io.StringIO(exported)))[1][0].startswith(tuple("=+-@"))
+    assert read_sheet(file, ["task"], ["task"]).rows[0].cells == ({} if text in UNKNOWN else {"task": text})
+
+
+@given(st.decimals(0, 10**7, places=3), st.sampled_from([".", ","]), st.sampled_from(["", " ", "other"]))
+def test_a_number_is_read_rightly_in_either_convention(number, mark, between):
+    between = ",."[mark == ","] if between == "other" else between
+    text = f"{number:,}".translate({ord(","): between, ord("."): mark})
+    assert Numbers(mark).read(text, whole=False) == float(number)
