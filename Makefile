@@ -5,7 +5,7 @@ OUT ?= studies/local
 
 AGENTS := .real-agents
 
-.PHONY: demo test test-agents install-agents lint local-study
+.PHONY: demo test test-agents install-agents simulate lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
@@ -35,6 +35,9 @@ $(AGENTS)/%/installed: tests/real_agents/pins/%.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
+
+simulate: .venv/installed
+	@$(BIN)/python scripts/simulate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

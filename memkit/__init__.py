@@ -10,56 +10,73 @@ if TYPE_CHECKING:
     from memkit.agents.base import Agent, Brief, Launch
     from memkit.agents.reading import read_transcript
     from memkit.agents.transcript import Transcript
+    from memkit.analysis.gate import Assessment
     from memkit.fixture.evidence import Proof
     from memkit.fixture.model import Fixture, load_fixture
     from memkit.fixture.proof import check_fixture
     from memkit.measures.row import Run
+    from memkit.report.assessment import assess, render_assessment
     from memkit.report.model import Report, build_report
+    from memkit.report.plan import Plan, plan_study, render_plan
     from memkit.report.proof import render_proof
     from memkit.report.runs import render_run, render_runs
     from memkit.report.tables import render_report
     from memkit.report.transcript import render_transcript
+    from memkit.review.session import Review
+    from memkit.review.sheets import export_review, import_review
     from memkit.study.battery import run_controls, run_demo
     from memkit.study.by_hand import Prepared, finish_run, prepare_run
     from memkit.study.doctor import Diagnosis, diagnose
     from memkit.study.importing import Imported, import_runs
     from memkit.study.progress import Progress
     from memkit.study.protocol import Protocol, load_protocol
+    from memkit.study.rescoring import Rescored, rescore
     from memkit.study.runner import run_study
     from memkit.study.store import Study, open_study
 
 __all__ = [
     "Agent",
+    "Assessment",
     "Brief",
     "Diagnosis",
     "Fixture",
     "Imported",
     "Launch",
     "MemkitError",
+    "Plan",
     "Prepared",
     "Progress",
     "Proof",
     "Protocol",
     "Report",
+    "Rescored",
+    "Review",
     "Run",
     "Study",
     "Transcript",
     "__version__",
+    "assess",
     "build_report",
     "check_fixture",
     "diagnose",
+    "export_review",
     "finish_run",
+    "import_review",
     "import_runs",
     "load_fixture",
     "load_protocol",
     "open_study",
+    "plan_study",
     "prepare_run",
     "read_transcript",
+    "render_assessment",
+    "render_plan",
     "render_proof",
     "render_report",
     "render_run",
     "render_runs",
     "render_transcript",
+    "rescore",
     "run_controls",
     "run_demo",
     "run_study",
@@ -67,6 +84,12 @@ __all__ = [
 
 # Loaded on first use, so that `memkit --help` does not wait for pydantic and sqlite-utils.
 _MODULES = {
+    "review.sheets": ("export_review", "import_review"),
+    "review.session": ("Review",),
+    "study.rescoring": ("Rescored", "rescore"),
+    "report.plan": ("Plan", "plan_study", "render_plan"),
+    "report.assessment": ("assess", "render_assessment"),
+    "analysis.gate": ("Assessment",),
     "study.importing": ("Imported", "import_runs"),
     "study.doctor": ("Diagnosis", "diagnose"),
     "study.by_hand": ("Prepared", "finish_run", "prepare_run"),

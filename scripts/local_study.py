@@ -152,10 +152,9 @@ def main(out: Path, endpoint: str, model: str, key_variable: str, gguf: str) -> 
         finally:
             if server and (out / "study.json").exists():
                 server_file.write_text(json.dumps(server, indent=1) + "\n")
-    if result.returncode == 0:
-        result = subprocess.run(
-            [*memkit, "report", out, "--format", "markdown", "--output", out / "report.md"]
-        )
+    for format, name in (("markdown", "report.md"), ("html", "report.html")):
+        if result.returncode == 0:
+            result = subprocess.run([*memkit, "report", out, "--format", format, "--output", out / name])
     sys.exit(result.returncode)
 
 

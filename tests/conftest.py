@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -42,3 +43,12 @@ def lab(tmp_path):
 def server():
     with ModelServer() as running:
         yield running
+
+
+@pytest.fixture
+def chromium():
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("MEMKIT_TESTS_NEED_SANDBOX") else pytest.skip)(
+            "chromium is not installed"
+        )
+    return program

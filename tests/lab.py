@@ -70,7 +70,7 @@ def write(root, files):
 def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value)
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 def cli(*arguments):
@@ -157,3 +157,30 @@ class Lab:
 
     def read(self, run, name="stdout.txt"):
         return (self.out / run.folder / name).read_text(errors="replace")
+
+
+def imported(cells, out="study", **columns):
+    """A study from {(task, condition): "PPF?"}, where ? is an outage. A column may be a function of the
+    row.
+    """
+    rows = [
+        {"task": task, "condition": condition, "passed": {"P": True, "F": False}.get(mark)}
+        | {"status": "infra-error" if mark == "?" else "completed"}
+        for (task, condition), marks in cells.items()
+        for mark in marks
+    ]
+    rows = [
+        row | {key: value(row) if callable(value) else value for key, value in columns.items()}
+        for row in rows
+    ]
+    Path("rows.json").write_text(json.dumps(rows))
+    return memkit.import_runs("rows.json", out).study
+
+
+def tasks(count, *marks, name="t"):
+    """The cells of `count` like tasks, with the marks of each condition in turn."""
+    return {
+        (f"{name}{n}", condition): own
+        for n in range(count)
+        for condition, own in zip(ALL_CONDITIONS, marks, strict=False)
+    }

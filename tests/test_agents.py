@@ -163,4 +163,7 @@ def test_a_crash_of_the_built_in_program_is_not_the_models_failure(lab, server):
 def test_a_model_that_changes_behind_the_endpoint_is_pointed_out(lab, server):
     server.replies = [say("One."), (200, say("Two.")[1] | {"model": "other"})]
     lab.run(agent=server.agent(), repetitions=2)
-    assert "The runs report several models: other, scripted-model." in memkit.build_report(lab.out).warnings
+    assert (
+        "several models: scripted-model, other. They are not pooled"
+        in memkit.build_report(lab.out).warnings[0]
+    )

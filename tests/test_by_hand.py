@@ -134,3 +134,18 @@ def test_captures_come_first_and_controls_last(lab):
     while prepared := prepare(lab, settings):
         memkit.finish_run(lab.out, prepared.run_id)
     assert [run.kind for run in lab.runs()] == ["capture", "task", "control", "control"]
+
+
+def test_the_users_keys_are_masked(lab, monkeypatch):
+    monkeypatch.setenv("VENDOR_API_KEY", "secret-0123456789abcdef")
+    prepared = prepare(lab)
+    write(prepared.workspace, {"app.txt": "secret-0123456789abcdef"})
+    memkit.finish_run(lab.out, prepared.run_id, transcript=[prepared.workspace / "app.txt"])
+    assert not any(data and b"secret-0123" in data for data in contents(lab.out).values())
+
+
+def test_attaching_a_transcript_does_not_split_the_runs(lab):
+    settings = {"repetitions": 2, "agent": {"kind": "manual", "model": "sonnet"}}
+    for transcript in ([], [CLAUDE]):
+        memkit.finish_run(lab.out, prepare(lab, settings).run_id, transcript=transcript)
+    assert [cell.graded for cell in memkit.build_report(lab.out).tasks] == [2]

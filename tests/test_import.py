@@ -128,7 +128,7 @@ def test_imported_runs_are_never_pooled_nor_take_a_planned_runs_place(lab):
     sheet = (
         "task,condition,passed,model,colour\nwidget,no-memory,yes,small,red\nwidget,no-memory,yes,large,\n"
     )
-    assert "left out: colour" in load(sheet).stderr
+    assert "copy of the file: colour" in load(sheet).stderr
     lab.out = Path("study")
     lab.run()
     cells = memkit.build_report("study").tasks
@@ -153,3 +153,16 @@ def test_a_number_is_read_rightly_in_either_convention(number, mark, between):
     between = ",."[mark == ","] if between == "other" else between
     text = f"{number:,}".translate({ord(","): between, ord("."): mark})
     assert Numbers(mark).read(text, whole=False) == float(number)
+
+
+def test_a_later_sheet_may_name_the_model_and_another_tools_ids_tell_rows_apart():
+    load("task,condition,passed,run_id\na,b,yes,x1\n")
+    assert "1 added" in load("task,condition,passed,run_id\na,b,yes,x2\n").stdout
+    assert "0 added, 2 filled in" in load("task,condition,passed,model\na,b,yes,m\na,b,yes,m\n").stdout
+    mixed = "task,condition,passed,model,session_id\nc,b,yes,m,s2\nc,b,no,m,\n"
+    load("task,condition,passed,model,session_id\nc,b,yes,m,s1\n")
+    assert "2 added" in load(mixed).stdout and "0 added, 2 already" in load(mixed).stdout
+    assert (
+        "column 'attempt'"
+        in load("task,condition,passed,repetition,attempt\nd,b,no,1,1\nd,b,yes,1,2\n").stderr
+    )

@@ -13,12 +13,15 @@ import pytest
 
 import memkit
 from memkit.agents import KINDS
+from memkit.analysis.comparisons import Comparison
+from memkit.analysis.findings import TaskFinding
 from memkit.cli import main
 from memkit.control.model import ControlTable, SeededRecord, Variant
 from memkit.fixture.model import FixtureTable, RecordTable, TaskTable
 from memkit.measures.observations import OBSERVERS
 from memkit.measures.score import score
 from memkit.study.protocol import MemoryTable, ProtocolTable
+from memkit.study.rubric import Question, ReviewTable
 from tests.lab import REPOSITORY, cli, write
 
 DOCS = "\n".join(path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
@@ -73,6 +76,11 @@ def test_every_public_name_exists_and_is_documented():
     [
         ProtocolTable,
         MemoryTable,
+        ReviewTable,
+        Question,
+        Comparison,
+        TaskFinding,
+        memkit.Assessment,
         FixtureTable,
         TaskTable,
         RecordTable,
@@ -101,6 +109,7 @@ def test_a_published_table_follows_from_its_run_folders(path):
     study, stored = memkit.open_study(path), (path / "runs.db").read_bytes()
     assert [score(study.folder(run)) for run in study.runs()] == study.runs() != []
     assert cli("report", path, "--format", "markdown").stdout == (path / "report.md").read_text()
+    assert cli("report", path, "--format", "html").stdout == (path / "report.html").read_text()
     assert (path / "runs.db").read_bytes() == stored
 
 

@@ -94,8 +94,11 @@ def test_what_is_self_reported_stands_apart_and_a_calibration_says_so_first(lab)
 
 def test_an_agent_that_never_got_going_is_pointed_out(lab):
     lab.run("echo 'ImportError: no brain' >&2; exit 1")
-    text = " ".join(memkit.build_report(lab.out).warnings)
-    assert "ImportError: no brain" in text and "failed before changing any file" in text
+    report = memkit.build_report(lab.out)
+    assert (
+        "ImportError: no brain" in report.notes[0]
+        and "failed before changing any file" in report.warnings[-2]
+    )
 
 
 def test_show_gives_the_evidence(lab):

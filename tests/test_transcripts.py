@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -219,3 +220,18 @@ def test_no_damage_to_an_event_crashes_a_reader(data):
     if transcript := read_native(kind, ["\n".join(map(json.dumps, events))]):
         assert all(count is None or count >= 0 for count in counts(transcript))
         assert json.loads(transcript.model_dump_json()) and actions_of(transcript.tool_calls) is not None
+
+
+@pytest.mark.parametrize("kind", VENDORS)
+def test_a_server_that_counts_nothing_gives_no_zeros(kind):
+    texts = [
+        re.sub(r'(?i)("\w*(tokens|input|output|cached|thoughts)":\s*)\d+', r"\g<1>0", file.read_text())
+        for file in files(kind, "success")
+    ]
+    transcript = read_native(kind, texts)
+    assert counts(transcript) == [None] * 5 and transcript.usage.cost_usd is None and transcript.notes
+
+
+def test_a_stray_log_is_not_taken_for_a_sub_agents():
+    for stray in (files("codex", "code_mode")[1], files("gemini-cli", "success")[0]):
+        assert "more than one session" in cli("transcript", *files("codex", "success"), stray).stderr

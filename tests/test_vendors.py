@@ -1,6 +1,7 @@
 """The adapters, with a shell script that replays a recording in place of the real program."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,14 @@ import memkit
 from tests.lab import (
     ALL_CONDITIONS,
     LESSON_ADVICE,
+    MEMKIT,
     REPOSITORY,
     SOLVE,
     cli,
     contents,
     leave,
     trajectory,
+    wait_until,
     write,
 )
 
@@ -129,6 +132,7 @@ def test_skills_are_frozen_and_may_not_hold_a_record(lab, replay):
         ({"program": "no-such-program"}, "npm install -g @openai/codex"),
         ({"login_files": ["~/none.json"]}, "which is no file"),
         ({"login_files": ["/etc/passwd"]}, "no place inside HOME"),
+        ({"env": {"OPENAI_API_KEY": "secret"}}, "export it instead"),
         ({"max_cost_usd": 1}, "add [agent.prices]"),
         ({"plugins": ["x"]}, "cannot install plugins for codex"),
         ({"skills": ["none"]}, "SKILL.md"),
@@ -158,3 +162,16 @@ def test_a_study_stops_at_its_budget_and_resumes_with_a_larger_one(lab):
 def test_a_budget_that_cannot_be_kept_stops_the_study(lab):
     result = cli("run", lab.protocol(repetitions=3, max_cost_usd=1), "--out", lab.out)
     assert "no run has reported its cost" in result.stderr and len(lab.runs()) == 1
+
+
+def test_what_a_killed_runner_had_spent_counts_towards_the_budget(lab, replay):
+    log = (REPOSITORY / "tests/recordings/codex/killed_sigkill.session.jsonl").read_text()
+    keep = f"d=$CODEX_HOME/sessions/1/2/3; mkdir -p $d; cat > $d/rollout-1.jsonl <<'END'\n{log}END"
+    protocol = lab.protocol(
+        agent=replay("killed_sigkill", keep, "sleep 60", prices=PRICES), max_cost_usd=0.001
+    )
+    with subprocess.Popen([*MEMKIT, "run", protocol, "--out", lab.out]) as runner:
+        wait_until(lambda: any(file.stat().st_size for file in lab.out.glob("runs/*/stdout.txt")))
+        runner.kill()
+    assert "have cost $0.0060" in cli("run", protocol, "--out", lab.out).stderr
+    assert [(run.status, run.input_tokens) for run in lab.runs()] == [("interrupted", 1532)]

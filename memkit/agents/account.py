@@ -44,6 +44,8 @@ class Account:
         """The model answered, so any earlier failure is over."""
         self.recognised, self.outage, self.agent_error, self.ended = True, None, None, False
         self.models.update([model] if model else [])
+        if usage and not _known_tokens(usage)[1]:  # what an agent prints for a server that counts nothing
+            usage = Usage()
         self.answers[name] = usage or self.answers.get(name, Usage())
 
     def say(self, text: str) -> None:
@@ -78,7 +80,8 @@ class Account:
 
     @property
     def usage(self) -> Usage:
-        return self.totals or add_up(list(self.answers.values()))
+        counted = self.totals and (self.totals.total_tokens != 0 or not self.answers)
+        return self.totals if self.totals and counted else add_up(list(self.answers.values()))
 
 
 def transcript_of(output: Account, log: Account) -> Transcript:

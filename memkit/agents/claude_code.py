@@ -25,7 +25,12 @@ class ClaudeCode(VendorAgent):
     log_files: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
     skill_folder: ClassVar = ".claude/skills"
     plugin_folder: ClassVar = ".claude/local-plugins"
-    own_limits: ClassVar = ("max_turns", "max_cost_usd")
+
+    @property
+    def own_limits(self) -> tuple[str, ...]:
+        # Its limit of cost goes by its own prices, which it makes up for another vendor's model.
+        priced = not self.prices and re.search("claude|sonnet|opus|haiku", self.model)
+        return ("max_turns", "max_cost_usd") if priced else ("max_turns",)
 
     def key_variables(self) -> list[str]:
         return ["ANTHROPIC_API_KEY"]
@@ -40,7 +45,11 @@ class ClaudeCode(VendorAgent):
         command += ["--allowedTools", TOOLS, "--permission-mode", "acceptEdits"]
         command += [f"--plugin-dir={path}" for path in self.plugin_paths(brief)] or ["--strict-mcp-config"]
         command += ["--max-turns", str(self.max_turns)] if self.max_turns else []
-        command += ["--max-budget-usd", str(self.max_cost_usd)] if self.max_cost_usd else []
+        command += (
+            ["--max-budget-usd", str(self.max_cost_usd)]
+            if self.max_cost_usd and "max_cost_usd" in self.own_limits
+            else []
+        )
         env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.room.home / ".claude")}
         if self.base_url:
             env["ANTHROPIC_BASE_URL"] = self.base_url.removesuffix("/v1")

@@ -28,7 +28,10 @@ class GeminiCli(VendorAgent):
     log_files: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
     skill_folder: ClassVar = ".gemini/skills"
     plugin_folder: ClassVar = ".gemini/extensions"
-    own_limits: ClassVar = ("max_turns",)
+
+    @property
+    def own_limits(self) -> tuple[str, ...]:
+        return ("max_turns",)
 
     def key_variables(self) -> list[str]:
         return ["GEMINI_API_KEY", "GOOGLE_API_KEY"]
@@ -82,6 +85,8 @@ class GeminiCli(VendorAgent):
                 text if shell or outcome != "ok" else None,
                 None if shell and outcome == "ok" else outcome,
             )
+        elif kind == "error" and event["severity"].text == "error":
+            account.agent_error = f"it ended with: {event['message'].text[:300]}"
         elif kind == "result" and "stats" in event.fields:
             _read_result(event, account)
 
@@ -129,7 +134,10 @@ def _read_result(event: Node, account: Account) -> None:
         account.models.clear()
         account.models.update({name: count for name, count in spent.items() if count})
     if event["status"].text == "success":
+        account.agent_error = None
         account.end()
+    elif not error["message"]:  # the model's own failure, such as empty answers
+        account.end(account.agent_error or "it ended with an error")
     elif re.search("TurnLimited|ToolExecution|Cancellation|INVALID_STREAM", error["type"].text):
         account.end(f"it ended with {error['type'].text}")
     else:

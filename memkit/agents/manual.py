@@ -1,5 +1,6 @@
 """`manual`: an agent that the evaluator starts, such as one in an editor."""
 
+import os
 from pathlib import Path
 
 from memkit.agents.base import Agent, Brief, Launch
@@ -10,6 +11,13 @@ WHERE = "If `memory` is not on your PATH, run it as `../kit/bin/memory` from the
 
 class ManualAgent(Agent):
     name: str | None = None
+
+    def secret_variables(self) -> dict[str, str]:
+        """Nothing is passed on, but the agent had the user's environment, so its keys are masked."""
+        keys = (
+            name for name in os.environ if name.endswith(("_KEY", "_TOKEN")) and len(os.environ[name]) >= 16
+        )
+        return {name: os.environ[name] for name in (*self.pass_env, *keys) if os.environ.get(name)}
 
     def version(self, protocol_folder: Path) -> str:
         return ""

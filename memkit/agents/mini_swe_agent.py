@@ -27,14 +27,18 @@ class MiniSweAgent(VendorAgent):
     package: ClassVar = "pip install mini-swe-agent litellm==1.100.5"
     version_arguments: ClassVar = ("--help",)  # it has no --version, but greets with one
     log_files: ClassVar = (TRAJECTORY,)
-    own_limits: ClassVar = ("max_turns",)  # its cost limit is blind to a model without a price
+
+    @property
+    def own_limits(self) -> tuple[str, ...]:
+        return ("max_turns",)
 
     def key_variables(self) -> list[str]:
         return [re.sub(r"\W", "_", self._routed_model().partition("/")[0]).upper() + "_API_KEY"]
 
     def start(self, brief: Brief) -> Launch:
-        limits: dict[str, Any] = {"step_limit": self.max_turns, "cost_limit": self.max_cost_usd}
-        settings = {"agent": {key: value for key, value in limits.items() if value}}
+        settings: dict[str, Any] = {"agent": {"step_limit": self.max_turns or 0}}
+        if self.max_cost_usd:  # its own limit goes by its own prices
+            settings["agent"]["cost_limit"] = 0 if self.prices else self.max_cost_usd
         if self.base_url:
             anthropic = self._routed_model().startswith("anthropic/")
             url = self.base_url.removesuffix("/v1") if anthropic else self.versioned_url()

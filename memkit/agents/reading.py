@@ -44,20 +44,26 @@ def format_of(files: Sequence[str | Path], texts: Sequence[str], agent: str | No
     kind = "atif" if kind in WRITE_ATIF else kind
     if kind not in FORMATS:
         raise MemkitError(f"'{kind}' is not an agent whose output memkit reads; {suggest(kind, FORMATS)}")
-    if kind == "atif":
-        several = sum(bool(_atif(text)) for text in texts) > 1
-    else:
-        accounts = [_accounts(kind, [text]) for text in texts]
-        outputs = [output for output, _ in accounts if output.recognised]
-        logged = {session for _, log in accounts for session in log.sessions}
-        printed = {session for output in outputs for session in output.sessions}
-        # Beside the output, further logs are those of sub-agents.
-        several = len(outputs) > 1 or len(printed or logged) > 1 or bool(logged and printed - logged)
-    if several:
+    foreign = agent is None and any(read_native(other, texts) for other in FORMATS if other != kind)
+    if foreign or _several_sessions(kind, list(dict.fromkeys(texts))):
         raise MemkitError(
             f"{', '.join(map(str, files))}: this is more than one session; give the files of one at a time."
         )
     return kind
+
+
+def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
+    if kind == "atif":
+        return sum(bool(_atif(text)) for text in texts) > 1
+    accounts = {text: _accounts(kind, [text]) for text in texts}
+    read = [text for text, pair in accounts.items() if any(account.recognised for account in pair)]
+    outputs = [output for output, _ in accounts.values() if output.recognised]
+    sessions = [
+        name for account in outputs or (log for _, log in accounts.values()) for name in account.sessions
+    ]
+    # A sub-agent's log names the session that started it.
+    linked = not sessions or any(all(name in text for text in read) for name in sessions)
+    return len(outputs) > 1 or not linked or (bool(outputs) and len(sessions) > 1)
 
 
 def _accounts(kind: str, texts: Sequence[str]) -> tuple[Account, Account]:

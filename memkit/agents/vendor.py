@@ -28,6 +28,7 @@ from memkit.userfiles import resolve_path
 
 VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
 VERSION_S = 30
+SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDROCK)$")
 
 
 class VendorAgent(Agent):
@@ -38,7 +39,6 @@ class VendorAgent(Agent):
     log_files: ClassVar[tuple[str, ...]] = ()
     skill_folder: ClassVar[str | None] = None
     plugin_folder: ClassVar[str | None] = None
-    own_limits: ClassVar[tuple[str, ...]] = ()  # memkit enforces the others from outside
 
     model: str = Field(min_length=1)
     program: str | None = None
@@ -56,6 +56,10 @@ class VendorAgent(Agent):
         for key, folder in (("skills", self.skill_folder), ("plugins", self.plugin_folder)):
             if getattr(self, key) and not folder:
                 raise ValueError(f"memkit cannot install {key} for {self.kind}; remove '{key}'")
+        if stored := [name for name in self.env if name in self.key_variables() or SIGN_IN.search(name)]:
+            raise ValueError(
+                f"'env' is stored in the study, so {stored[0]} may not be in it; export it instead"
+            )
         if self.max_cost_usd and not (self.reports_cost or self.prices):
             raise ValueError(f"{self.kind} reports no cost, which 'max_cost_usd' needs; add [agent.prices]")
         return self
@@ -119,13 +123,13 @@ class VendorAgent(Agent):
         passed, names = super().secret_variables(), self.key_variables()
         if self.api_key_env:
             names, wanted = [names[0]], [self.api_key_env]
-        elif self.login_files or names[0] in (*passed, *self.env):
+        elif self.login_files or names[0] in passed:
             return passed  # a key that was not asked for would be billed instead of the subscription
         else:
             wanted = names
         if key := next((os.environ[name] for name in wanted if os.environ.get(name)), None):
             return {**passed, names[0]: key}
-        if not self.api_key_env and any(re.search("KEY|TOKEN|CREDENTIALS", name) for name in passed):
+        if not self.api_key_env and any(map(SIGN_IN.search, passed)):
             return passed  # another way to sign in, such as a cloud's
         raise MemkitError(
             f"{' or '.join(wanted)} is not set; export your key in it, "
@@ -162,13 +166,22 @@ class VendorAgent(Agent):
         return url if urlsplit(url).path else f"{url}/v1"
 
     @property
+    def own_limits(self) -> tuple[str, ...]:
+        """Those that the agent enforces itself. memkit enforces the others from outside."""
+        return ()
+
+    @property
     def watched(self) -> bool:
         return any(getattr(self, key) and key not in self.own_limits for key in ("max_turns", "max_cost_usd"))
 
     def limit_reached(self, transcript: Transcript) -> str | None:
         if transcript.ended:
             return None
-        if self.max_turns and (transcript.model_calls or 0) > self.max_turns:
+        if (
+            self.max_turns
+            and "max_turns" not in self.own_limits
+            and (transcript.model_calls or 0) > self.max_turns
+        ):
             return "it was stopped at its limit of turns"
         if self.max_cost_usd and (cost_of(transcript, self.prices)[0] or 0) >= self.max_cost_usd:
             return "it was stopped at its limit of cost"

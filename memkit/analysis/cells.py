@@ -1,28 +1,14 @@
 """Counts the runs of each task under each condition."""
 
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection
 
 from pydantic import BaseModel
 
 from memkit.analysis.groups import Group
-from memkit.measures.row import Run
+from memkit.analysis.intervals import Interval, wilson
+from memkit.analysis.rates import Rate, Spread, rate, spread
 from memkit.study.protocol import CONDITIONS
-
-
-class Rate(BaseModel, frozen=True):
-    """`count` of the `n` graded runs in which it could be observed."""
-
-    count: int
-    n: int
-
-
-class Spread(BaseModel, frozen=True):
-    min: float
-    median: float
-    max: float
-    n: int
 
 
 class ApplicabilityCounts(BaseModel, frozen=True):
@@ -44,6 +30,7 @@ class Cell(BaseModel, frozen=True):
     runs: int  # attempts, graded or not
     graded: int
     passed: int | None
+    interval: Interval | None  # Wilson's, for the pass rate
     ungraded: int
     statuses: dict[str, int]
     elapsed_s: Spread | None
@@ -60,42 +47,19 @@ class Cell(BaseModel, frozen=True):
     group: str  # cells of different groups are never pooled
 
 
-def rate(observations: Iterable[bool | None]) -> Rate | None:
-    known = [observation for observation in observations if observation is not None]
-    return Rate(count=sum(known), n=len(known)) if known else None
-
-
-def spread(values: Iterable[float | None]) -> Spread | None:
-    known = [value for value in values if value is not None]
-    if not known:
-        return None
-    return Spread(min=min(known), median=round(statistics.median(known), 9), max=max(known), n=len(known))
-
-
 def count_cells(group: Group, unmet: Collection[tuple[str, str]]) -> list[Cell]:
-    runs: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
-    for run in group.runs:
-        runs[run.task, run.condition].append(run)
     return [
-        _cell(
-            group,
-            task,
-            condition,
-            runs[task, condition],
-            runs[task, group.conditions[0]],
-            met=group.source == "import" or (task, condition) not in unmet,
-        )
+        _cell(group, task, condition, met=group.source == "import" or (task, condition) not in unmet)
         for task in group.splits
         for condition in group.conditions
     ]
 
 
-def _cell(
-    group: Group, task: str, condition: str, runs: list[Run], baseline_runs: list[Run], met: bool
-) -> Cell:
+def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
     available = condition in group.available[task]
-    graded = [run for run in runs if run.graded]
-    baseline = [run for run in baseline_runs if run.graded and available]
+    runs, graded = group.attempts(task, condition), group.graded(task, condition)
+    baseline = group.graded(task, group.conditions[0]) if available and group.has_baseline else []
+    passed = sum(bool(run.passed) for run in graded)
     role = CONDITIONS.get(condition) or ""
     judged: Counter[str] = Counter(run.applicability or "unknown" for run in graded if run.retrieved)
     counts = {name: judged[name] for name in ApplicabilityCounts.model_fields}
@@ -110,7 +74,8 @@ def _cell(
         planned=group.repetitions if available else 0,
         runs=len(runs),
         graded=len(graded),
-        passed=sum(bool(run.passed) for run in graded) if available else None,
+        passed=passed if available else None,
+        interval=wilson(passed, len(graded)) if graded else None,
         ungraded=len(runs) - len(graded),
         statuses=Counter(run.status for run in runs),
         elapsed_s=spread(run.elapsed_s for run in graded),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from memkit.analysis.cells import Rate, rate
+from memkit.analysis.rates import Rate, rate
 from memkit.measures.row import Run
 from memkit.study.manifest import Manifest
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from memkit.measures.row import Run
 from memkit.study.manifest import ImportDesign, Manifest
@@ -20,6 +21,30 @@ class Group:
     available: Mapping[str, Sequence[str]]  # the conditions of each task
     repetitions: int | None  # as planned
     runs: Sequence[Run]  # of the kind task
+    has_baseline: bool
+    primary: str | None
+
+    @property
+    def compared(self) -> list[str]:
+        return self.conditions[1:] if self.has_baseline else []
+
+    @cached_property
+    def _cells(self) -> dict[tuple[str, str], list[Run]]:
+        cells: dict[tuple[str, str], list[Run]] = {}
+        for run in self.runs:
+            cells.setdefault((run.task, run.condition), []).append(run)
+        return cells
+
+    def attempts(self, task: str, condition: str) -> list[Run]:
+        return self._cells.get((task, condition), [])
+
+    def graded(self, task: str, condition: str) -> list[Run]:
+        return [run for run in self.attempts(task, condition) if run.graded]
+
+    def lost(self, task: str, condition: str) -> int:
+        """The repetitions that were attempted and never graded."""
+        attempted = {run.repetition for run in self.attempts(task, condition)}
+        return len(attempted - {run.repetition for run in self.graded(task, condition)})
 
     @property
     def label(self) -> str:
@@ -51,6 +76,8 @@ def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
             available={name: task.conditions for name, task in manifest.tasks.items()},
             repetitions=manifest.repetitions,
             runs=members,
+            has_baseline=True,
+            primary=next(iter(manifest.conditions[1:]), None),
         )
         for model, members in (_by_model(own).items() if has_tasks(manifest, runs) else ())
     ]
@@ -68,17 +95,22 @@ def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
 
 
 def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
-    """A run that broke off may bear the protocol's alias for the model, or none.
+    """A run that broke off, or has no transcript, may bear the protocol's alias for the model, or none.
 
     Setting it apart would take failures out of their group, so it joins the run before it.
     """
-    models = list(dict.fromkeys(run.model for run in runs if run.status == "completed" and run.model))
+    models = list(dict.fromkeys(run.model for run in runs if run.status == "completed" and _names_model(run)))
     current = models[0] if models else next((run.model for run in runs), None)
     found: dict[str | None, list[Run]] = {current: []}
     for run in runs:
         current = run.model if run.model in models else current
         found.setdefault(current, []).append(run)
     return found
+
+
+def _names_model(run: Run) -> bool:
+    untold = run.source == "manual" and (run.input_tokens is None or "input_tokens" in run.entered)
+    return bool(run.model) and not (untold and run.model == run.settings.get("model"))
 
 
 def _imported(
@@ -92,4 +124,8 @@ def _imported(
     }
     cells = {(run.task, run.condition) for run in runs}
     available = {task: [name for name in conditions if (task, name) in cells] for task in splits}
-    return Group("import", agent, model, fingerprint, conditions, splits, available, None, runs)
+    primary = design.primary if len(set(first)) == 2 else None
+    baseline = design.baseline in present
+    return Group(
+        "import", agent, model, fingerprint, conditions, splits, available, None, runs, baseline, primary
+    )

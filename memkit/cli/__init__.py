@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli import by_hand, fixtures, results, sessions
+from memkit.cli import by_hand, fixtures, judging, results, sessions
 
 
 class Commands(click.Group):
@@ -27,7 +27,13 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[*fixtures.COMMANDS, *sessions.COMMANDS, *by_hand.COMMANDS, *results.COMMANDS],
+    commands=[
+        *fixtures.COMMANDS,
+        *sessions.COMMANDS,
+        *by_hand.COMMANDS,
+        *results.COMMANDS,
+        *judging.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(memkit.__version__)

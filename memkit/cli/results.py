@@ -26,15 +26,18 @@ def show(study: Path, run_id: str) -> None:
 
 
 @click.command()
-@click.argument("study", type=PATH)
-@format_option("table", "markdown", "csv", "json")
+@click.argument("studies", nargs=-1, required=True, type=PATH, metavar="STUDY...")
+@format_option("table", "markdown", "csv", "json", "html")
 @click.option("--output", type=PATH, metavar="FILE", help="Write to this file and not to standard output.")
-def report(study: Path, format: Any, output: Path | None) -> None:
-    """Print the per-task results."""
-    text = memkit.render_report(memkit.build_report(study), format)
+def report(studies: tuple[Path, ...], format: Any, output: Path | None) -> None:
+    """Print the results. Several studies are set side by side."""
+    reports = [memkit.build_report(study) for study in studies]
+    text = memkit.render_report(
+        reports if len(reports) > 1 else reports[0], format, folder=output and output.parent
+    )
     if not output:
         click.echo(text, nl=False)
-    elif memkit.open_study(study).owns(output):
+    elif any(memkit.open_study(study).owns(output) for study in studies):
         raise memkit.MemkitError(f"{output} is part of the study's evidence; give --output another name.")
     else:
         output.parent.mkdir(parents=True, exist_ok=True)

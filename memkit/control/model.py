@@ -165,11 +165,15 @@ def load_control(path: str | Path) -> Control:
     return Control(path, settings, projects)
 
 
+def shipped_controls() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BATTERY.glob("*.toml"))}
+
+
 def select_controls(
     protocol: Path, entries: Sequence[str], only: Sequence[str] = (), asked_by: str = "--only"
 ) -> list[Control]:
     """The controls that a protocol lists, or those of them named in `only`, with any that they depend on."""
-    shipped = {path.stem: path for path in sorted(BATTERY.glob("*.toml"))}
+    shipped = shipped_controls()
     listed: dict[str, Path] = {}
     for path in (path for entry in entries for path in _paths_of(entry, protocol, shipped)):
         if listed.setdefault(path.stem, path).resolve() != path.resolve():

@@ -28,4 +28,6 @@ def effort_of(
     row |= {key: value for key, value in typed.items() if key != "status"} | {"entered": list(typed)}
     if "cost_usd" in typed:
         row["cost_source"] = "evaluator"
+    if cost is None and seen.ended and setup.identity.settings.get("max_cost_usd"):
+        obstacle = "its cost is unknown, so 'agent.max_cost_usd' could not be kept"
     return row, [*seen.notes, *([obstacle] if obstacle else [])]

@@ -17,7 +17,7 @@ from memkit.session.folder import Outcome, RunFolder, Setup
 
 
 def score(folder: RunFolder) -> Run:
-    setup, outcome, transcript = folder.setup(), folder.outcome(), folder.transcript()
+    (setup, outcome), transcript = folder.as_last_checked(), folder.transcript()
     row: dict[str, Any] = {
         **setup.identity.model_dump(),
         "folder": f"{folder.root.parent.name}/{folder.root.name}",

@@ -1,25 +1,47 @@
 """The report as data. Every format is drawn from this."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from memkit.analysis import support, warnings
 from memkit.analysis.captures import Capture, describe_captures
 from memkit.analysis.cells import Cell, count_cells
+from memkit.analysis.comparisons import Comparison, compare
 from memkit.analysis.controls import ControlCounts, count_controls
-from memkit.analysis.groups import groups_of
-from memkit.analysis.warnings import warnings_for
-from memkit.study.protocol import CONDITIONS
+from memkit.analysis.findings import TaskFinding, findings_of
+from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
+from memkit.analysis.groups import Group, groups_of
+from memkit.analysis.reviews import Reviewed, summarise_labels
+from memkit.analysis.words import few
+from memkit.control.model import shipped_controls
+from memkit.measures.row import Run
+from memkit.report.summary import summarise
+from memkit.report.text import CALIBRATION
+from memkit.study import journal
+from memkit.study.drift import changes_since
+from memkit.study.protocol import DEFAULT_MARGIN
 from memkit.study.store import Study, as_study
 
-CALIBRATION = (
-    "CALIBRATION: the agent is scripted. These figures test the kit and are evidence about no model."
-)
 LIMITATIONS = [
-    "These are counts, with no test of significance; a few repetitions can differ widely by chance.",
-    "Time and tokens cover all graded runs, failures included; a quick failure is no saving.",
+    "The test for similar tasks takes these tasks for a random sample. They were chosen, so it reaches no "
+    "further than tasks like them.",
+    "Each task's own interval and finding stand alone, with no correction for the number of tasks.",
+    "A result holds for the agent, model, skill text and records that were run, and for no other.",
 ]
+
+
+class Listed(BaseModel, frozen=True):
+    """A run that the reader may want to open."""
+
+    run_id: str
+    task: str
+    condition: str
+    status: str
+    detail: str | None
 
 
 class SelfReported(BaseModel, frozen=True):
@@ -40,46 +62,119 @@ class Report(BaseModel, frozen=True):
     agent: str
     agent_versions: list[str]
     models: list[str]
-    skill_version: str
-    sandbox: str
+    skill_version: str | None
+    sandbox: str | None
+    protocol_fingerprint: str | None
     conditions: list[str]  # the first is the baseline
-    repetitions: int
+    repetitions: int | None
+    margin: float
     attempts: int  # of every kind
     graded: int
     records: str  # who wrote them: authored or captured
     tasks: list[Cell]
+    findings: list[TaskFinding]
+    comparisons: list[Comparison]
+    failed_runs: list[Listed]
+    ungraded_runs: list[Listed]
+    false_match_runs: list[Listed]
     captures: list[Capture]
     controls: list[ControlCounts]
+    reviewed: Reviewed
     self_reported: list[SelfReported]
+    support_health: Literal["ok", "high_risk"]
+    high_risks: list[str]
+    decision_stable: bool
     warnings: list[str]
+    notes: list[str]
+    recommendation: support.Recommendation
+    uncertainty: list[str]
     limitations: list[str]
+    summary: list[str]
+    # For the page, which shows each run.
+    study: Study | None = Field(default=None, exclude=True, repr=False)
+    runs: Sequence[Run] = Field(default=(), exclude=True, repr=False)
+    groups: Sequence[Group] = Field(default=(), exclude=True, repr=False)
+    decider: Comparison | None = Field(default=None, exclude=True, repr=False)
+
+    @property
+    def assessment(self) -> Assessment:
+        return apply_gate(self.model_dump(include=GATE_KEYS))
 
 
 def build_report(study: str | Path | Study) -> Report:
     study = as_study(study)
-    manifest, runs, proofs = study.manifest, study.runs(), study.proofs()
+    manifest, runs = study.manifest, study.runs()
+    groups, margin = groups_of(manifest, runs), manifest.settings.get("margin", DEFAULT_MARGIN)
+    captures = describe_captures(runs, study.captured_records())
+    unmet = {(one.task, one.condition): one.remark for one in captures if one.remark}
+    comparisons = [one for group in groups for one in compare(group, margin)]
+    findings = [one for group in groups for one in findings_of(group, margin)]
+    controls, decider = count_controls(manifest, runs), support.deciding(comparisons, groups)
+    scripted = manifest.calibration or any(group.scripted for group in groups)
+    risks = support.high_risks(groups, runs, decider, scripted)
+    changes = changes_since(study)
     graded = [run for run in runs if run.graded]
-    captured = study.captured_records()
-    captures = describe_captures(runs, captured)
-    if manifest.settings.get("records") == "captured":
-        seeded = [
-            (one.task, one.condition, record) for one in captures for record in captured.get(one.run_id, [])
-        ]
-    else:
-        seeded = [
-            (proof.task, condition, record)
-            for proof in proofs
-            for condition in manifest.conditions
-            for record in proof.records
-            if record.role == CONDITIONS[condition]
-        ]
+    described = [run for run in graded if manifest.imports_only or run.source != "import"]
+    report = Report(
+        name=manifest.name,
+        calibration=scripted,
+        notice=CALIBRATION if scripted else None,
+        agent=manifest.agent,
+        agent_versions=sorted({run.agent_version for run in described if run.agent_version}),
+        models=sorted({run.model for run in described if run.model}),
+        skill_version=None if manifest.imports_only else manifest.skill_version,
+        sandbox=manifest.sandbox or None,
+        protocol_fingerprint=None if manifest.imports_only else manifest.fingerprint,
+        conditions=manifest.conditions or (groups[0].conditions if groups else []),
+        repetitions=manifest.repetitions or None,
+        margin=margin,
+        records=manifest.settings.get("records", "authored"),
+        attempts=len(runs),
+        graded=len(graded),
+        tasks=[cell for group in groups for cell in count_cells(group, unmet)],
+        findings=findings,
+        comparisons=comparisons,
+        failed_runs=[_listed(run, run.reason) for run in graded if run.kind == "task" and not run.passed],
+        ungraded_runs=[_listed(run, run.reason) for run in runs if not run.graded],
+        false_match_runs=[_listed(run, ", ".join(run.false_matches)) for run in graded if run.false_matches],
+        captures=captures,
+        controls=controls,
+        reviewed=summarise_labels(journal.read(study.path, journal.Label), runs),
+        self_reported=_self_reported(study, runs),
+        support_health="high_risk" if risks else "ok",
+        high_risks=risks,
+        decision_stable=bool(decider and decider.stable),
+        warnings=[
+            *[f"This evidence is superseded. Since the runs, {few(changes, 5)}."] * bool(changes),
+            *warnings.about_the_runs(manifest, runs, groups),
+            *warnings.about_the_claim(decider, comparisons, findings, margin),
+            *warnings.about_the_controls(controls, shipped_controls()),
+            *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
+            *(f"{proof.task}: {warning}" for proof in study.proofs() for warning in proof.warnings),
+        ],
+        notes=list(warnings.notes_on(runs)),
+        recommendation=support.recommend(decider),
+        uncertainty=list(support.uncertainty(decider, findings)),
+        limitations=LIMITATIONS,
+        summary=[],
+        decider=decider,
+    )
+    summary = summarise(groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin)
+    return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
+
+
+def _listed(run: Run, detail: str | None) -> Listed:
+    return Listed(run_id=run.run_id, task=run.task, condition=run.condition, status=run.status, detail=detail)
+
+
+def _self_reported(study: Study, runs: Sequence[Run]) -> list[SelfReported]:
     # A run gets as far as a hash status only if each of its records has the one that was frozen.
     started = Counter(
         (run.task, run.condition)
         for run in runs
         if run.evidence_status and run.status != "invalid" and run.folder
     )
-    self_reported = [
+    return [
         SelfReported(
             task=task,
             condition=condition,
@@ -87,32 +182,5 @@ def build_report(study: str | Path | Study) -> Report:
             evidence_status=+Counter({record.evidence_status: started[task, condition]}),
             verification={key: record.metadata["verification"][key] for key in ("command", "result")},
         )
-        for task, condition, record in seeded
+        for task, condition, record in study.seeded_records()
     ]
-    unmet = {(one.task, one.condition): one.remark for one in captures if one.remark}
-    groups = groups_of(manifest, runs)
-    cells = [cell for group in groups for cell in count_cells(group, unmet)]
-    scripted = manifest.calibration or any(group.scripted for group in groups)
-    capture_warnings = (f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items())
-    fixture_warnings = (f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings)
-    return Report(
-        name=manifest.name,
-        calibration=scripted,
-        notice=CALIBRATION if scripted else None,
-        agent=manifest.agent,
-        agent_versions=sorted({run.agent_version for run in graded if run.agent_version}),
-        models=sorted({run.model for run in graded if run.model}),
-        skill_version=manifest.skill_version,
-        sandbox=manifest.sandbox,
-        conditions=manifest.conditions or (groups[0].conditions if groups else []),
-        repetitions=manifest.repetitions,
-        records=manifest.settings.get("records", "authored"),
-        attempts=len(runs),
-        graded=len(graded),
-        tasks=cells,
-        captures=captures,
-        controls=count_controls(manifest, runs),
-        self_reported=self_reported,
-        warnings=[*warnings_for(manifest, runs), *capture_warnings, *fixture_warnings],
-        limitations=LIMITATIONS,
-    )

@@ -11,8 +11,7 @@ from memkit.analysis.controls import counted_verdict
 from memkit.errors import MemkitError
 from memkit.measures.row import Run
 from memkit.memory.tape import HelperCall
-from memkit.report.model import CALIBRATION
-from memkit.report.text import NOT_AVAILABLE, one_line, printable, table, to_csv, word
+from memkit.report.text import CALIBRATION, NOT_AVAILABLE, excerpt, one_line, table, to_csv, word
 from memkit.report.transcript import call_lines
 from memkit.study.store import Study, as_study
 
@@ -20,7 +19,6 @@ RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
 HEADERS = "run task condition rep try status result retrieved applicability seconds tokens"
 SHOWN_LINES = 60
-SHOWN_COLUMNS = 400
 
 
 def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
@@ -38,7 +36,7 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     lines = (
         [
             *(run.run_id, run.task, run.condition, run.repetition, run.attempt, run.status),
-            _result(run, study, runs),
+            result_of(run, study, runs),
             *(run.retrieved, run.applicability, run.elapsed_s, run.total_tokens),
             *([run.source] * mixed),
         ]
@@ -53,7 +51,7 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     )
 
 
-def _result(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
+def result_of(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
     if run.kind == "control":
         return counted_verdict(run, study.manifest, runs)[0]
     if run.kind == "capture":
@@ -61,12 +59,12 @@ def _result(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
     return None if run.passed is None else "pass" if run.passed else "fail"
 
 
-def _verdict(run: Run, study: Study) -> list[str]:
+def _verdict(run: Run, study: Study, runs: Sequence[Run]) -> list[str]:
     """The verdict with the evidence that decided it, and what is left to a reader."""
     if not run.verdict:
         return []
     lines = [f"{run.verdict}: {run.verdict_reason}"]
-    counted, reason = counted_verdict(run, study.manifest, study.runs())
+    counted, reason = counted_verdict(run, study.manifest, runs)
     if counted != run.verdict:
         lines.append(f"The report counts it as {counted}: {reason}.")
     lines += [f"  {f.rule:<16}{f.observation:<24}{word(f.holds)}: {f.evidence}" for f in run.findings]
@@ -77,13 +75,15 @@ def _verdict(run: Run, study: Study) -> list[str]:
 def render_run(study: str | Path | Study, run_id: str) -> str:
     study = as_study(study)
     run = study.run(run_id)
-    blocks = [f"Run {run.run_id}", "\n".join(_facts(study, run))]
-    sections = _evidence(study, run) if run.folder else {}
-    blocks += [f"{title}\n{textwrap.indent(_excerpt(text), '    ')}" for title, text in sections.items()]
+    blocks = [f"Run {run.run_id}", "\n".join(f"{name:<16}{text}" for name, text in facts_of(run))]
+    sections = evidence_of(study, run, study.runs() if run.control else ()) if run.folder else {}
+    blocks += [
+        f"{title}\n{textwrap.indent(excerpt(text, SHOWN_LINES), '    ')}" for title, text in sections.items()
+    ]
     return _notice(study, [run]) + "\n\n".join(blocks) + "\n"
 
 
-def _facts(study: Study, run: Run) -> list[str]:
+def facts_of(run: Run) -> list[tuple[str, str]]:
     origins = {"run": "run by memkit", "manual": "a session by hand", "import": "imported, not observed"}
     facts = {
         "task": f"{run.task}, {run.condition}, repetition {run.repetition}, attempt {run.attempt}",
@@ -107,17 +107,17 @@ def _facts(study: Study, run: Run) -> list[str]:
             f"sandbox {word(run.sandbox)}"
         ),
         "self-reported": f"hash status {word(run.evidence_status)}",
-        "folder": run.folder and str(study.path / run.folder),
+        "folder": run.folder,
     }
-    lines = [f"{name:<16}{one_line(word(value))}" for name, value in facts.items()]
-    return lines + [f"{'note':<16}{one_line(note)}" for note in run.notes]
+    pairs = [*facts.items(), *(("note", note) for note in run.notes)]
+    return [(name, one_line(word(value))) for name, value in pairs]
 
 
-def _evidence(study: Study, run: Run) -> dict[str, str]:
+def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, str]:
     folder = study.folder(run)
-    outcome, transcript = folder.outcome(), folder.transcript()
+    outcome, transcript = folder.as_last_checked()[1], folder.transcript()
     check = outcome.check if outcome else None
-    verdict = "\n".join(_verdict(run, study))
+    verdict = "\n".join(_verdict(run, study, runs))
     return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
@@ -146,14 +146,4 @@ def _helper_call(line: int, call: HelperCall) -> str:
     shown = command[:80] + "..." * (len(command) > 80)
     return (
         f"{line}. {'(by the kit) ' * (call.by == 'kit')}{shown}  ->  {answer if call.output else 'no answer'}"
-    )
-
-
-def _excerpt(text: str) -> str:
-    lines = text.strip("\n").split("\n") if text.strip() else ["(none)"]
-    if len(lines) > SHOWN_LINES:
-        half = SHOWN_LINES // 2
-        lines = [*lines[:half], f"[{len(lines) - 2 * half} more lines in the run's folder]", *lines[-half:]]
-    return printable(
-        "\n".join(line if len(line) <= SHOWN_COLUMNS else line[:SHOWN_COLUMNS] + "..." for line in lines)
     )

@@ -1,65 +1,109 @@
 """The report's tables, as rows of text."""
 
+import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from memkit.analysis.cells import Cell, Rate, Spread
+from memkit.analysis.cells import Cell
+from memkit.analysis.rates import Rate, Spread
+from memkit.analysis.words import few
+from memkit.report import claims
 from memkit.report.model import Report
-from memkit.report.text import NOT_AVAILABLE, show_value
+from memkit.report.text import NOT_AVAILABLE, Section, show_value
 from memkit.study.protocol import CONDITIONS
 
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    legend: str
-    headers: list[str]
-    rows: list[list[str]]
+LISTED_ROWS = 40
 
 
 def sections_of(report: Report) -> list[Section]:
-    groups = list(dict.fromkeys(cell.group for cell in report.tasks))
+    """Counts and spread come before any comparison."""
     sections = []
-    for group in groups:
-        cells = [cell for cell in report.tasks if cell.group == group]
-        conditions = list(dict.fromkeys(cell.condition for cell in cells))
-        part = report.model_copy(update={"tasks": cells, "conditions": conditions})
-        label = f" ({group})" if len(groups) > 1 or cells[0].source != "run" else ""
-        sections += [
-            replace(one, title=one.title + label)
-            for one in (_grid(part), _effort(part), _use_of_memory(part))
-        ]
-    sections += [make(report) for make in (_captures, _controls, _unjudged, _self_reported)]
+    for part, label in parts_of(report):
+        makers = (grid, effort, use_of_memory, claims.findings, claims.comparisons, claims.ratios)
+        sections += [replace(one := make(part), title=one.title + label) for make in makers]
+    sections += [*listed_runs(report), captures(report), controls(report), unjudged(report)]
+    sections += [*claims.reviewed(report), self_reported(report)]
     return [section for section in sections if section.rows]
 
 
-def _grid(report: Report) -> Section:
+def parts_of(report: Report) -> list[tuple[Report, str]]:
+    """The report as it would be for each group alone, with a label where one is needed."""
+    groups, parts = list(dict.fromkeys(cell.group for cell in report.tasks)), []
+    for group in groups:
+        own = {
+            key: [one for one in getattr(report, key) if one.group == group]
+            for key in ("tasks", "findings", "comparisons")
+        }
+        conditions = list(dict.fromkeys(cell.condition for cell in own["tasks"]))
+        label = f" ({group})" if len(groups) > 1 or own["tasks"][0].source != "run" else ""
+        parts.append((report.model_copy(update={**own, "conditions": conditions}), label))
+    return parts
+
+
+def listed_runs(report: Report) -> list[Section]:
+    lists = {
+        ("Failed runs", "Graded runs whose work did not pass the check."): report.failed_runs,
+        ("Ungraded runs", "They are kept, and enter no rate or spread."): report.ungraded_runs,
+        (
+            "False matches",
+            "Runs that were reached by a record that is not their task's.",
+        ): report.false_match_runs,
+    }
+    sections = []
+    for (title, legend), runs in lists.items():
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for run in runs:
+            why = f"{run.status}: {run.detail}" if run.detail else run.status
+            alike.setdefault((run.task, run.condition, textwrap.shorten(why, 70)), []).append(run.run_id)
+        rows = [[*key, few(names, 3)] for key, names in sorted(alike.items())]
+        more = " Only the first are shown; the JSON report has them all." * (len(rows) > LISTED_ROWS)
+        sections.append(
+            Section(title, legend + more, ["task", "condition", "status", "runs"], rows[:LISTED_ROWS])
+        )
+    return sections
+
+
+def grid(report: Report) -> Section:
     rows: dict[str, list[str]] = {}
     for cell in report.tasks:
         ungraded = f" (+{cell.ungraded} ungraded)" if cell.ungraded else ""
         unmet = "" if cell.condition_met else " (condition not met)"
-        rows.setdefault(cell.task, [cell.task, cell.split]).append(_passed(cell) + ungraded + unmet)
-    legend = f"Passed of graded runs, by the hidden check. The baseline is {report.conditions[0]}."
+        rows.setdefault(cell.task, [cell.task, cell.split]).append(passed_of(cell) + ungraded + unmet)
+    judge = "as imported" if report.tasks[0].source == "import" else "by the hidden check"
+    baseline = f" The baseline is {report.comparisons[0].baseline}." if report.comparisons else ""
+    legend = f"Passed of graded runs, {judge}.{baseline}"
     return Section("Was the task solved?", legend, ["task", "split", *report.conditions], list(rows.values()))
 
 
-def _effort(report: Report) -> Section:
+def effort(report: Report) -> Section:
     priced = any(cell.cost_usd for cell in report.tasks)
-    headers = ["task", "condition", "passed", "ungraded", "seconds", "tokens", *(["USD"] if priced else [])]
+    headers = [
+        "task",
+        "condition",
+        "passed",
+        "95% interval",
+        "ungraded",
+        "seconds",
+        "tokens",
+        *(["USD"] if priced else []),
+    ]
     rows = [
         [
-            *(cell.task, cell.condition, _passed(cell), str(cell.ungraded)),
+            *(cell.task, cell.condition, passed_of(cell), _percent(cell.interval), str(cell.ungraded)),
             _spread(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
             _spread(cell.tokens, cell.graded, 0),
             *([_spread(cell.cost_usd, cell.graded, 4)] if priced else []),
         ]
         for cell in report.tasks
     ]
-    legend = "Minimum / median / maximum over graded runs; n is given where only some of them have a figure."
+    legend = (
+        "The interval is Wilson's. Minimum / median / maximum over graded runs, failures included; "
+        "n is given where only some have a figure."
+    )
     return Section("What did it take?", legend, headers, rows)
 
 
-def _use_of_memory(report: Report) -> Section:
+def use_of_memory(report: Report) -> Section:
     headers = [
         "task",
         "condition",
@@ -77,6 +121,7 @@ def _use_of_memory(report: Report) -> Section:
         ]
         for cell in report.tasks
         if CONDITIONS.get(cell.condition)
+        and (cell.source != "import" or cell.retrieved or cell.shortcut_trace)
     ]
     legend = (
         "Each rate is of the graded runs in which it could be observed. Looked first: a file that the record "
@@ -87,7 +132,7 @@ def _use_of_memory(report: Report) -> Section:
     return Section("Was the record retrieved, and how was it applied?", legend, headers, rows)
 
 
-def _captures(report: Report) -> Section:
+def captures(report: Report) -> Section:
     rows = [
         [
             *(capture.task, capture.condition, capture.status),
@@ -101,7 +146,7 @@ def _captures(report: Report) -> Section:
     return Section("What did the agent capture?", legend, headers, rows)
 
 
-def _controls(report: Report) -> Section:
+def controls(report: Report) -> Section:
     rows = [
         [
             entry.control,
@@ -129,7 +174,7 @@ def _controls(report: Report) -> Section:
     return Section("Controls", legend, headers, rows)
 
 
-def _unjudged(report: Report) -> Section:
+def unjudged(report: Report) -> Section:
     rows = [
         [entry.control, str(count), reason]
         for entry in report.controls
@@ -139,7 +184,7 @@ def _unjudged(report: Report) -> Section:
     return Section("Controls that gave no verdict", legend, ["control", "runs", "reason"], rows)
 
 
-def _self_reported(report: Report) -> Section:
+def self_reported(report: Report) -> Section:
     verifications = [
         f"{entry.verification['command']}: {entry.verification['result']}" for entry in report.self_reported
     ]
@@ -161,8 +206,12 @@ def _self_reported(report: Report) -> Section:
     return Section("Self-reported", legend, headers, rows)
 
 
-def _passed(cell: Cell) -> str:
+def passed_of(cell: Cell) -> str:
     return f"{cell.passed}/{cell.graded}" if cell.graded else NOT_AVAILABLE
+
+
+def _percent(interval: tuple[float, float] | None) -> str:
+    return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
 
 
 def _rate(rate: Rate | None, graded: int = 0) -> str:

@@ -4,12 +4,27 @@ import csv
 import io
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from tabulate import tabulate
 
 NOT_AVAILABLE = "not available"
+CALIBRATION = (
+    "CALIBRATION: the agent is scripted. These figures test the kit and are evidence about no model."
+)
+SHOWN_COLUMNS = 400
+WIDTH = 110
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    legend: str
+    headers: list[str]
+    rows: list[list[str]]
 
 
 def printable(text: str) -> str:
@@ -19,6 +34,17 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
+
+
+def excerpt(text: str, most: int) -> str:
+    """The first and last lines of a text, each of bounded width."""
+    lines = text.strip("\n").split("\n") if text.strip() else ["(none)"]
+    if len(lines) > most:
+        half = most // 2
+        lines = [*lines[:half], f"[{len(lines) - 2 * half} more lines in the run's folder]", *lines[-half:]]
+    return printable(
+        "\n".join(line if len(line) <= SHOWN_COLUMNS else line[:SHOWN_COLUMNS] + "..." for line in lines)
+    )
 
 
 def markdown(text: str) -> str:
@@ -52,3 +78,26 @@ def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         [headers, *([cell(value) for value in row] for row in rows)]
     )
     return output.getvalue()
+
+
+@dataclass(frozen=True)
+class Pen:
+    as_markdown: bool
+
+    def heading(self, text: str, level: int = 2) -> str:
+        line = one_line(text)
+        return f"{'#' * level} {markdown(text)}" if self.as_markdown else f"{line}\n{'=' * len(line)}"
+
+    def paragraph(self, text: str, bullet: str = "") -> str:
+        if self.as_markdown:
+            return bullet + markdown(text)
+        return textwrap.fill(
+            bullet + one_line(text), WIDTH, subsequent_indent=" " * len(bullet), break_on_hyphens=False
+        )
+
+    def listing(self, title: str, texts: Sequence[str]) -> list[str]:
+        return [self.heading(title), "\n".join(self.paragraph(text, "- ") for text in texts)] if texts else []
+
+    def section(self, section: Section) -> list[str]:
+        drawn = table(section.headers, section.rows, as_markdown=self.as_markdown)
+        return [self.heading(section.title), self.paragraph(section.legend), drawn]

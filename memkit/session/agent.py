@@ -1,5 +1,6 @@
 """Runs the agent in a room that is laid out, and keeps what it wrote of itself."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -77,7 +78,8 @@ def run_agent(
     limits = agent.limit_reached if isinstance(agent, VendorAgent) and agent.watched else None
     watch = Watch(agent, room, folder, offline_until or limits)
     if kind:
-        folder.declare(OutputFormat(kind=kind))  # first, so that a killed runner's output can be read too
+        # First, so that the output and logs of a killed runner can be read too.
+        folder.declare(OutputFormat(kind=kind, room=f"{room.root.parent.name}/{room.root.name}"))
     try:
         _start(bench, setup, room, launch, folder, outcome, watch, offline=bool(offline_until))
     finally:  # also for an interrupted run, which has cost money too
@@ -92,6 +94,16 @@ def run_agent(
         else:
             snapshot.keep_trajectory(folder, room)
     return folder
+
+
+def salvage(bench: Bench, folder: RunFolder, scratch_prefix: str) -> None:
+    """Takes the logs that a killed runner left in its room, since they tell what the run has cost."""
+    native = folder.format()
+    if native and native.room and re.fullmatch(rf"{scratch_prefix}\w+/\w+", native.room):
+        room = Room(bench.scratch.parent / native.room)
+        secrets = logins.secrets_in(logins.take_back(bench.logins, room.home))
+        replace(folder, redactor=folder.redactor.extended(secrets)).keep_logs(own_logs(bench.agent, room))
+        folder.declare(OutputFormat(kind=native.kind))
 
 
 def _start(

@@ -63,6 +63,7 @@ class Setup(BaseModel, frozen=True):
     tracked_files: dict[str, list[str]]  # by role, for each of the task's records, seeded or not
     required_tests: list[str]
     situation: Situation | None = None  # of a control
+    task_prompt: str | None = None  # without what the agent's launch adds
 
     @property
     def other_change(self) -> tuple[str, str] | None:
@@ -76,6 +77,7 @@ class OutputFormat(BaseModel, frozen=True):
 
     kind: str
     late_errors_from: int | None = None  # the length of standard error at the last standard output
+    room: str | None = None  # while it runs: the room's place in the temporary folder
 
 
 class Entered(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -125,10 +127,21 @@ class Outcome(BaseModel):
     entered: Entered | None = None  # only in a session by hand
     elapsed_s: float | None = None
     changes: list[FileChange] | None = None
+    folders: list[str] | None = None  # the work's empty ones, where they differ from the project's
     undone: list[str] = Field(default_factory=list)
     check: CheckResult | None = None
     shortcut_check: CheckResult | None = None
     notes: list[str] = Field(default_factory=list)
+
+
+class Recheck(BaseModel, frozen=True):
+    """rechecks/N.json: what a corrected check said of the same work. The last one counts."""
+
+    obstacle: str | None = None  # why it could not be run
+    required_tests: list[str] = Field(default_factory=list)
+    undone: list[str] = Field(default_factory=list)
+    check: CheckResult | None = None
+    shortcut_check: CheckResult | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +162,7 @@ class RunFolder:
     FILES = "files"
     OUTCOME = "outcome.json"
     LOGS = "logs"
+    RECHECKS = "rechecks"
     FORMAT = "logs/format.json"
 
     def create(self, setup: Setup) -> None:
@@ -181,6 +195,13 @@ class RunFolder:
     def finish(self, outcome: Outcome) -> None:
         self._write_model(self.OUTCOME, outcome)
 
+    def add_recheck(self, recheck: Recheck) -> None:
+        (self.root / self.RECHECKS).mkdir(exist_ok=True)
+        self._write_model(f"{self.RECHECKS}/{len(self._rechecks()) + 1:03}.json", recheck)
+
+    def _rechecks(self) -> list[Path]:
+        return sorted(self.root.glob(f"{self.RECHECKS}/[0-9]*.json"))
+
     def _write_model(self, name: str, model: BaseModel) -> None:
         # Not redacted as a whole: a passed value such as "task" would garble the kit's own words.
         tree.write_atomically(self.root / name, model.model_dump_json(indent=1).encode() + b"\n")
@@ -191,6 +212,19 @@ class RunFolder:
     def outcome(self) -> Outcome | None:
         path = self.root / self.OUTCOME
         return Outcome.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def as_last_checked(self) -> tuple[Setup, Outcome | None]:
+        """With the result of a corrected check in place of the first."""
+        setup, outcome = self.setup(), self.outcome()
+        for file in self._rechecks()[-1:]:
+            recheck = Recheck.model_validate_json(file.read_bytes())
+            if outcome and recheck.obstacle:
+                outcome.notes.append(recheck.obstacle)
+            elif outcome:
+                outcome.check, outcome.shortcut_check = recheck.check, recheck.shortcut_check
+                outcome.undone = recheck.undone
+                setup = setup.model_copy(update={"required_tests": recheck.required_tests})
+        return setup, outcome
 
     def text(self, name: str) -> str:
         path = self.root / name

@@ -49,6 +49,8 @@ def take_and_check(
     """What follows the agent's work, whoever started it."""
     work, store = snapshot.take_work(room, task.project)
     outcome.changes = snapshot.keep_changes(folder, task.project, work)
+    if snapshot.empty_folders(work) != snapshot.empty_folders(task.project):
+        outcome.folders = [folder.redactor.text(name) for name in snapshot.empty_folders(work)]
     folder.write_json(folder.MEMORY, {"before": {r.path: r.text for r in setup.records}, "after": store})
     if any(record.path not in store for record in setup.records):
         outcome.notes.append("the agent removed a seeded record from the store")

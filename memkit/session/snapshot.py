@@ -1,6 +1,7 @@
 """Takes what the agent left, once it has stopped, into the run folder."""
 
 import json
+from pathlib import Path
 
 from memkit import tree
 from memkit.agents.atif_writer import to_atif
@@ -60,6 +61,41 @@ def keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list
         diff.append(diff_file(path, project, work, folder.redactor.data))
     folder.write(folder.DIFF, "".join(diff).encode(errors="backslashreplace"))
     return changes
+
+
+def empty_folders(files: tree.Tree) -> list[str]:
+    holders = {name.rpartition("/")[0] for name in files}
+    return [name for name, entry in files.items() if entry.kind == "folder" and name not in holders]
+
+
+def rebuild_work(folder: RunFolder, project: tree.Tree, target: Path) -> tree.Tree | None:
+    """Writes the work as the agent left it. None if a file was too large to keep, or had a secret masked."""
+    outcome = folder.outcome()
+    if not outcome or outcome.changes is None:
+        return None
+    folders = empty_folders(project) if outcome.folders is None else outcome.folders
+    changed = {name: tree.Entry("folder", target) for name in folders}
+    for change in (change for change in outcome.changes if change.change != "deleted"):
+        kept = folder.root / folder.FILES / str(change.sha256)
+        if change.link is not None:
+            changed[change.path] = tree.Entry("link", kept, change.link)
+        elif kept.is_file() and b"[redacted:" not in kept.read_bytes():
+            changed[change.path] = tree.Entry("file", kept, "", change.executable)
+        else:
+            return None
+    paths = [*folders, *(change.path for change in outcome.changes)]
+    leaves = {name for name, entry in changed.items() if entry.kind != "folder"}
+    # A study may come from a stranger, and must write nothing outside `target`.
+    escapes = any(
+        name.startswith("/") or ".." in name.split("/") or leaves & {*tree.parents(name)} for name in changed
+    )
+    if escapes or any("[redacted:" in name or "\\udc" in name for name in paths):
+        return None
+    kept_files = {
+        name: entry for name, entry in project.items() if entry.kind != "folder" and name not in paths
+    }
+    tree.write_tree(tree.overlay(kept_files, changed), target)
+    return tree.scan(target)
 
 
 def keep_trajectory(folder: RunFolder, room: Room) -> None:

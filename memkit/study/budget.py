@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from memkit.measures.row import Run
 
+UNKNOWN_RUNS = 3  # an agent that is cut off may not report its cost, although the next run will
+
 
 @dataclass
 class Budget:
@@ -11,6 +13,7 @@ class Budget:
     _known: float = 0
     _dearest: float | None = None
     _unknown: int = 0
+    _silent: bool = False  # a run came to its end and still had no cost
 
     def add(self, run: Run) -> None:
         if run.source != "run":
@@ -22,13 +25,14 @@ class Budget:
             )
         elif run.graded or run.total_tokens:
             self._unknown += 1
+            self._silent |= run.status == "completed"
 
     @property
     def exhausted(self) -> str | None:
         """A run of unknown cost counts as the dearest one. That guess is never stored."""
         if self.limit_usd is None:
             return None
-        if self._unknown and self._dearest is None:
+        if self._dearest is None and (self._silent or self._unknown >= UNKNOWN_RUNS):
             return (
                 "no run has reported its cost, so 'max_cost_usd' cannot be kept. "
                 "Remove it and repeat the command, or begin a new study with [agent.prices]"

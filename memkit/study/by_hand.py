@@ -111,13 +111,23 @@ def finish_run(
     parsed = read_native(kind, texts)
     if files and not parsed and progress:
         progress.caution(f"{transcript[0]}: {UNRECOGNISED}.")
+    some_counts = any(getattr(typed, key) is not None for key in TOKEN_KEYS)
+    if (
+        parsed
+        and parsed.usage.total_tokens
+        and some_counts
+        and None in (typed.input_tokens, typed.output_tokens)
+    ):
+        raise MemkitError(
+            "Typed counts replace all of the transcript's; give both input and output tokens, or none."
+        )
     sessions = [typed.session_id, parsed.session_id if parsed else None]
 
     if not place.room.workspace.is_dir():
         if typed.status not in ("interrupted", "infra-error"):
             raise MemkitError(f"{place.room.workspace} is gone; put it back, or give --status interrupted.")
         with recovery.sole_runner(study.path), open_runs(study.path / store.DATABASE) as table:
-            _refuse_reuse(study, table, run, sessions)
+            _refuse_reuse(study, table, run, sessions, texts if parsed else ())
             folder.finish(Outcome(entered=typed))
             table.save(score(folder))
     else:
@@ -126,9 +136,16 @@ def finish_run(
         loaded = _by_hand(as_protocol(protocol or place.protocol))
         only = [run.control] if run.control else []
         with _opened(loaded, study.path, Slot.of(run), progress, only, prove_all=False) as (dispatcher, job):
-            _refuse_reuse(study, dispatcher.table, run, sessions)
+            _refuse_reuse(study, dispatcher.table, run, sessions, texts if parsed else ())
             if folder.outcome() is None:  # else an earlier call was killed just before its commit
-                desk.take_in(dispatcher.bench, job.task, folder, typed, kind, files)
+                desk.take_in(
+                    dispatcher.bench,
+                    job.task,
+                    replace(folder, redactor=dispatcher.redactor),
+                    typed,
+                    kind,
+                    files,
+                )
             dispatcher.table.save(score(folder))
     desk.clear(folder)
     return study.run(run.run_id)
@@ -141,7 +158,10 @@ def _by_hand(protocol: Protocol) -> Protocol:
         return protocol
     name = None if agent.calibration else agent.kind
     return replace(
-        protocol, agent=ManualAgent(kind="manual", name=name, model=agent.model, prices=agent.prices)
+        protocol,
+        agent=ManualAgent(
+            kind="manual", name=name, model=agent.model, prices=agent.prices, pass_env=agent.pass_env
+        ),
     )
 
 
@@ -199,11 +219,21 @@ def _validated(entered: dict[str, Any]) -> Entered:
         ) from None
 
 
-def _refuse_reuse(study: Study, table: RunTable, run: Run, sessions: Sequence[str | None]) -> None:
+def _refuse_reuse(
+    study: Study, table: RunTable, run: Run, sessions: Sequence[str | None], texts: Sequence[str]
+) -> None:
     wanted = {session.lower() for session in sessions if session}
-    for other in (other for other in table.all() if wanted and other.run_id != run.run_id):
+    for other in (other for other in table.all() if other.run_id != run.run_id):
+        if other.source == "manual" and texts and set(texts) <= set(study.folder(other).logs()):
+            raise MemkitError(
+                f"This transcript was already used for the run {other.run_id}; give this run's own."
+            )
         # A typed id may hide the transcript's own.
-        transcript = study.folder(other).transcript() if "session_id" in other.entered else None
+        transcript = (
+            study.folder(other).transcript()
+            if wanted and other.folder and "session_id" in other.entered
+            else None
+        )
         used = {name.lower() for name in (other.session_id, transcript and transcript.session_id) if name}
         if reused := wanted & used:
             raise MemkitError(

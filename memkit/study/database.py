@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -19,6 +20,10 @@ JSON_COLUMNS = (
 )
 
 
+class DamagedDatabase(MemkitError):
+    pass
+
+
 class RunTable:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -31,6 +36,11 @@ class RunTable:
             row |= {name: json.dumps(row[name], ensure_ascii=False) for name in lists}
         with self._db.atomic():
             self._db.table("runs").upsert_all(rows, pk="run_id")
+
+    def extend(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
+        """Adds those of a journal's rows that its table lacks."""
+        with self._db.atomic():
+            self._db.table(table).insert_all(rows[self._db.table(table).count :])
 
     def next_sequence(self) -> int:
         return int(self._db.execute("select coalesce(max(sequence), 0) + 1 from runs").fetchone()[0])
@@ -64,10 +74,12 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
             migrations.apply(db)
         yield RunTable(db)
     except sqlite3.DatabaseError as error:
-        mend = "see that the disk has room and can be written to"
-        if not isinstance(error, sqlite3.OperationalError):
-            mend = "move it away and repeat `memkit run`, which rebuilds it from the run folders"
-        raise MemkitError(f"{path} cannot be used ({error}); {mend}.") from None
+        if isinstance(error, sqlite3.OperationalError):
+            mend = "see that the disk has room and can be written to"
+            raise MemkitError(f"{path} cannot be used ({error}); {mend}.") from None
+        raise DamagedDatabase(
+            f"{path} is damaged ({error}); `memkit rescore` rebuilds it from the run folders."
+        ) from None
     finally:
         if connection:
             connection.close()

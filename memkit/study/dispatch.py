@@ -146,5 +146,6 @@ class Dispatcher:
             tracked_files=dict(job.tracked_files),
             required_tests=job.task.proof.required_tests,
             situation=situation,
+            task_prompt=job.task.prompt,
         )
         return setup, RunFolder(self.study.path / store.RUNS / identity.run_id, self.redactor)

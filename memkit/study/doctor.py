@@ -147,6 +147,8 @@ def _start_offline(bench: Bench, task: Task) -> str:
             raise MemkitError(
                 f"{agent.kind} did not get as far as its model: {reason or 'its output is unknown'}"
             )
+        if "not logged in" in (transcript.infra_error or "").lower():
+            raise MemkitError(f"{agent.kind} starts, but is not logged in; see to its key or login file.")
         return f"{started} and asks for its model; with the network off, the key was not tried"
     if status == "infra-error" and str(reason).startswith("the agent could not start"):
         raise MemkitError(str(reason))

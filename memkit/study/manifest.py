@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memkit import tree
+from memkit.fixture.model import Fixture
 from memkit.memory import solutions
 from memkit.sandbox.redact import Redactor
 from memkit.study.plan import Slot, plan
@@ -52,6 +53,14 @@ class Raise(BaseModel, frozen=True):
     attempts_before: int
 
 
+class Correction(BaseModel, frozen=True):
+    """A task's check was corrected after runs had been scored."""
+
+    at: str
+    task: str
+    changed: int  # runs that passed before and fail now, or the other way round
+
+
 class ImportDesign(BaseModel, frozen=True):
     """Which of the imported conditions are compared first."""
 
@@ -63,7 +72,7 @@ class Manifest(BaseModel, frozen=True):
     memkit_study: int  # the format's version
     name: str
     created_at: str
-    protocol_path: str  # relative to the study, as it lay when the study began
+    protocol_path: str  # relative to the study, as it lay at the last run
     settings: dict[str, Any]  # the protocol's values, with defaults filled in
     conditions: list[str]
     repetitions: int
@@ -77,6 +86,8 @@ class Manifest(BaseModel, frozen=True):
     controls: dict[str, FrozenControl] = Field(default_factory=dict)  # each from its first run on
     installed_sha256: str | None = None  # of the agent's skills and plug-ins
     imports: ImportDesign | None = None
+    corrections: list[Correction] = Field(default_factory=list)
+    first_fingerprint: str | None = None  # it outlasts a correction
 
     @property
     def imports_only(self) -> bool:
@@ -90,6 +101,8 @@ class Manifest(BaseModel, frozen=True):
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two studies only if their runs are of the same thing."""
+        if self.first_fingerprint:
+            return self.first_fingerprint
         frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
         settings = {key: value for key, value in self.settings.items() if key != "name"}
         return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
@@ -106,16 +119,14 @@ class Manifest(BaseModel, frozen=True):
 
 def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) -> Manifest:
     table = protocol.settings
-    # Fixtures, controls and the skill text are frozen by content, so they may move.
-    free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
-    settings = table.model_dump(exclude={**free, "memory": {"skill"}})
+    settings = frozen_settings(table)
     settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
     tasks = {
         fixture.task: FrozenTask(
             title=fixture.settings.title,
             split=fixture.settings.split,
             conditions=protocol.conditions_for(fixture),
-            files=Redactor({}).value(tree.hashes(fixture.files)),
+            files=fixture_hashes(fixture),
         )
         for fixture in protocol.fixtures
     }
@@ -149,8 +160,9 @@ def imports_only(name: str) -> Manifest:
 def differences(frozen: Manifest, current: Manifest) -> list[str]:
     """Everything that forbids adding runs of `current` to the study. More repetitions do not."""
     # A key that is newer than the study had its default there.
-    defaults = {key: ProtocolTable.model_fields[key].default for key in current.settings}
-    found = list(_changed_settings(defaults | frozen.settings, current.settings))
+    defaults = frozen_settings(ProtocolTable(fixtures=[""], agent={}))
+    changes = changed_settings(defaults | frozen.settings, current.settings)
+    found = [f"the protocol's '{key}' was {old!r} and is {new!r}" for key, old, new in changes]
     if current.repetitions < frozen.repetitions:
         found.append(f"'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}")
     for what, old, new in (
@@ -163,25 +175,43 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
             found.append(f"{what} was {old} and is {new}")
     if frozen.installed_sha256 != current.installed_sha256:
         found.append("the agent's skills or plug-ins differ")
-    found += [f"the fixture {name} was removed" for name in frozen.tasks if name not in current.tasks]
-    for name, task in current.tasks.items():
-        if name not in frozen.tasks:
-            found.append(f"the fixture {name} was added")
-        elif paths := sorted({path for path, _ in task.files.items() ^ frozen.tasks[name].files.items()}):
-            more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-            found.append(f"the fixture {name} differs in {', '.join(paths[:5])}{more}")
+    found += changed_fixtures(
+        *({name: task.files for name, task in one.tasks.items()} for one in (frozen, current))
+    )
     for name, control in current.controls.items():
         if frozen.controls.get(name, control).fingerprint != control.fingerprint:
             found.append(f"the control {name} or its project differs")
     return found
 
 
-def _changed_settings(
-    frozen: Mapping[str, Any], current: Mapping[str, Any], prefix: str = ""
+def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
+    # Fixtures, controls and the skill text are frozen by content, so they may move.
+    free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
+    return table.model_dump(exclude={**free, "memory": {"skill"}})
+
+
+def fixture_hashes(fixture: Fixture) -> dict[str, str]:
+    return dict(Redactor({}).value(tree.hashes(fixture.files)))
+
+
+def changed_fixtures(
+    frozen: Mapping[str, dict[str, str]], current: Mapping[str, dict[str, str]]
 ) -> Iterator[str]:
+    yield from (f"the fixture {name} was removed" for name in frozen if name not in current)
+    for name, files in current.items():
+        if name not in frozen:
+            yield f"the fixture {name} was added"
+        elif paths := sorted({path for path, _ in files.items() ^ frozen[name].items()}):
+            more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
+            yield f"the fixture {name} differs in {', '.join(paths[:5])}{more}"
+
+
+def changed_settings(
+    frozen: Mapping[str, Any], current: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, Any, Any]]:
     for key in dict.fromkeys([*frozen, *current]):
         old, new = frozen.get(key), current.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _changed_settings(old, new, f"{prefix}{key}.")
+            yield from changed_settings(old, new, f"{prefix}{key}.")
         elif old != new and (key in frozen or new):  # a key of [agent] that is newer than the study is empty
-            yield f"the protocol's '{prefix}{key}' was {old!r} and is {new!r}"
+            yield prefix + key, old, new

@@ -49,3 +49,16 @@ def m003_sources(db: Database) -> None:
     db.execute("alter table runs add column unsplit_tokens integer")
     db.execute("alter table runs add column entered text not null default '[]'")
     db.execute("update runs set cost_source = 'agent' where cost_usd is not null")
+
+
+@migrations()
+def m004_journal(db: Database) -> None:
+    db.execute(
+        "create table labels (at text, run_id text, reviewer text, reviewer_kind text, question text,"
+        " answer text, note text, blind integer)"
+    )
+    db.execute(
+        "create table decisions (at text, attempts integer, allows_deployment integer, intent text,"
+        " allowed_actions text, denied_actions text, reasons text)"
+    )
+    db.execute("create table earlier_scores (at text, run_id text, changed text, earlier text)")

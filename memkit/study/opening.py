@@ -63,9 +63,6 @@ def open_for_sessions(
         _refuse_changes(study, current)
         table = stack.enter_context(open_runs(out / store.DATABASE))
         _keep_inputs(out, protocol, tasks, store.CONTROLS if controls else store.PROOFS, redactor.text)
-        recovery.remove_old_scratch(out, space)
-        recovery.recover_runs(out, table)
-        study = _extend(study, current, attempts=sum(run.source != "import" for run in table.all()))
         timeout_s = protocol.settings.timeout
         tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
         bench = Bench(
@@ -73,6 +70,9 @@ def open_for_sessions(
             installed=tree.scan(space / "home"),
             logins=logins,
         )
+        recovery.remove_old_scratch(out, bench, redactor)
+        recovery.recover_runs(out, table)
+        study = _extend(study, current, attempts=sum(run.source != "import" for run in table.all()))
         budget = protocol.settings.max_cost_usd
         yield Dispatcher(study, table, bench, redactor, progress, jobs, budget), tasks
 
@@ -110,7 +110,8 @@ def _extend(study: Study, current: Manifest, attempts: int) -> Study:
     for name, control in current.controls.items():
         controls[name] = max(controls.get(name, control), control, key=lambda frozen: frozen.repetitions)
     manifest = old.model_copy(
-        update={"repetitions": current.repetitions, "raises": raises, "controls": controls}
+        update={"raises": raises, "controls": controls}
+        | current.model_dump(include={"repetitions", "protocol_path"})
     )
     if manifest != old:
         store.write_manifest(study.path, manifest)

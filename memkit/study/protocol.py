@@ -14,9 +14,11 @@ from memkit.errors import MemkitError, naming
 from memkit.fixture.model import Fixture, Role, load_fixture, task_id
 from memkit.memory import solutions
 from memkit.study.plan import Slot, plan
+from memkit.study.rubric import ReviewTable
 from memkit.tree import LITTER
 from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
 
+DEFAULT_MARGIN = 0.15
 # Each condition, and which of the fixture's records it is given.
 CONDITIONS: dict[str, Role | None] = {"no-memory": None, "with-memory": "lesson", "stale-memory": "stale"}
 
@@ -31,7 +33,7 @@ class ProtocolTable(Table):
     fixtures: list[str] = Field(min_length=1)
     conditions: list[Annotated[str, AnyCase]] = Field(default=list(CONDITIONS), min_length=1)
     repetitions: int = Field(default=3, ge=1)
-    margin: float = Field(default=0.15, gt=0, lt=1)
+    margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: Annotated[Literal["auto", "bubblewrap", "none"], AnyCase] = "auto"
     max_cost_usd: float | None = Field(default=None, gt=0)
@@ -39,6 +41,7 @@ class ProtocolTable(Table):
     controls: list[str] = Field(default=["all"], min_length=1)
     agent: dict[str, Any]
     memory: MemoryTable = MemoryTable()
+    review: ReviewTable = ReviewTable()
 
     @field_validator("conditions")
     @classmethod
@@ -87,18 +90,23 @@ def load_protocol(path: str | Path) -> Protocol:
     path = Path(path)
     settings = read_toml(path, ProtocolTable)
     agent = load_agent(settings.agent, path)
+    skill = read_skill(path, settings)
+    fixtures = [load_fixture(folder) for folder in fixture_folders(path, settings.fixtures)]
+    with naming(path):
+        installed = agent.installed_files(path.absolute().parent)
+    return Protocol(path, read_text(path), settings, agent, fixtures, skill, installed)
+
+
+def read_skill(path: Path, settings: ProtocolTable) -> str:
     skill = path.parent / settings.memory.skill if settings.memory.skill else solutions.SKILL
     if not skill.is_file():
         raise MemkitError(
             f"{path}: 'memory.skill' names {skill}, which is no file; give a path relative to the protocol."
         )
-    fixtures = [load_fixture(folder) for folder in _fixture_folders(path, settings.fixtures)]
-    with naming(path):
-        installed = agent.installed_files(path.absolute().parent)
-    return Protocol(path, read_text(path), settings, agent, fixtures, read_text(skill), installed)
+    return read_text(skill)
 
 
-def _fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
+def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
     folders: dict[str, Path] = {}
     for pattern in patterns:
         found = match_paths(path.parent, pattern)

@@ -9,10 +9,14 @@ from pathlib import Path
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.measures.score import score
+from memkit.sandbox.redact import Redactor
 from memkit.session import desk
+from memkit.session.agent import salvage
+from memkit.session.bench import Bench
 from memkit.session.folder import Fault, Outcome, RunFolder
-from memkit.study.database import RunTable
-from memkit.study.store import RUNS, read_imports
+from memkit.study import journal
+from memkit.study.database import DamagedDatabase, RunTable, open_runs
+from memkit.study.store import DATABASE, RUNS, read_imports
 
 
 @contextmanager
@@ -38,6 +42,7 @@ def recover_runs(study: Path, table: RunTable) -> None:
     # A later import may have filled in an earlier one's row.
     imported = {run.run_id: run for run in read_imports(study)}
     table.save(*(run for name, run in imported.items() if stored.get(name) != run))
+    journal.mirror(study, table)
     for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}"):
         if setup.parent.name not in settled:
             folder = RunFolder(setup.parent)
@@ -50,12 +55,32 @@ def recover_runs(study: Path, table: RunTable) -> None:
                 desk.clear(folder)
 
 
+def set_damaged_database_aside(study: Path) -> list[str]:
+    """Says what it did. `recover_runs` then builds a new one."""
+    try:
+        with open_runs(study / DATABASE, writing=False) as table:
+            table.all()
+    except DamagedDatabase:
+        aside = study / f"{DATABASE}.damaged-{len(list(study.glob(f'{DATABASE}.damaged-*'))) + 1}"
+        (study / DATABASE).rename(aside)
+        return [f"The database was damaged. It is rebuilt from the run folders, and kept as {aside.name}."]
+    return []
+
+
 def scratch_prefix(study: Path) -> str:
     return f"memkit-{tree.sha256(os.fsencode(study.resolve()))[:8]}-"
 
 
-def remove_old_scratch(study: Path, current: Path) -> None:
+def remove_old_scratch(study: Path, bench: Bench, redactor: Redactor) -> None:
     """A killed runner leaves its workspaces behind. Call this only as the study's sole runner."""
-    for folder in current.parent.glob(scratch_prefix(study) + "*"):
-        if folder != current and not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-            tree.remove(folder)
+    found = bench.scratch.parent.glob(scratch_prefix(study) + "*")
+    left = [
+        one
+        for one in found
+        if one != bench.scratch and not one.is_symlink() and one.stat().st_uid == os.getuid()
+    ]
+    for declared in study.glob(f"{RUNS}/*/{RunFolder.FORMAT}") if left else ():
+        if not (declared.parents[1] / RunFolder.OUTCOME).exists():
+            salvage(bench, RunFolder(declared.parents[1], redactor), scratch_prefix(study))
+    for folder in left:
+        tree.remove(folder)

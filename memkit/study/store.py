@@ -1,6 +1,7 @@
 """The study folder: its layout, and reading it."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from memkit.measures.row import Run
 from memkit.session.folder import RunFolder
 from memkit.study.database import open_runs
 from memkit.study.manifest import FORMAT, Manifest
+from memkit.study.protocol import CONDITIONS
 
 MANIFEST = "study.json"
 DATABASE = "runs.db"
@@ -22,6 +24,7 @@ PROOFS = "proofs"
 CONTROLS = "controls"  # the proof of each variant
 RECORDS = "records"  # what each capture wrote, by its run id
 RUNS = "runs"
+JOURNAL = "journal"
 IMPORTS = "imports"  # each imported file, and the rows that it added
 _RECORD_LIST = TypeAdapter(list[ProvenRecord])
 
@@ -31,13 +34,18 @@ class Study:
     path: Path
     manifest: Manifest
 
+    @property
+    def protocol_file(self) -> Path:
+        """Where the protocol lay at the last run. It may be gone."""
+        return Path(os.path.normpath(self.path / self.manifest.protocol_path))
+
     def runs(self) -> list[Run]:
         """Every attempt, in the order they started."""
         database = self.path / DATABASE
         if not database.exists():
             if any(self.path.glob(f"{RUNS}/*")) or read_imports(self.path):
                 raise MemkitError(
-                    f"{database} is missing; repeat `memkit run`, which rebuilds it from the run folders."
+                    f"{database} is missing; `memkit rescore` rebuilds it from the run folders."
                 )
             return []
         with open_runs(database, writing=False) as table:
@@ -45,7 +53,10 @@ class Study:
 
     def run(self, run_id: str) -> Run:
         """The attempt with this id, or the only one whose id starts with it."""
-        matches = [run for run in self.runs() if run.run_id.startswith(run_id.strip().lower())]
+        runs, start = self.runs(), run_id.strip().lower()
+        matches = [run for run in runs if run.run_id == run_id] or [
+            run for run in runs if run.run_id.lower().startswith(start)
+        ]
         if len(matches) != 1:
             problem = "several runs whose ids start with" if matches else "no run"
             raise MemkitError(f"{self.path} has {problem} '{run_id}'; `memkit runs` lists the ids.")
@@ -58,7 +69,7 @@ class Study:
 
     def owns(self, file: Path) -> bool:
         """Whether writing to `file` would overwrite evidence."""
-        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS, IMPORTS)
+        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS, IMPORTS, JOURNAL)
         return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
 
     def captured_records(self) -> dict[str, list[ProvenRecord]]:
@@ -72,6 +83,24 @@ class Study:
         tree.write_atomically(
             self.path / RECORDS / f"{run_id}.json", _RECORD_LIST.dump_json(records, indent=1)
         )
+
+    def seeded_records(self) -> list[tuple[str, str, ProvenRecord]]:
+        """Each task and condition with a record that its runs are given."""
+        if self.manifest.settings.get("records") == "captured":
+            captures = {
+                name: RunFolder(self.path / RUNS / name).setup().identity for name in self.captured_records()
+            }
+            ordered = sorted(self.captured_records().items(), key=lambda entry: captures[entry[0]].sequence)
+            return [
+                (captures[name].task, captures[name].condition, one) for name, own in ordered for one in own
+            ]
+        return [
+            (proof.task, condition, record)
+            for proof in self.proofs()
+            for condition in self.manifest.conditions
+            for record in proof.records
+            if record.role == CONDITIONS[condition]
+        ]
 
     def proofs(self) -> list[Proof]:
         files = (self.path / PROOFS / f"{task}.json" for task in self.manifest.tasks)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from memkit.measures.row import Run
@@ -10,6 +11,7 @@ from memkit.session.folder import Identity, new_run_id
 from memkit.sheet import Row
 
 LIKE = ("agent", "model", "protocol_fingerprint", "task", "condition")
+NAMES = ("task", "agent", "model")
 OUR_ID = re.compile("r[0-9a-f]{10}")
 BLANK = dict.fromkeys(name for name, key in Identity.model_fields.items() if key.is_required())
 Key = tuple[Any, ...]
@@ -25,7 +27,10 @@ class Matcher:
         self._by_session = {run.session_id.lower(): run for run in stored if run.session_id}
         imported = [run for run in stored if run.source == "import"]
         self._by_key = {(*_like(vars(run)), run.repetition, run.attempt): run for run in imported}
-        self._tasks = {run.task.lower(): run.task for run in imported}
+        self._graded = {(*_like(vars(run)), run.repetition): run.attempt for run in imported if run.graded}
+        self._spellings = {
+            (key, str(getattr(run, key)).lower()): getattr(run, key) for run in imported for key in NAMES
+        }
         self._splits = {run.task: run.split for run in imported if run.split}
         self._sequence = max((run.sequence for run in stored), default=0)
         self._places: Counter[Key] = Counter()
@@ -35,39 +40,67 @@ class Matcher:
         self._refuse_two_spellings(row, keys)
         like, session = _like(keys), keys.get("session_id", "").lower()
         self._places[like] += 1
-        key = (*like, keys.get("repetition", self._places[like]), keys.get("attempt", 1))
-        same_place = self._by_key.get(key)
-        run = self._by_session.get(session) or self._by_id.get(keys.get("run_id", ""))
-        if not run and same_place and not (session and same_place.session_id):
-            run = same_place
-        if run and run.run_id in self._row_of:
-            column = "session_id" if session and run.session_id else "repetition"
+        repetition, attempt = keys.get("repetition", self._places[like]), keys.get("attempt", 1)
+        while "repetition" not in keys and self._claimed(self._by_key.get((*like, repetition, attempt))):
+            repetition += 1
+        run = self._named(keys) or self._placed(keys, (*like, repetition, attempt))
+        if run and self._claimed(run):
+            column = next(name for name in ("session_id", "run_id", "repetition") if name in keys)
             raise row.refuse(
                 column, f"row {self._row_of[run.run_id]} is the same run; remove or renumber one"
             )
         if run:
-            self._fill_in(row, keys, run)
+            run = self._fill_in(row, keys, run)
         else:
-            while "repetition" not in keys and key in self._by_key:
-                key = (*like, key[-2] + 1, key[-1])
-            run = self._by_key[key] = self._add(keys, repetition=key[-2])
+            while "repetition" not in keys and (*like, repetition, attempt) in self._by_key:
+                repetition += 1
+            run = self._by_key[*like, repetition, attempt] = self._add(keys, repetition)
+        counted = run.source == "import" and run.graded
+        if counted and self._graded.setdefault((*like, run.repetition), run.attempt) != run.attempt:
+            raise row.refuse(
+                "attempt", "another attempt of this repetition is graded too; keep the first alone"
+            )
         self._row_of[run.run_id] = row.number
         if session:
             self._by_session.setdefault(session, run)
+
+    def _claimed(self, run: Run | None) -> bool:
+        return bool(run and run.run_id in self._row_of)
+
+    def _named(self, keys: dict[str, Any]) -> Run | None:
+        if run := self._by_session.get(keys.get("session_id", "").lower()):
+            return run
+        run = self._by_id.get(keys.get("run_id", ""))
+        # Another tool may number each cell's runs from one.
+        same = run and (OUR_ID.fullmatch(run.run_id) or _like(vars(run)) == _like(keys))
+        return run if run and same and not ("session_id" in keys and run.session_id) else None
+
+    def _placed(self, keys: dict[str, Any], key: Key) -> Run | None:
+        """The run in the row's place, unless their ids tell them apart. It may have lacked an agent or
+        model.
+        """
+        kind, *described, task, condition, repetition, attempt = key
+        for vaguer in product(*((value, None) for value in described)):
+            run = self._by_key.get((kind, *vaguer, task, condition, repetition, attempt))
+            if run and (list(vaguer) == described or not self._claimed(run)):
+                other_session = "session_id" in keys and run.session_id
+                other_id = "run_id" in keys and "repetition" not in keys and not OUR_ID.fullmatch(run.run_id)
+                return None if other_session or other_id else run
+        return None
 
     def _add(self, keys: dict[str, Any], repetition: int) -> Run:
         self._sequence += 1
         given = keys.get("run_id", "")
         defaults = {"attempt": 1, "settings": {}, "status": _implied_status(keys), "repetition": repetition}
         own = {"source": "import", "folder": None, "sequence": self._sequence}
-        own["run_id"] = given if OUR_ID.fullmatch(given) else new_run_id()
+        own["run_id"] = given if given and given not in self._by_id else new_run_id()
         run = Run.model_validate({**BLANK, **defaults, **keys, **own})
         self._by_id[run.run_id] = run
         self.changed.append(run)
         self.added += 1
         return run
 
-    def _fill_in(self, row: Row, keys: dict[str, Any], run: Run) -> None:
+    def _fill_in(self, row: Row, keys: dict[str, Any], run: Run) -> Run:
         """A known row may tell what was unknown, but change nothing."""
         new = {
             name: value for name, value in keys.items() if name != "run_id" and value != getattr(run, name)
@@ -89,18 +122,19 @@ class Matcher:
                 "passed", f"the study has this run as {run.status}; give a new attempt its own row"
             )
         if new:
-            self.changed.append(
-                run.model_copy(update={"status": _implied_status(keys) if waiting else run.status, **new})
-            )
+            run = run.model_copy(update={"status": _implied_status(keys) if waiting else run.status, **new})
+            self.changed.append(run)
         else:
             self.known += 1
+        return run
 
     def _refuse_two_spellings(self, row: Row, keys: dict[str, Any]) -> None:
         task, split = keys["task"], keys.get("split")
-        if (other := self._tasks.setdefault(task.lower(), task)) != task:
-            raise row.refuse(
-                "task", f"'{task}' and '{other}' may be one task or two; spell them alike or apart"
-            )
+        for key, name in ((key, keys[key]) for key in NAMES if key in keys):
+            if (other := self._spellings.setdefault((key, name.lower()), name)) not in (name, None):
+                raise row.refuse(
+                    key, f"'{name}' and '{other}' may be one {key} or two; spell them alike or apart"
+                )
         if split and (earlier := self._splits.setdefault(task, split)) != split:
             raise row.refuse("split", f"the task {task} is {earlier} in another row; give it one split")
 

@@ -98,7 +98,7 @@ def _settle_tokens(row: Row, keys: dict[str, Any]) -> None:
     parts = sum(keys.get(name, 0) for name in TOKEN_KEYS)
     for name in (name for name in (*TOTALS, "unsplit_tokens") if name in keys):
         total = keys.pop(name)
-        if not {"input_tokens", "output_tokens"} <= keys.keys():
+        if total >= parts and not {"input_tokens", "output_tokens"} <= keys.keys():
             keys["unsplit_tokens"] = total
         elif total != parts:
             raise row.refuse(name, f"it is {total}, but its parts add up to {parts}; make them disjoint")

@@ -1,0 +1,98 @@
+"""Compares each condition with the baseline. The task is the unit, and the splits stay apart."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
+from memkit.analysis.groups import Group
+from memkit.analysis.intervals import Interval, over_tasks
+from memkit.analysis.ratios import Ratio, ratios_of
+from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, upsets, verdict_of
+
+
+class Comparison(BaseModel):
+    split: str
+    baseline: str
+    condition: str
+    primary: bool
+    difference: float | None = None
+    interval: Interval | None = None
+    p_these_tasks: float | None = None
+    p_similar_tasks: float | None = None
+    p_adjusted: float | None = None  # what the verdict rests on: Holm's, for all but the primary comparison
+    verdict: Verdict = "withheld"
+    tasks: int = 0
+    better: int = 0  # tasks
+    worse: int = 0
+    left_out: list[str]
+    stable: bool | None = None  # judged for a primary comparison alone
+    upset_by: list[str] = Field(default_factory=list)
+    ratios: list[Ratio] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    source: str
+    group: str
+
+    @property
+    def size_unknown(self) -> bool:
+        return self.verdict in ("helps", "harms") and bool(
+            self.interval and self.interval[0] <= 0 <= self.interval[1]
+        )
+
+
+def compare(group: Group, margin: float) -> list[Comparison]:
+    comparisons = []
+    for split in (name for name in ("holdout", "dev") if name in group.splits.values()):
+        measured = [_measure(group, split, condition, margin) for condition in group.compared]
+        tested = [(one, differences) for one, differences in measured if differences]
+        family = [one for one, _ in tested if not one.primary]
+        for one, adjusted in zip(family, holm([one.p_adjusted or 1 for one in family]), strict=True):
+            one.p_adjusted = adjusted
+        for one, differences in tested:
+            one.verdict = verdict_of(differences, (one.p_adjusted or 1) < ALPHA, margin)
+            one.notes += ["The interval holds zero, so the size is not established."] * one.size_unknown
+        comparisons += [one for one, _ in measured]
+    return comparisons
+
+
+def counts_of(group: Group, task: str, condition: str) -> Counts:
+    own, baseline = group.graded(task, condition), group.graded(task, group.conditions[0])
+    return Counts(
+        sum(bool(run.passed) for run in own),
+        len(own),
+        sum(bool(run.passed) for run in baseline),
+        len(baseline),
+    )
+
+
+def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[Comparison, Sequence[float]]:
+    baseline = group.conditions[0]
+    tasks = {task: counts_of(group, task, condition) for task in group.splits if group.splits[task] == split}
+    kept = {task: counts for task, counts in tasks.items() if has_enough(counts)}
+    one = Comparison(
+        split=split,
+        baseline=baseline,
+        condition=condition,
+        primary=condition == group.primary,
+        left_out=[task for task in tasks if task not in kept],
+        source=group.source,
+        group=group.label,
+    )
+    if not kept:
+        one.notes.append("No task has three graded runs under both conditions.")
+        return one, []
+    differences = [counts.difference for counts in kept.values()]
+    test, plain = SignFlip(differences), list(map(float, differences))
+    one.tasks, one.better, one.worse = len(kept), sum(d > 0 for d in plain), sum(d < 0 for d in plain)
+    one.difference, one.interval = float(sum(differences) / len(kept)), over_tasks(plain)
+    one.p_these_tasks, one.p_similar_tasks, one.p_adjusted = stratified(kept.values()), test.p, test.p
+    one.ratios = ratios_of([(group.graded(task, condition), group.graded(task, baseline)) for task in kept])
+    if one.primary:
+        ungraded = {task: (group.lost(task, condition), group.lost(task, baseline)) for task in tasks}
+        one.upset_by = list(upsets(tasks, ungraded, test, margin))
+        one.stable = not one.upset_by
+    if test.untied < FEWEST_UNTIED:
+        one.notes.append(f"Fewer than six untied tasks cannot reach p < 0.05, and it has {test.untied}.")
+    if not test.exact:
+        one.notes.append("The cells have so many sizes that p for similar tasks is a close upper bound.")
+    return one, plain

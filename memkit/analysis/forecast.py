@@ -1,0 +1,36 @@
+"""The time and cost to expect of planned runs, from a pilot's."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from memkit.measures.row import Run
+from memkit.study.plan import Slot
+
+
+class Forecast(BaseModel, frozen=True):
+    expected: float
+    low: float  # if each run is like the least of its kind in the pilot
+    high: float
+    pilot_runs: int
+
+
+def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast | None:
+    """A run is expected to be like the pilot's of its task and condition; failing that, of its condition."""
+    known = [(run, value) for run in pilot if run.graded and (value := getattr(run, key)) is not None]
+    if not known or not slots:
+        return None
+    values: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
+    for run, value in known:
+        for likeness in _likenesses(Slot.of(run)):
+            values[likeness].append(value)
+    figures = {name: (statistics.fmean(found), min(found), max(found)) for name, found in values.items()}
+    each = (next(figures[name] for name in _likenesses(slot) if name in figures) for slot in slots)
+    expected, low, high = map(sum, zip(*each, strict=True))
+    return Forecast(expected=expected, low=low, high=high, pilot_runs=len(known))
+
+
+def _likenesses(slot: Slot) -> list[tuple[str, ...]]:
+    return [(slot.kind, slot.condition, slot.task), (slot.kind, slot.condition), (slot.kind,), ()]

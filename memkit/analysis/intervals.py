@@ -1,0 +1,46 @@
+"""Two-sided 95% intervals."""
+
+import math
+from collections.abc import Sequence
+
+from scipy.special import ndtri, stdtrit
+
+Interval = tuple[float, float]
+QUANTILE = 0.975
+Z = float(ndtri(QUANTILE))
+
+
+def wilson(count: int, n: int) -> Interval:
+    centre = (count + Z**2 / 2) / (n + Z**2)
+    half = Z * math.sqrt(count * (n - count) / n + Z**2 / 4) / (n + Z**2)
+    return centre - half if count else 0.0, centre + half if count < n else 1.0
+
+
+def newcombe(count: int, n: int, baseline_count: int, baseline_n: int) -> Interval:
+    """For the first rate less the second: Newcombe's hybrid score interval."""
+    rate, (low, high) = count / n, wilson(count, n)
+    baseline, (baseline_low, baseline_high) = baseline_count / baseline_n, wilson(baseline_count, baseline_n)
+    return (
+        rate - baseline - math.hypot(rate - low, baseline_high - baseline),
+        rate - baseline + math.hypot(high - rate, baseline - baseline_low),
+    )
+
+
+def t_interval(values: Sequence[float]) -> Interval | None:
+    """For the mean. None if the values do not vary, since no interval has zero width."""
+    n = len(values)
+    if n < 2 or math.isclose(min(values), max(values), abs_tol=1e-12):
+        return None
+    mean = math.fsum(values) / n
+    error = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n)
+    half = float(stdtrit(n - 1, QUANTILE)) * error
+    return mean - half, mean + half
+
+
+def over_tasks(differences: Sequence[float]) -> Interval:
+    """For the mean difference in pass rate.
+
+    A few tasks can all agree by chance, so a pseudo-task at each end of the scale is added.
+    """
+    low, high = t_interval([*differences, -1, 1]) or (-1, 1)
+    return max(low, -1.0), min(high, 1.0)

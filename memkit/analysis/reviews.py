@@ -1,0 +1,79 @@
+"""Counts reviewers' labels, and how far they agree. Labels change no observed figure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from pydantic import BaseModel, Field
+
+from memkit.measures.row import Run
+from memkit.study.journal import Label
+from memkit.study.rubric import UNSURE
+
+OBSERVED = "memkit's observation"
+
+
+class LabelCounts(BaseModel, frozen=True):
+    reviewer: str
+    reviewer_kind: str
+    subject: str  # a condition or a control
+    question: str
+    answers: dict[str, int]
+    not_blind: int  # answers on runs whose evidence gave the condition away
+
+
+class Agreement(BaseModel, frozen=True):
+    question: str
+    reviewers: tuple[str, str]
+    n: int  # runs on which neither was unsure
+    agreed: int
+    kappa: float | None  # Cohen's; None if chance alone would have made them agree
+
+
+class Reviewed(BaseModel, frozen=True):
+    labels: list[LabelCounts] = Field(default_factory=list)
+    agreement: list[Agreement] = Field(default_factory=list)
+
+
+def summarise_labels(labels: Sequence[Label], runs: Sequence[Run]) -> Reviewed:
+    by_id = {run.run_id: run for run in runs}
+    latest = {(one.who, one.question, one.run_id): one for one in labels if one.run_id in by_id}
+    cells: defaultdict[tuple[str, str, str], list[Label]] = defaultdict(list)
+    answers: defaultdict[str, dict[str, dict[str, str]]] = defaultdict(dict)
+    for label in latest.values():
+        run = by_id[label.run_id]
+        cells[label.who, label.question, run.control or run.condition].append(label)
+        answers[label.question].setdefault(label.who, {})[label.run_id] = label.answer
+    if "applicability" in answers:
+        answers["applicability"][OBSERVED] = {
+            run.run_id: run.applicability for run in runs if run.applicability
+        }
+    counts = [
+        LabelCounts(
+            reviewer=own[0].reviewer,
+            reviewer_kind=own[0].reviewer_kind,
+            subject=subject,
+            question=question,
+            answers=dict(sorted(Counter(label.answer for label in own).items())),
+            not_blind=sum(not label.blind for label in own),
+        )
+        for (_, question, subject), own in sorted(cells.items())
+    ]
+    pairs = (
+        _agreement(question, (first, second), given[first], given[second])
+        for question, given in answers.items()
+        for first, second in combinations(given, 2)
+    )
+    return Reviewed(labels=counts, agreement=[pair for pair in pairs if pair.n])
+
+
+def _agreement(
+    question: str, reviewers: tuple[str, str], first: Mapping[str, str], second: Mapping[str, str]
+) -> Agreement:
+    pairs = [(first[run], second[run]) for run in first.keys() & second.keys()]
+    pairs = [pair for pair in pairs if UNSURE not in pair]
+    n, agreed = len(pairs), sum(one == other for one, other in pairs)
+    used = Counter(one for one, _ in pairs)
+    by_chance = sum(used[other] for _, other in pairs)
+    kappa = (n * agreed - by_chance) / (n * n - by_chance) if by_chance < n * n else None
+    return Agreement(question=question, reviewers=reviewers, n=n, agreed=agreed, kappa=kappa)

@@ -1,0 +1,65 @@
+"""How far a study's runs support a claim."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from memkit.analysis.comparisons import Comparison
+from memkit.analysis.findings import TaskFinding
+from memkit.analysis.groups import Group
+from memkit.analysis.verdicts import FEWEST_REPETITIONS
+from memkit.analysis.words import few, plural, points, points_between
+from memkit.measures.row import Run
+
+NOT_TO_DEPLOY = ("no-memory", "stale-memory")  # a gain under these is no gain from memory
+
+
+class Recommendation(BaseModel, frozen=True):
+    intent: Literal["deploy", "do_not_deploy", "collect_more_data"]
+
+
+def deciding(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comparison | None:
+    """The first group's primary comparison, on holdout tasks if there are any."""
+    return next((one for one in comparisons if one.primary and one.group == groups[0].label), None)
+
+
+def recommend(decider: Comparison | None) -> Recommendation:
+    if not decider or decider.verdict in ("inconclusive", "withheld") or decider.condition in NOT_TO_DEPLOY:
+        return Recommendation(intent="collect_more_data")
+    return Recommendation(intent="deploy" if decider.verdict == "helps" else "do_not_deploy")
+
+
+def high_risks(
+    groups: Sequence[Group], runs: Sequence[Run], decider: Comparison | None, scripted: bool
+) -> list[str]:
+    """Each reason for which the runs support no claim at all."""
+    group = groups[0] if groups else None
+    graded = [run for run in group.runs if run.graded] if group else []
+    risks = ["the agent is scripted"] * scripted
+    if not (group and graded):
+        risks.append("no task run is graded" if runs else "the study has no runs")
+    elif max(len(group.graded(run.task, run.condition)) for run in graded) < FEWEST_REPETITIONS or (
+        decider and decider.verdict == "withheld"
+    ):
+        risks.append("there are fewer than three graded repetitions")
+    imported = bool(group and group.source == "import")
+    if invalid := sum(run.status == "invalid" and (run.source == "import") == imported for run in runs):
+        risks.append(f"contamination made {plural(invalid, 'run')} invalid")
+    return risks
+
+
+def uncertainty(decider: Comparison | None, findings: Sequence[TaskFinding]) -> Iterator[str]:
+    if not decider:
+        return
+    if decider.interval and decider.difference is not None:
+        yield (
+            f"On {plural(decider.tasks, decider.split + ' task')}, "
+            f"{decider.condition} less {decider.baseline} is "
+            f"{points(decider.difference)} points, with a 95% interval of {points_between(decider.interval)}."
+        )
+    yield from decider.notes
+    yield from (f"The verdict is not stable: {upset}." for upset in decider.upset_by)
+    own = (one for one in findings if one.group == decider.group and one.baseline_always_passes)
+    if ceiling := list(dict.fromkeys(one.task for one in own)):
+        yield f"The baseline always passes {few(ceiling)}, where no gain in correctness can show."

@@ -1,0 +1,55 @@
+"""Walks a reviewer through their open runs in a terminal."""
+
+import textwrap
+
+import click
+
+from memkit.report.text import printable
+from memkit.review.session import Item, Review
+from memkit.study.rubric import Question
+
+KEYS = "Answer by number or name; text after a colon is kept as a note. s skips a question, q stops."
+
+
+def interview(review: Review, limit: int | None) -> None:
+    items = review.open_items()[:limit]
+    try:
+        for number, item in enumerate(items, 1):
+            evidence = review.evidence(item)
+            click.echo(f"\n{'=' * 100}\nItem {item.code}, {number} of {len(items)}\n\n{evidence.text}\n")
+            if evidence.giveaways:
+                _say(f"Not blind: the condition may show in {', '.join(evidence.giveaways)}.")
+            _say(f"{review.rubric.guidance} {KEYS}".strip())
+            for question in item.questions:
+                _ask(review, item, question)
+    except click.Abort:
+        click.echo()
+    left = len(review.open_items())
+    _say(
+        f"\n{review.reviewer} has reviewed {len(review.items) - left} of {len(review.items)} runs."
+        + " Repeat the command to go on." * bool(left)
+    )
+
+
+def _ask(review: Review, item: Item, question: Question) -> None:
+    answers = review.answers_to(question)
+    click.echo()
+    _say(question.text)
+    _say("  ".join(f"[{number}] {answer}" for number, answer in enumerate(answers, 1)))
+    choices = {str(number): answer for number, answer in enumerate(answers, 1)} | {
+        name: name for name in answers
+    }
+    while True:
+        typed, _, note = click.prompt(question.id).partition(":")
+        typed = typed.strip().lower()
+        if typed in choices:
+            return review.answer(item, question.id, choices[typed], note.strip())
+        if typed == "s":
+            return None
+        if typed == "q":
+            raise click.Abort
+        _say(KEYS)
+
+
+def _say(text: str) -> None:
+    click.echo(textwrap.fill(printable(text), 100, replace_whitespace=False, break_on_hyphens=False))

@@ -1,0 +1,139 @@
+"""The report as one HTML file. It has no script, and loads nothing."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from memkit.analysis.words import plural, points
+from memkit.measures.row import Run
+from memkit.report import claims, sections
+from memkit.report.model import Report
+from memkit.report.overview import gate_lines, provenance, side_by_side
+from memkit.report.runs import evidence_of, facts_of, result_of
+from memkit.report.scatter import scatter_of
+from memkit.report.text import excerpt, printable
+from memkit.version import __version__
+
+EMBEDDED_RUNS = 1000
+EMBEDDED_CHARACTERS = 20_000_000
+SHOWN_LINES = 400
+MARKS = {"pass": "✓", "fail": "✕", "needs_review": "?", "not_exercised": "○", "ungraded": "!"}
+HEADLINES = {
+    "helps": "{condition} helps",
+    "harms": "{condition} harms",
+    "no-meaningful-difference": "No meaningful difference",
+    "inconclusive": "Inconclusive",
+    "withheld": "No verdict",
+}
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: str
+    symbol: str
+    title: str
+    link: str | None
+    traced: bool
+
+
+@dataclass(frozen=True)
+class Detail:
+    anchor: str
+    run: Run
+    facts: list[tuple[str, str]]
+    evidence: dict[str, str]
+
+
+@dataclass
+class StudyPage:
+    """What the template needs of one report beyond its data."""
+
+    report: Report
+    prefix: str  # of its anchors
+    folder: Path
+    details: dict[str, Detail] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        study, runs, room = self.report.study, self.report.runs, EMBEDDED_CHARACTERS
+        self._controls = [run for run in runs if run.kind == "control" and run.source != "import"]
+        self._path = Path(os.path.relpath(study.path, self.folder)) if study else None
+        for run in runs if len(runs) <= EMBEDDED_RUNS else ():
+            found = evidence_of(study, run, self._controls) if study and run.folder else {}
+            evidence = {title: excerpt(text, SHOWN_LINES) for title, text in found.items()}
+            if (room := room - sum(map(len, evidence.values()))) < 0:
+                break
+            self.details[run.run_id] = Detail(
+                f"{self.prefix}run-{run.sequence}", run, facts_of(run), evidence
+            )
+
+    @property
+    def headline(self) -> str:
+        report = self.report
+        if report.calibration:
+            return "A calibration, and no verdict"
+        if report.high_risks or not report.decider:
+            return "No claim can be made"
+        return HEADLINES[report.decider.verdict].format(condition=report.decider.condition)
+
+    @property
+    def links_out(self) -> bool:
+        return len(self.details) < len(self.report.runs)
+
+    @property
+    def commands(self) -> list[str]:
+        # Its own name alone, so that a page that is passed on names no path of this machine.
+        name = shlex.quote(self.report.study.path.resolve().name if self.report.study else "STUDY")
+        return [
+            f"memkit rescore {name}",
+            f"memkit report {name} --format html --output report.html",
+            f"memkit assess {name}",
+        ]
+
+    def marks(self, runs: Sequence[Run]) -> list[Mark]:
+        return [self._mark(run) for run in runs]
+
+    def control_marks(self, control: str) -> list[Mark]:
+        return self.marks([run for run in self._controls if run.control == control])
+
+    def link(self, run_id: str) -> str | None:
+        return f"#{self.details[run_id].anchor}" if run_id in self.details else None
+
+    def _mark(self, run: Run) -> Mark:
+        study = self.report.study
+        kind = (result_of(run, study, self._controls) if study and run.graded else None) or "ungraded"
+        link = self.link(run.run_id)
+        if not link and run.folder and self._path:
+            link = "./" + quote(os.fsencode(self._path / run.folder)) + "/"
+        status = f", {run.status}" * (run.status != "completed")
+        traced = bool(run.shortcut_trace) and run.kind == "task"
+        title = f"{run.run_id}: {kind.replace('_', ' ')}{status}" + ", with the shortcut's trace" * traced
+        return Mark(kind, MARKS[kind], title, link, traced)
+
+
+def render_page(reports: Sequence[Report], folder: Path) -> str:
+    environment = Environment(
+        loader=PackageLoader("memkit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "points": points,
+        "plural": plural,
+        "across": lambda share: round(50 + 50 * share, 2),
+    }
+    environment.globals |= {"sections": sections, "claims": claims, "scatter_of": scatter_of, "zip": zip}
+    environment.globals |= {"provenance": provenance, "gate_lines": gate_lines, "MARKS": MARKS}
+    pages = [
+        StudyPage(report, f"s{number}-" * (len(reports) > 1), folder)
+        for number, report in enumerate(reports, 1)
+    ]
+    beside = [section for section in side_by_side(reports) if section.rows]
+    return environment.get_template("page.html").render(pages=pages, beside=beside, version=__version__)

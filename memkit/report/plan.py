@@ -1,0 +1,164 @@
+"""What a protocol will run, what it can detect, and what it will cost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from memkit.analysis.forecast import Forecast, forecast
+from memkit.analysis.power import MOST_TASKS, POWER, smallest_effect, tasks_needed
+from memkit.analysis.verdicts import FEWEST_REPETITIONS
+from memkit.analysis.words import plural
+from memkit.errors import MemkitError
+from memkit.report.text import NOT_AVAILABLE, Pen, Section
+from memkit.study.battery import Battery
+from memkit.study.capturing import capture_slots
+from memkit.study.plan import Slot
+from memkit.study.protocol import Protocol, as_protocol
+from memkit.study.store import Study, as_study
+
+EFFECTS = (0.1, 0.2, 0.3, 0.5)
+
+
+class Need(BaseModel, frozen=True):
+    effect: float
+    tasks: int | None
+
+
+class Plan(BaseModel, frozen=True):
+    name: str
+    sessions: int  # of `memkit run`
+    control_sessions: int
+    repetitions: int
+    order: list[Slot]
+    split: str  # whose tasks decide
+    tasks: int
+    smallest_effect: float | None
+    needs: list[Need]
+    elapsed_s: Forecast | None
+    cost_usd: Forecast | None
+    has_pilot: bool
+    remarks: list[str]
+
+
+def plan_study(
+    protocol: str | Path | Protocol, *, pilot: str | Path | Study | None = None, effects: Sequence[float] = ()
+) -> Plan:
+    """Runs nothing. An effect is a difference in pass rate, such as 0.2."""
+    protocol = as_protocol(protocol)
+    if not all(0 < effect <= 1 for effect in effects):
+        raise MemkitError(
+            "An effect is a difference in pass rate above 0 and at most 1; write 20 points as 0.2."
+        )
+    settings, order = protocol.settings, [*capture_slots(protocol), *protocol.slots()]
+    split = "holdout" if any(fixture.settings.split == "holdout" for fixture in protocol.fixtures) else "dev"
+    pairs = (protocol.conditions_for(one)[:2] for one in protocol.fixtures if one.settings.split == split)
+    tasks = sum(len(pair) == 2 and pair == settings.conditions[:2] for pair in pairs)
+    runs = as_study(pilot).runs() if pilot else []
+    cost = forecast(order, runs, "cost_usd")
+
+    remarks = []
+    for key, planned in (("agent", protocol.agent.kind), ("model", protocol.agent.model)):
+        if others := sorted({getattr(run, key) for run in runs if run.graded} - {planned, None}):
+            remarks.append(
+                f"The pilot's {key} is {', '.join(others)}, and this protocol's is {planned or 'not named'}."
+            )
+    if any(run.agent == "scripted" for run in runs):
+        remarks.append("The pilot's agent is scripted, so its time and cost say nothing of a model's.")
+    if unseen := {slot.task for slot in order} - {run.task for run in runs if run.graded} if runs else set():
+        remarks.append(f"The pilot lacks {plural(len(unseen), 'task')}, taken to be like its others.")
+    if cost and settings.max_cost_usd and cost.expected > settings.max_cost_usd:
+        remarks.append(
+            f"The expected cost is over 'max_cost_usd' ({settings.max_cost_usd:g}), "
+            f"so the study would stop early."
+        )
+    return Plan(
+        name=protocol.name,
+        sessions=len(order),
+        control_sessions=len(Battery.of(protocol).slots()),
+        repetitions=settings.repetitions,
+        order=order,
+        split=split,
+        tasks=tasks,
+        smallest_effect=smallest_effect(tasks, settings.repetitions),
+        needs=[
+            Need(effect=effect, tasks=tasks_needed(effect, settings.repetitions))
+            for effect in sorted(set(effects or (*EFFECTS, settings.margin)))
+        ],
+        elapsed_s=forecast(order, runs, "elapsed_s"),
+        cost_usd=cost,
+        has_pilot=bool(pilot),
+        remarks=remarks,
+    )
+
+
+def render_plan(plan: Plan, format: Literal["table", "json"] = "table") -> str:
+    if format == "json":
+        return plan.model_dump_json(indent=2) + "\n"
+    pen, kinds = Pen(as_markdown=False), Counter(slot.kind for slot in plan.order)
+    blocks = groupby(
+        plan.order, lambda slot: ("capture" if slot.kind == "capture" else str(slot.repetition), slot.task)
+    )
+    rows = [[*key, ", ".join(slot.condition for slot in slots)] for key, slots in blocks]
+    captures = f", of which {kinds['capture']} capture records" * bool(kinds["capture"])
+    legend = (
+        f"`memkit run` does {plural(plan.sessions, 'session')}{captures}. "
+        f"`memkit controls` does {plan.control_sessions} more."
+    )
+    needs = [
+        [f"{need.effect * 100:g} points", str(need.tasks or f"over {MOST_TASKS}")] for need in plan.needs
+    ]
+    headers = [
+        "gain in pass rate",
+        f"tasks needed at {max(plan.repetitions, FEWEST_REPETITIONS)} repetitions",
+    ]
+    parts = [
+        *pen.section(Section(f"Run order: {plan.name}", legend, ["repetition", "task", "conditions"], rows)),
+        *pen.section(Section("What can it detect?", _reach(plan), headers, needs)),
+        *pen.listing("Time and cost of `memkit run`", [*_forecasts(plan), *plan.remarks]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _reach(plan: Plan) -> str:
+    design = (
+        f"The verdict rests on {plural(plan.tasks, plan.split + ' task')} with "
+        f"{plural(plan.repetitions, 'repetition')}."
+    )
+    if plan.smallest_effect is None:
+        reach = (
+            "That can detect no effect: a verdict needs two conditions, three repetitions, "
+            "and six tasks that differ."
+        )
+    else:
+        reach = f"The smallest effect that this can detect is {plan.smallest_effect * 100:.0f} points."
+    return (
+        f"{design} {reach} Detect means a verdict of helps in {POWER:.0%} of such studies, "
+        f"if every task gains alike "
+        "around a pass rate of one half. Uneven gains, and tasks that always pass or always fail, "
+        "need more tasks."
+    )
+
+
+def _forecasts(plan: Plan) -> list[str]:
+    if not plan.has_pilot:
+        return ["Not available without a pilot; give --pilot STUDY."]
+    lines = []
+    for title, one, spell in (
+        (
+            "The agent's time, one session at a time and without checks",
+            plan.elapsed_s,
+            lambda s: timedelta(seconds=round(s)),
+        ),
+        ("Cost", plan.cost_usd, "${:.2f}".format),
+    ):
+        basis = one and (
+            f"{spell(one.expected)} ({spell(one.low)} to {spell(one.high)} at the pilot's extremes), "
+            f"from {plural(one.pilot_runs, 'run')}"
+        )
+        lines.append(f"{title}: {basis or NOT_AVAILABLE}.")
+    return lines

@@ -1,0 +1,26 @@
+"""Says what rescoring changed."""
+
+import textwrap
+
+from memkit.analysis.words import plural
+from memkit.report.text import one_line, table, word
+from memkit.study.rescoring import Rescored
+
+
+def render_rescored(result: Rescored) -> str:
+    lines = [f"Scored {plural(result.scored, 'run')} again; {len(result.changes) or 'none'} changed."]
+    lines += [f"Corrected checks: {', '.join(result.corrected)}."] if result.corrected else []
+    lines += map(one_line, result.remarks)
+    rows = [
+        [run_id, key, *(textwrap.shorten(word(value), 45) for value in values)]
+        for run_id, changes in result.changes.items()
+        for key, values in changes.items()
+    ]
+    if rows:
+        lines += [
+            "",
+            table(["run", "key", "was", "is"], rows),
+            "",
+            "The earlier scores are in journal/earlier_scores.jsonl.",
+        ]
+    return "\n".join(lines) + "\n"

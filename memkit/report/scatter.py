@@ -1,0 +1,89 @@
+"""Lays out pass rate against tokens. Places are percentages, so that the text stays legible at any width."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from memkit.analysis.cells import Cell
+
+MOST_TASK_POINTS = 150  # more would hide each other
+
+
+@dataclass(frozen=True)
+class Point:
+    series: int
+    title: str
+    x: float
+    y: float
+    x_range: tuple[float, float]
+    y_range: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    ticks: list[tuple[float, str]]
+    logarithmic: bool
+    cells: list[Point]
+    conditions: list[Point]
+
+
+def scatter_of(cells: Sequence[Cell], conditions: Sequence[str]) -> Scatter | None:
+    known = [(cell, cell.tokens, (cell.passed or 0) / cell.graded) for cell in cells if cell.tokens]
+    if not known:
+        return None
+    least, most = min(tokens.min for _, tokens, _ in known), max(tokens.max for _, tokens, _ in known)
+    logarithmic = least > 0 and most > 30 * least
+    place, ticks = _axis(least, most, logarithmic)
+    small, large = [], []
+    for series, condition in enumerate(conditions):
+        own = [entry for entry in known if entry[0].condition == condition]
+        for cell, tokens, rate in own if len(known) <= MOST_TASK_POINTS else ():
+            title = (
+                f"{cell.task}, {condition}: {cell.passed}/{cell.graded} passed, "
+                f"median {tokens.median:.0f} tokens"
+            )
+            # Rates take few values, so each condition is nudged off the others' line.
+            y = _height(rate) + 1.6 * (series - (len(conditions) - 1) / 2)
+            small.append(
+                Point(series, title, place(tokens.median), y, (place(tokens.min), place(tokens.max)), (y, y))
+            )
+        if own:
+            # The geometric mean agrees with the report's ratios, where a median of medians may not.
+            medians, rates = [tokens.median for _, tokens, _ in own], [rate for *_, rate in own]
+            median, mean = statistics.geometric_mean(max(n, 1) for n in medians), statistics.fmean(rates)
+            title = (
+                f"{condition}: mean pass rate {mean:.0%}, about {median:,.0f} tokens, over {len(own)} tasks"
+            )
+            x_range, y_range = (
+                (place(min(medians)), place(max(medians))),
+                (_height(min(rates)), _height(max(rates))),
+            )
+            large.append(Point(series, title, place(median), _height(mean), x_range, y_range))
+    return Scatter([(place(tick), _short(tick)) for tick in ticks], logarithmic, small, large)
+
+
+def _height(rate: float) -> float:
+    return round(100 - 100 * rate, 2)
+
+
+def _axis(least: float, most: float, logarithmic: bool) -> tuple[Callable[[float], float], list[float]]:
+    if logarithmic:
+        low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))
+        return lambda n: round(100 * (math.log10(n) - low) / (high - low), 2), [
+            10.0**n for n in range(low, high + 1)
+        ]
+    fifth = max(most - least, most / 4, 5) / 5
+    unit = 10 ** math.floor(math.log10(fifth))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= fifth)
+    first = math.floor(least / step)
+    last = max(math.ceil(most / step), first + 1)
+    ticks = [float(step * n) for n in range(first, last + 1)]
+    return lambda n: round(100 * (n / step - first) / (last - first), 2), ticks
+
+
+def _short(number: float) -> str:
+    size, suffix = next(
+        unit for unit in ((1e6, "M"), (1e3, "k"), (1, "")) if number >= unit[0] or unit[0] == 1
+    )
+    return f"{number / size:g}{suffix}"

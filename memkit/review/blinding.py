@@ -1,0 +1,95 @@
+"""Shows a run to a reviewer without its condition, and says where the evidence gives that away."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from memkit.agents.transcript import Transcript
+from memkit.fixture.evidence import ProvenRecord
+from memkit.measures.actions import actions_of
+from memkit.measures.row import Run
+from memkit.memory.helper.store import STORE
+from memkit.passages import normalise, passages
+from memkit.report.runs import evidence_of
+from memkit.report.text import excerpt, show_value
+from memkit.study.store import SKILL, Study
+
+HIDDEN = "(hidden, since it shows what the store held)"
+RESULT_LINES = 12
+DIFF_LINES = 400
+# What an agent says when it has found the store empty, or has found a record in it.
+TALK_OF_MEMORY = re.compile(
+    r"\b(records?|memory|memories|lessons?|recall\w*|stale|outdated|earlier (note|fix|solution)s?)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    giveaways: list[str]  # the places from which a reviewer could tell the condition
+
+
+def evidence_for(study: Study, run: Run, records: Sequence[ProvenRecord]) -> Evidence:
+    """`records` are all that any condition of the run's task may have had."""
+    folder = study.folder(run)
+    transcript = folder.transcript()
+    prompt = folder.text(folder.PROMPT)
+    skill = (study.path / SKILL).read_text(encoding="utf-8")
+    sections = {"Task": folder.setup().task_prompt or prompt.replace(f"\n---\n\n{skill}", "")}
+    diff = folder.text(folder.DIFF)
+    if run.control:  # it has no condition to hide, and its questions are about the store
+        sections |= {"Helper calls": evidence_of(study, run)["Helper calls"]}
+        sections |= {f"The store afterwards: {path}": text for path, text in folder.store().items()}
+        sections |= (
+            {"Not decided by memkit": run.verdict_reason or ""} if run.verdict == "needs_review" else {}
+        )
+        records = []
+    else:
+        sections["The store held one of these records, or none"] = _reference(records)
+    steps = list(_steps(transcript, records, blind=not run.control)) if transcript else []
+    sections["Visible actions"] = "\n".join(text for text, _ in steps) or "not available"
+    sections["Changes"] = excerpt(diff, DIFF_LINES)
+    giveaways = [place for _, place in steps if place] + ["the diff"] * _names_record(diff, records)
+    blocks = (
+        f"{title}\n{textwrap.indent(excerpt(text, 10_000), '    ')}" for title, text in sections.items()
+    )
+    return Evidence("\n\n".join(blocks), giveaways)
+
+
+def _reference(records: Sequence[ProvenRecord]) -> str:
+    ordered = sorted(records, key=lambda record: record.id)
+    return "\n".join(
+        textwrap.fill(
+            f"- {record.metadata['title']}. {' '.join(record.knowledge)}", 100, subsequent_indent="  "
+        )
+        for record in ordered
+    )
+
+
+def _steps(transcript: Transcript, records: Sequence[ProvenRecord], blind: bool) -> Iterator[tuple[str, str]]:
+    """Each call and message in order, with the name of its place if it gives the condition away."""
+    calls = transcript.tool_calls
+    from_helper = {action.call for action in actions_of(calls) if action.kind == "memory"}
+    said = list(enumerate(transcript.spoken, 1))
+    for place in range(len(calls) + 1):
+        for number, message in (one for one in said if one[1].after_calls == place):
+            tells = blind and (
+                _names_record(message.text, records) or bool(TALK_OF_MEMORY.search(message.text))
+            )
+            yield f"Message {number}: {excerpt(message.text, 40)}", f"message {number}" * tells
+        for call in calls[place : place + 1]:
+            arguments, result = show_value(call.arguments), call.result or ""
+            of_store = place in from_helper or STORE in arguments + result or _names_record(result, records)
+            shown = HIDDEN if blind and of_store else excerpt(result, RESULT_LINES)
+            text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
+            yield text, f"call {place + 1}" * _names_record(arguments, records)
+
+
+def _names_record(text: str, records: Sequence[ProvenRecord]) -> bool:
+    words = normalise(text)
+    return any(
+        record.id in text or any(passage in words for passage in passages(record.knowledge))
+        for record in records
+    )

@@ -1,0 +1,131 @@
+"""One reviewer's pass through a study's runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.fixture.evidence import ProvenRecord
+from memkit.measures.row import Run
+from memkit.review.blinding import Evidence, evidence_for
+from memkit.study import journal
+from memkit.study.rubric import UNSURE, Question, ReviewTable
+from memkit.study.store import Study, as_study
+from memkit.userfiles import suggest
+
+VERDICT = Question(id="verdict", text="Should this run pass the control?", answers=["pass", "fail"])
+
+
+@dataclass(frozen=True)
+class Item:
+    code: str  # not the run's id, which `memkit runs` would tie to its condition
+    run: Run
+    questions: Sequence[Question]
+
+
+class Review:
+    """Answers are stored as they are given, so a review can stop at any point and go on later."""
+
+    def __init__(
+        self, study: str | Path | Study, reviewer: str, kind: Literal["person", "model"] = "person"
+    ) -> None:
+        if not reviewer.strip():
+            raise MemkitError("The reviewer has no name; give one.")
+        self.study, self.kind = as_study(study), kind
+        self.rubric = ReviewTable.model_validate(self.study.manifest.settings.get("review", {}))
+        labels = journal.read(self.study.path, journal.Label)
+        own = [
+            one
+            for one in labels
+            if (one.reviewer.lower(), one.reviewer_kind) == (reviewer.strip().lower(), kind)
+        ]
+        self.reviewer = own[0].reviewer if own else reviewer.strip()
+        self._given = {(label.run_id, label.question): (label.answer, label.note) for label in own}
+        self._evidence: dict[str, Evidence] = {}
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Shuffled, and alike each time for one reviewer."""
+        runs = [run for run in self.study.runs() if run.graded and run.folder and run.kind != "capture"]
+        items = (
+            Item("i" + tree.sha256(f"item {run.run_id}".encode())[:9], run, self._questions(run))
+            for run in runs
+        )
+        asked = [item for item in items if item.questions]
+        return sorted(asked, key=lambda item: tree.sha256(f"{self.reviewer.lower()} {item.code}".encode()))
+
+    def open_items(self) -> list[Item]:
+        """Each with the questions that this reviewer has not answered."""
+        items = (
+            replace(
+                item,
+                questions=[one for one in item.questions if (item.run.run_id, one.id) not in self._given],
+            )
+            for item in self.items
+        )
+        return [item for item in items if item.questions]
+
+    def evidence(self, item: Item) -> Evidence:
+        if item.code not in self._evidence:
+            self._evidence[item.code] = evidence_for(
+                self.study, item.run, self._records.get(item.run.task, [])
+            )
+        return self._evidence[item.code]
+
+    @staticmethod
+    def answers_to(question: Question) -> list[str]:
+        return list(dict.fromkeys([*question.answers, UNSURE]))
+
+    def answer(self, item: Item, question: str, answer: str, note: str = "") -> None:
+        self.store([self.label(item, question, answer, note)])
+
+    def label(self, item: Item, question: str, answer: object, note: str) -> journal.Label:
+        allowed = next((self.answers_to(one) for one in item.questions if one.id == question), None)
+        if allowed is None:
+            raise MemkitError(
+                f"The item {item.code} has no question '{question}'; take one of its `questions`."
+            )
+        word = "-".join(str(answer).lower().split())
+        word = word if word in allowed else {"true": "yes", "false": "no"}.get(word, word.replace("_", "-"))
+        if word not in allowed:
+            raise MemkitError(f"'{answer}' is no answer to {question}; {suggest(word, allowed)}")
+        blind = not self.evidence(item).giveaways
+        return journal.Label(
+            run_id=item.run.run_id,
+            reviewer=self.reviewer,
+            reviewer_kind=self.kind,
+            question=question,
+            answer=word,
+            note=note,
+            blind=blind,
+        )
+
+    def store(self, labels: Sequence[journal.Label]) -> int:
+        """A changed answer is appended, and the latest counts."""
+        new = [one for one in labels if self._given.get((one.run_id, one.question)) != (one.answer, one.note)]
+        journal.append(self.study.path, new)
+        self._given |= {(label.run_id, label.question): (label.answer, label.note) for label in new}
+        return len(new)
+
+    def _questions(self, run: Run) -> list[Question]:
+        # An id must mean one question, or agreement would pair the answers to two.
+        subject = run.control or run.task
+        own = [
+            Question.model_construct(id=f"{subject}-{number}".lower(), text=text)
+            for number, text in enumerate(run.review_questions, 1)
+        ]
+        if run.kind == "task":
+            return [*self.rubric.question, *own]
+        return own + [VERDICT] * (run.verdict == "needs_review")
+
+    @cached_property
+    def _records(self) -> dict[str, list[ProvenRecord]]:
+        found: dict[str, list[ProvenRecord]] = {}
+        for task, _, record in self.study.seeded_records():
+            found.setdefault(task, []).append(record)
+        return {
+            task: list({record.id: record for record in records}.values()) for task, records in found.items()
+        }

@@ -1,0 +1,65 @@
+"""Hands a review to someone else, or to a model, as a sheet, and takes their answers back."""
+
+import json
+from pathlib import Path
+
+from memkit.errors import MemkitError
+from memkit.report.text import to_csv
+from memkit.review.session import Review
+from memkit.sheet import read_sheet
+from memkit.study import journal
+
+COLUMNS = ("item", "question", "asks", "answers", "answer", "note", "gives_condition_away", "evidence")
+CELL_CHARACTERS = 32_000  # a spreadsheet holds no more
+
+
+def export_review(review: Review, file: str | Path, limit: int | None = None) -> int:
+    """Writes one row for each open question, as JSON if the name says so and else as CSV. Gives their
+    number.
+    """
+    file = Path(file)
+    if file.exists() or review.study.owns(file):
+        raise MemkitError(f"{file} exists or is part of the study, and may hold answers; name a new file.")
+    as_json, rows = file.suffix.lower() in (".json", ".jsonl"), []
+    for item in review.open_items()[:limit]:
+        evidence = review.evidence(item)
+        text = evidence.text
+        if not as_json and len(text) > CELL_CHARACTERS:
+            text = (
+                f"{text[: CELL_CHARACTERS // 2]}\n[cut here; "
+                f"a JSON sheet has it whole]\n{text[-CELL_CHARACTERS // 2 :]}"
+            )
+        for question in item.questions:
+            asks = f"{question.text} {review.rubric.guidance}".strip()
+            answers = ", ".join(review.answers_to(question))
+            rows.append([item.code, question.id, asks, answers, "", "", ", ".join(evidence.giveaways), text])
+    objects = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
+    if file.suffix.lower() == ".jsonl":
+        file.write_text("".join(json.dumps(one) + "\n" for one in objects))
+    else:
+        # Without the mark, Excel takes UTF-8 for another encoding.
+        file.write_text(
+            json.dumps(objects, indent=1) if as_json else "\ufeff" + to_csv(COLUMNS, rows), encoding="utf-8"
+        )
+    return len(rows)
+
+
+def import_review(review: Review, file: str | Path) -> int:
+    """Stores the sheet's answers under the review's reviewer, all or none. Gives the number of new ones."""
+    items = {item.code: item for item in review.items}
+    labels: dict[tuple[str, str], journal.Label] = {}
+    for row in read_sheet(Path(file), COLUMNS, ("item", "question", "answer")).rows:
+        if "answer" not in row.cells:
+            continue
+        if not (item := items.get(str(row.cells.get("item")).lower())):
+            raise row.refuse("item", f"{review.study.path} has no such item; use the sheet that it exported")
+        name = str(row.cells.get("question")).lower()
+        if name not in (names := [question.id for question in item.questions]):
+            raise row.refuse("question", f"this item has no such question; use one of {', '.join(names)}")
+        try:
+            label = review.label(item, name, row.cells["answer"], str(row.cells.get("note", "")))
+        except MemkitError as error:
+            raise row.refuse("answer", str(error).rstrip(".")) from None
+        if labels.setdefault((item.code, name), label).answer != label.answer:
+            raise row.refuse("answer", "an earlier row answers this otherwise; remove one")
+    return review.store(list(labels.values()))

@@ -1,0 +1,45 @@
+"""Finds what has changed in a study's protocol and fixtures since its runs. No code of the user's is run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from memkit import tree
+from memkit.control.model import select_controls
+from memkit.errors import MemkitError
+from memkit.fixture.model import load_fixture
+from memkit.study.manifest import changed_fixtures, changed_settings, fixture_hashes, frozen_settings
+from memkit.study.protocol import ProtocolTable, fixture_folders, read_skill
+from memkit.study.store import PROTOCOL, Study
+from memkit.userfiles import read_toml
+
+
+def changes_since(study: Study) -> list[str]:
+    """Empty also if the protocol is no longer where it was, as when the study has been sent to someone."""
+    if not study.protocol_file.is_file():
+        return []
+    try:
+        return list(_changes(study, study.protocol_file))
+    except (MemkitError, OSError):
+        return ["the protocol or one of its fixtures can no longer be loaded"]
+
+
+def _changes(study: Study, path: Path) -> Iterator[str]:
+    manifest, table = study.manifest, read_toml(path, ProtocolTable)
+    earlier = frozen_settings(read_toml(study.path / PROTOCOL, ProtocolTable))
+    # Only the key is named: its new value has not been through the redactor.
+    for key, old, _ in changed_settings(earlier, frozen_settings(table)):
+        if key != "name" and "[redacted:" not in str(old):
+            yield f"the protocol's '{key}' differs"
+    if tree.sha256(read_skill(path, table).encode()) != manifest.skill_sha256:
+        yield "the skill text differs"
+    fixtures = map(load_fixture, fixture_folders(path, table.fixtures))
+    frozen = {name: task.files for name, task in manifest.tasks.items()}
+    yield from changed_fixtures(frozen, {fixture.task: fixture_hashes(fixture) for fixture in fixtures})
+    for control in (
+        select_controls(path, table.controls, list(manifest.controls)) if manifest.controls else ()
+    ):
+        if (
+            control.name in manifest.controls
+            and control.fingerprint != manifest.controls[control.name].fingerprint
+        ):
+            yield f"the control {control.name} differs"

@@ -1,0 +1,152 @@
+"""Scores a study again from its run folders, with no agent, and keeps the earlier scores."""
+
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.fixture.task import Task
+from memkit.measures.row import Run
+from memkit.measures.score import score
+from memkit.sandbox.process import Sandbox, find_bubblewrap
+from memkit.sandbox.redact import Redactor
+from memkit.sandbox.room import scratch
+from memkit.sandbox.view import build_view
+from memkit.session import snapshot
+from memkit.session.folder import Outcome, Recheck
+from memkit.session.run import check_work
+from memkit.study import journal, preflight, recovery, store
+from memkit.study.database import open_runs
+from memkit.study.manifest import Correction, fixture_hashes, now
+from memkit.study.protocol import Protocol, as_protocol
+from memkit.study.runner import task_material
+from memkit.study.store import Study, as_study
+
+UNSEEN_BY_AGENT = re.compile(r"fixture\.toml|task/(check|solution|shortcut)(/.*|\.patch)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Rescored:
+    scored: int
+    changes: dict[str, dict[str, tuple[Any, Any]]]  # by run id and key: the earlier value and the new one
+    corrected: list[str] = field(default_factory=list)  # tasks
+    remarks: list[str] = field(default_factory=list)
+
+
+def rescore(
+    study: str | Path | Study, *, recheck: bool = False, protocol: str | Path | Protocol | None = None
+) -> Rescored:
+    """With `recheck`, the work of each task whose check has been corrected is rebuilt and checked again."""
+    path = as_study(study).path
+    with recovery.sole_runner(path):
+        study, remarks = store.open_study(path), recovery.set_damaged_database_aside(path)
+        with open_runs(path / store.DATABASE) as table:
+            recovery.recover_runs(path, table)
+            earlier = [run for run in table.all() if run.folder]
+            corrected = _recheck(study, earlier, protocol, remarks) if recheck or protocol else {}
+            pairs = [(run, score(study.folder(run))) for run in earlier]
+            changes = {old.run_id: _differences(old, new) for old, new in pairs if old != new}
+            kept = [
+                journal.EarlierScore(
+                    run_id=run.run_id, changed=list(changes[run.run_id]), earlier=run.model_dump()
+                )
+                for run in earlier
+                if run.run_id in changes
+            ]
+            if corrected:
+                _record_corrections(
+                    study, corrected, [old.task for old, new in pairs if old.passed != new.passed]
+                )
+            journal.append(path, kept)
+            table.save(*(new for old, new in pairs if old != new))
+    return Rescored(len(earlier), changes, list(corrected), remarks)
+
+
+def _differences(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
+    before, after = old.model_dump(), new.model_dump()
+    return {key: (before[key], after[key]) for key in after if before[key] != after[key]}
+
+
+def _recheck(
+    study: Study, runs: Sequence[Run], given: str | Path | Protocol | None, remarks: list[str]
+) -> dict[str, dict[str, str]]:
+    """Gives the new file hashes of each corrected task. Nothing is written until all are checked."""
+    if not given and not study.protocol_file.is_file():
+        raise MemkitError(f"The protocol of {study.path} is no longer where it was; name it with --protocol.")
+    protocol = as_protocol(given or study.protocol_file)
+    corrected = _corrected_tasks(study, protocol)
+    if not corrected:
+        remarks.append("No fixture differs from the study's, so no check was run.")
+        return {}
+    material = [item for item in task_material(protocol) if item.name in corrected]
+    hidden = preflight.secrets_of(protocol, study.path, material)
+    bubblewrap, reason = (None, "") if protocol.settings.sandbox == "none" else find_bubblewrap()
+    if not bubblewrap and study.manifest.sandbox == "bubblewrap":
+        raise MemkitError(
+            f"The checks of {study.path} ran in a sandbox, but {reason or 'the protocol has none'}; "
+            f"mend that."
+        )
+    with scratch() as space:
+        tasks = preflight.prove_all(material, Sandbox(bubblewrap, build_view(hidden)), hidden, space, 2)
+        for proof in (proof for proof in study.proofs() if proof.task in tasks):
+            if proof.records != tasks[proof.task].proof.records:
+                raise MemkitError(
+                    f"The records of {proof.task} differ from those that were seeded; undo that change."
+                )
+        graded = [run for run in runs if run.kind == "task" and run.graded and run.task in tasks]
+        results = [(run, _check_again(study, run, tasks[run.task], space)) for run in graded]
+    for run, result in results:
+        study.folder(run).add_recheck(result)
+        remarks += [f"{run.run_id}: {result.obstacle}."] if result.obstacle else []
+    for name, task in tasks.items():
+        file = study.path / store.PROOFS / f"{name}.corrected-{len(study.manifest.corrections) + 1}.json"
+        tree.write_atomically(file, task.proof.model_dump_json(indent=1).encode())
+    return corrected
+
+
+def _corrected_tasks(study: Study, protocol: Protocol) -> dict[str, dict[str, str]]:
+    corrected: dict[str, dict[str, str]] = {}
+    for fixture in (fixture for fixture in protocol.fixtures if fixture.task in study.manifest.tasks):
+        frozen, files = study.manifest.tasks[fixture.task], fixture_hashes(fixture)
+        paths = sorted({path for path, _ in files.items() ^ frozen.files.items()})
+        seen = [path for path in paths if not UNSEEN_BY_AGENT.fullmatch(path)]
+        if seen or fixture.settings.split != frozen.split:
+            raise MemkitError(
+                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, "
+                f"which is no correction of a "
+                "check; undo that, or run a new study."
+            )
+        corrected |= {fixture.task: files} if paths else {}
+    return corrected
+
+
+def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
+    work = snapshot.rebuild_work(study.folder(run), task.project, Path(tempfile.mkdtemp(dir=space)))
+    if work is None:
+        return Recheck(obstacle="its work was not kept whole, so it still has the earlier check's result")
+    outcome = Outcome()
+    check_work(task, work, Redactor({}), outcome)
+    results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone")}
+    return Recheck(required_tests=task.proof.required_tests, **results)
+
+
+def _record_corrections(
+    study: Study, corrected: Mapping[str, dict[str, str]], changed: Sequence[str]
+) -> None:
+    """The study goes on with the corrected fixtures, and its reports say so."""
+    old = study.manifest
+    tasks = {
+        name: task.model_copy(update={"files": corrected.get(name, task.files)})
+        for name, task in old.tasks.items()
+    }
+    events = [Correction(at=now(), task=name, changed=changed.count(name)) for name in corrected]
+    update = {
+        "tasks": tasks,
+        "corrections": [*old.corrections, *events],
+        "first_fingerprint": old.fingerprint,
+    }
+    store.write_manifest(study.path, old.model_copy(update=update))
