@@ -152,7 +152,10 @@ def build_report(study: str | Path | Study) -> Report:
             *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
             *(f"{proof.task}: {warning}" for proof in study.proofs() for warning in proof.warnings),
         ],
-        notes=list(warnings.notes_on(runs)),
+        notes=[
+            *warnings.notes_on(runs),
+            *(f"{proof.task}: {doubt}" for proof in study.proofs() for doubt in proof.doubts),
+        ],
         recommendation=support.recommend(decider),
         uncertainty=list(support.uncertainty(decider, findings)),
         limitations=LIMITATIONS,

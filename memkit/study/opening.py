@@ -50,7 +50,7 @@ def open_for_sessions(
         progress.proving(len(material))
         tasks = preflight.prove_all(material, preflight.check_sandbox(protocol, sandbox), hidden, space, jobs)
         for name, task in tasks.items():
-            for warning in task.proof.warnings:
+            for warning in (*task.proof.warnings, *task.proof.doubts):
                 progress.caution(f"{name}: {warning}")
 
         if not resuming:
