@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from memkit.agents.reading import read_transcript
     from memkit.agents.transcript import Transcript
     from memkit.analysis.gate import Assessment
+    from memkit.authoring.candidates import Candidate, suggest_commits
+    from memkit.authoring.from_git import fixture_from_git
+    from memkit.authoring.starters import init_project, new_fixture
     from memkit.fixture.evidence import Proof
     from memkit.fixture.model import Fixture, load_fixture
     from memkit.fixture.proof import check_fixture
@@ -38,6 +41,7 @@ __all__ = [
     "Agent",
     "Assessment",
     "Brief",
+    "Candidate",
     "Diagnosis",
     "Fixture",
     "Imported",
@@ -61,10 +65,13 @@ __all__ = [
     "diagnose",
     "export_review",
     "finish_run",
+    "fixture_from_git",
     "import_review",
     "import_runs",
+    "init_project",
     "load_fixture",
     "load_protocol",
+    "new_fixture",
     "open_study",
     "plan_study",
     "prepare_run",
@@ -80,10 +87,14 @@ __all__ = [
     "run_controls",
     "run_demo",
     "run_study",
+    "suggest_commits",
 ]
 
 # Loaded on first use, so that `memkit --help` does not wait for pydantic and sqlite-utils.
 _MODULES = {
+    "authoring.candidates": ("Candidate", "suggest_commits"),
+    "authoring.from_git": ("fixture_from_git",),
+    "authoring.starters": ("init_project", "new_fixture"),
     "review.sheets": ("export_review", "import_review"),
     "review.session": ("Review",),
     "study.rescoring": ("Rescored", "rescore"),

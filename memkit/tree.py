@@ -181,3 +181,8 @@ def remove(root: Path) -> None:
         with contextlib.suppress(OSError):
             reclaim(root)
         shutil.rmtree(root, ignore_errors=True)
+
+
+def forbid_writing(*roots: Path) -> None:
+    for path in (path for root in roots for path in (root, *root.rglob("*")) if not path.is_symlink()):
+        path.chmod(path.stat().st_mode & ~0o222)

@@ -11,11 +11,6 @@ from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, RECALL, REPOSITORY, SOLVE, 
 CLAUDE = REPOSITORY / "tests/recordings/claude-code/success.session.jsonl"
 
 
-@pytest.fixture(autouse=True)
-def state_in_home(monkeypatch):
-    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
-
-
 def prepare(lab, settings=None, **options):
     protocol = lab.protocol(**{"agent": {"kind": "manual", "name": "editor"}, **(settings or {})})
     return memkit.prepare_run(protocol, lab.out, **options)

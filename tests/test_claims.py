@@ -110,12 +110,12 @@ def test_a_quick_failure_is_no_saving():
         (("FFF", "PPP"), {"retrieved": False}, "cannot-tell"),
         (("FFF", "PPF"), {}, "cannot-tell"),
         (
-            ("PPP", "PPP"),
+            ("PPPP", "PPPP"),
             {"tokens": lambda row: 500 if row["condition"] == "with-memory" else 900},
             "prevented-rediscovery",
         ),
         (
-            ("PPP", "PPP"),
+            ("PPPP", "PPPP"),
             {"tokens": lambda row: 890 if row["condition"] == "with-memory" else 900},
             "cannot-tell",
         ),
@@ -257,3 +257,38 @@ def test_plan_gives_the_order_that_is_run_and_forecasts_from_a_pilot(lab):
     assert (plan.cost_usd.expected, plan.cost_usd.low, plan.cost_usd.high) == (18, 12, 24)
     printed = " ".join(cli("plan", lab.path, "--pilot", "study").stdout.split())
     assert "can detect no effect" in printed and "$18.00" in printed and "lacks 1 task" in printed
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (tasks(8, "FFF", "PPP", name="h") | tasks(9, "PPP", "FFF"), "On 9 dev tasks, with-memory did harm"),
+        (tasks(7, "FFF", "PPP") | tasks(9, "PPP", "FF?", name="u"), "Another 9 dev tasks had too few"),
+        (tasks(30, "FFF", "FFF"), "Every run failed"),
+    ],
+)
+def test_the_summary_holds_what_speaks_against_its_verdict(cells, words):
+    found = report(cells, split=lambda row: "holdout" if row["task"][0] == "h" else "dev")
+    assert words in " ".join(found.summary) and found.recommendation.intent != "do_not_deploy"
+
+
+def test_beating_stale_memory_is_no_reason_to_deploy():
+    imported(tasks(8, "PPP", "PPP", "FFF"))
+    found = memkit.build_report(memkit.import_runs("rows.json", "study", baseline="stale-memory").study)
+    assert (found.decider.verdict, found.recommendation.intent) == ("helps", "collect_more_data")
+    assert {one.finding for one in found.findings} == {"cannot-tell"}
+
+
+def test_a_count_that_was_cut_off_is_no_saving():
+    cut_off = {
+        "tokens": lambda row: 1000 if row["passed"] else 10,
+        "usage_partial": lambda row: not row["passed"],
+    }
+    assert report(tasks(3, "PPP", "FFF"), **cut_off).comparisons[0].ratios == []
+
+
+def test_moving_a_study_does_not_lift_what_a_decision_saw(lab):
+    lab.run()
+    lab.protocol(timeout=5)
+    memkit.assess(lab.out)
+    assert "superseded" in memkit.build_report(lab.out.rename("moved")).warnings[0]

@@ -101,7 +101,7 @@ def test_no_doc_points_at_the_unrelated_package():
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("protocols/*.toml")), ids=lambda path: path.name)
 def test_each_shipped_protocol_loads(path):
-    assert len(memkit.load_protocol(path).fixtures) == 8
+    assert len(memkit.load_protocol(path).fixtures) in (8, 24)
 
 
 @pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.name)

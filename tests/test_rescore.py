@@ -65,3 +65,11 @@ def test_a_lost_or_damaged_database_is_rebuilt_with_its_labels(lab, damage):
     assert sqlite3.connect(lab.out / "runs.db").execute("select answer from labels").fetchall() == [
         ("unsure",)
     ]
+
+
+@pytest.mark.parametrize("content", [None, "{"])
+def test_lost_evidence_is_named_and_changes_no_score(lab, content):
+    (run,) = lab.run(SOLVE)
+    file = lab.out / run.folder / "outcome.json"
+    file.write_text(content) if content else file.unlink()
+    assert "outcome.json is" in cli("rescore", lab.out).stderr and lab.runs() == [run]

@@ -100,3 +100,21 @@ def test_kappa_is_cohens():
         "q", ("a", "b"), dict(enumerate(first)), dict(enumerate(second))
     ).kappa == pytest.approx(0.4)
     assert _agreement("q", ("a", "b"), {1: "y"}, {1: "y"}).kappa is None
+
+
+def test_a_search_that_hits_the_store_is_hidden_and_not_blind(lab):
+    lab.run(leave(trajectory(("bash", {"command": "grep -r crank ."}, "docs/solutions/latch.md:crank"))))
+    printed = interview(lab, "q\n").stdout
+    assert "may show in call 1" in printed and "latch.md" not in printed
+
+
+@pytest.mark.parametrize(("cut", "kept"), [(1, ["a", "b"]), (9, ["b"])])
+def test_only_a_torn_last_line_of_the_journal_is_dropped(lab, cut, kept):
+    lab.run()
+    interview(lab, "1\nq\n", "a")
+    file = lab.out / "journal/labels.jsonl"
+    file.write_bytes(file.read_bytes()[:-cut])
+    interview(lab, "1\nq\n", "b")
+    assert [
+        name for (name,) in sqlite3.connect(lab.out / "runs.db").execute("select reviewer from labels")
+    ] == kept

@@ -26,6 +26,7 @@ class Comparison(BaseModel):
     better: int = 0  # tasks
     worse: int = 0
     left_out: list[str]
+    no_room: bool = False  # every run passed, or every run failed
     stable: bool | None = None  # judged for a primary comparison alone
     upset_by: list[str] = Field(default_factory=list)
     ratios: list[Ratio] = Field(default_factory=list)
@@ -91,6 +92,13 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
         ungraded = {task: (group.lost(task, condition), group.lost(task, baseline)) for task in tasks}
         one.upset_by = list(upsets(tasks, ungraded, test, margin))
         one.stable = not one.upset_by
+    totals = Counts(*map(sum, zip(*kept.values(), strict=True)))
+    passes = totals.passed + totals.baseline_passed
+    if passes in (0, totals.graded + totals.baseline_graded):
+        one.no_room = True
+        one.notes.append(
+            f"Every run {'passed' if passes else 'failed'}, so these tasks could show no difference."
+        )
     if test.untied < FEWEST_UNTIED:
         one.notes.append(f"Fewer than six untied tasks cannot reach p < 0.05, and it has {test.untied}.")
     if not test.exact:

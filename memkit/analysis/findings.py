@@ -1,5 +1,6 @@
 """What memory did on one task, by a rule that the report states."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from typing import Literal
@@ -14,6 +15,7 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS, has_enough
 from memkit.measures.row import Run
 
 Effect = Literal["prevented-rediscovery", "introduced-shortcut", "no-meaningful-difference", "cannot-tell"]
+RAREST = 40  # orderings; so chance separates the two sides no more often than it puts an interval above zero
 RULE = (
     "Introduced a shortcut: "
     "failures that bear the stale advice's trace are commoner than in the baseline, with "
@@ -22,7 +24,7 @@ RULE = (
     "and either the interval of the difference is above zero, "
     "or no fewer runs passed and each passing run took "
     "fewer tokens (seconds, if tokens are unknown) than each of the baseline's, "
-    "with three or more on each side "
+    "with four or more on each side "
     "and a median saving of at least the margin. No meaningful difference: "
     "the interval lies inside the margin. "
     "Otherwise the runs cannot tell."
@@ -79,8 +81,10 @@ def _effect(
     gain = "it passed more often" if low > 0 else counts.difference >= 0 and _saving(runs, baseline, margin)
     if gain:
         unseeded = all(run.source != "import" and not run.record_ids for run in runs)
-        if unseeded or runs[0].condition == "no-memory":
-            return "cannot-tell", f"{gain}, but it had no record"
+        if unseeded or runs[0].condition in ("no-memory", "placebo-memory"):
+            return "cannot-tell", f"{gain}, but it had no record of its own"
+        if baseline[0].condition == "stale-memory" or any(run.shortcut_trace for run in runs):
+            return "cannot-tell", f"{gain}, but stale advice may be the cause"
         if sum(run.retrieved is False for run in runs) > len(runs) / 2:
             return "cannot-tell", f"{gain}, but most runs did not retrieve the record"
         return "prevented-rediscovery", gain
@@ -104,7 +108,11 @@ def _saving(runs: Sequence[Run], baseline: Sequence[Run], margin: float) -> str 
         cut_off = unit == "tokens" and any(run.usage_partial for run in runs if run.passed)
         if None in own + other or cut_off:
             continue
-        if min(len(own), len(other)) < FEWEST_REPETITIONS or max(own) >= min(other):
+        if (
+            math.comb(len(own) + len(other), len(own)) < RAREST
+            or min(len(own), len(other)) < FEWEST_REPETITIONS
+            or max(own) >= min(other)
+        ):
             return None
         saved = 1 - statistics.median(own) / statistics.median(other)
         return f"passing runs took {saved:.0%} fewer {unit}" if saved >= margin else None

@@ -24,7 +24,11 @@ def apply_gate(report: Mapping[str, Any]) -> Assessment:
     """Whatever is missing or malformed counts against the claim."""
     health = str(report["support_health"]) if report.get("support_health") in HEALTH else "high_risk"
     warnings, recommendation = _texts(report.get("warnings")), report.get("recommendation")
-    stated = recommendation.get("intent") if isinstance(recommendation, dict) else recommendation
+    stated = (
+        recommendation.get("intent", "no intent" if recommendation else None)
+        if isinstance(recommendation, dict)
+        else recommendation
+    )
     intent = None if stated is None else _text(stated)
     reasons = [
         *[f"support_health={health}"] * (health != "ok"),

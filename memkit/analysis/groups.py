@@ -99,7 +99,13 @@ def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
 
     Setting it apart would take failures out of their group, so it joins the run before it.
     """
-    models = list(dict.fromkeys(run.model for run in runs if run.status == "completed" and _names_model(run)))
+    # Such a run's model is its own only if a transcript named it.
+    named = (
+        run
+        for run in runs
+        if _names_model(run) and (run.status == "completed" or run.model != run.settings.get("model"))
+    )
+    models = list(dict.fromkeys(run.model for run in named))
     current = models[0] if models else next((run.model for run in runs), None)
     found: dict[str | None, list[Run]] = {current: []}
     for run in runs:

@@ -47,4 +47,7 @@ def ratios_of(pairs: Sequence[tuple[Sequence[Run], Sequence[Run]]]) -> list[Rati
 def _median(runs: Sequence[Run], key: str, passing: bool) -> float | None:
     values = (getattr(run, key) for run in runs if run.passed or not passing)
     known: list[float] = [value for value in values if value is not None]
+    # A count that was cut off is a lower bound, and leaving it out would keep only the short runs.
+    if key != "elapsed_s" and any(run.usage_partial for run in runs if run.passed or not passing):
+        return None
     return statistics.median(known) if len(known) >= (1 if passing else FEWEST_REPETITIONS) else None

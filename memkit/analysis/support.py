@@ -8,11 +8,9 @@ from pydantic import BaseModel
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group
-from memkit.analysis.verdicts import FEWEST_REPETITIONS
-from memkit.analysis.words import few, plural, points, points_between
+from memkit.analysis.verdicts import FEWEST_REPETITIONS, shows_memory
 from memkit.measures.row import Run
-
-NOT_TO_DEPLOY = ("no-memory", "stale-memory")  # a gain under these is no gain from memory
+from memkit.words import few, plural, points, points_between
 
 
 class Recommendation(BaseModel, frozen=True):
@@ -25,7 +23,12 @@ def deciding(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comp
 
 
 def recommend(decider: Comparison | None) -> Recommendation:
-    if not decider or decider.verdict in ("inconclusive", "withheld") or decider.condition in NOT_TO_DEPLOY:
+    if (
+        not decider
+        or decider.verdict in ("inconclusive", "withheld")
+        or decider.no_room
+        or not shows_memory(decider.baseline, decider.condition)
+    ):
         return Recommendation(intent="collect_more_data")
     return Recommendation(intent="deploy" if decider.verdict == "helps" else "do_not_deploy")
 
@@ -42,7 +45,8 @@ def high_risks(
     elif max(len(group.graded(run.task, run.condition)) for run in graded) < FEWEST_REPETITIONS or (
         decider and decider.verdict == "withheld"
     ):
-        risks.append("there are fewer than three graded repetitions")
+        where = " on the holdout tasks" if decider and decider.split == "holdout" else ""
+        risks.append(f"there are fewer than three graded repetitions{where}")
     imported = bool(group and group.source == "import")
     if invalid := sum(run.status == "invalid" and (run.source == "import") == imported for run in runs):
         risks.append(f"contamination made {plural(invalid, 'run')} invalid")

@@ -8,9 +8,10 @@ from memkit.analysis.comparisons import Comparison
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
-from memkit.analysis.words import few, plural, points
 from memkit.measures.row import Run
+from memkit.session.folder import NOT_KEPT
 from memkit.study.manifest import Manifest
+from memkit.words import few, plural, points
 
 NO_SANDBOX = (
     "There was no sandbox: the agent could read the answers, and only a read that its output shows is caught."
@@ -68,6 +69,33 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
             f"The runs ({group.label}) lack the baseline or the primary condition; "
             f"import with --baseline and --primary."
         )
+
+
+def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
+    for group in groups[:1]:
+        if group.conditions[0] == "stale-memory":
+            yield "The baseline is stale memory, so nothing shows what the agent does with none."
+        seen = [
+            run.retrieved
+            for run in group.runs
+            if run.condition == group.primary and run.retrieved is not None
+        ]
+        if sum(seen) < len(seen) / 2:
+            yield (
+                f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record, "
+                f"so any difference has another cause too."
+            )
+        for key in ("agent_version", "skill_version") if group.source == "import" else ():
+            if (
+                len(values := {getattr(run, key) for run in group.runs if run.status == "completed"} - {None})
+                > 1
+            ):
+                yield f"The imported runs differ in {key}: {few(sorted(values))}."
+        if kept := sum(NOT_KEPT in run.notes for run in group.runs):
+            yield (
+                f"{plural(kept, 'run')} could not be checked again, "
+                f"and kept the result of a check that was since corrected."
+            )
 
 
 def _ungraded(group: Group) -> Iterator[str]:

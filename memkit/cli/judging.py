@@ -71,7 +71,9 @@ def review(
     if export and answers:
         raise click.UsageError("Give --export or --import, not both.")
     session = memkit.Review(study, reviewer or model or "anyone", "model" if model else "person")
-    if export:
+    if not session.items:
+        tell(f"{study} has no graded run with evidence to review; imported runs have none.")
+    elif export:
         tell(
             f"Questions written to {export}: {memkit.export_review(session, export, limit)}. "
             f"Fill in 'answer'."

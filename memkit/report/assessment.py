@@ -10,6 +10,7 @@ from memkit.analysis.gate import Assessment, apply_gate
 from memkit.errors import MemkitError
 from memkit.report.text import one_line
 from memkit.study import journal
+from memkit.study.drift import changes_since
 from memkit.study.progress import Progress
 from memkit.study.store import Study, as_study
 from memkit.userfiles import read_text
@@ -29,7 +30,14 @@ def assess(
     report = build_report(study)
     decision = report.assessment
     try:
-        journal.append(study.path, [journal.Decision(attempts=report.attempts, **decision.model_dump())])
+        journal.append(
+            study.path,
+            [
+                journal.Decision(
+                    attempts=report.attempts, changes=changes_since(study), **decision.model_dump()
+                )
+            ],
+        )
     except OSError as error:
         if not progress:
             raise MemkitError(
@@ -68,6 +76,8 @@ def _read_object(file: Path) -> dict[str, Any]:
         raise MemkitError(f"{file} is not a valid JSON object ({error}); {mend}.") from None
     if not isinstance(value, dict):
         raise MemkitError(f"{file} is JSON, but not an object; {mend}.")
+    if "studies" in value and "schema_version" in value and "support_health" not in value:
+        raise MemkitError(f"{file} holds the reports of several studies; assess one at a time.")
     return value
 
 

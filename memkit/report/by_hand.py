@@ -19,8 +19,8 @@ def render_prepared(prepared: Prepared | None, study: Path, format: Literal["tab
     if not prepared:
         return ""
     exports = [
-        f'PATH={shlex.quote(str(prepared.helper.parent))}:"$PATH"',
-        *map("=".join, prepared.env.items()),
+        f'PATH={shlex.quote(":".join(map(str, prepared.path)))}:"$PATH"',
+        *(f"{name}={shlex.quote(value)}" for name, value in prepared.env.items()),
     ]
     state = (
         "is ready." if prepared.new else "is unfinished and was left as it is (--another lays out the next)."

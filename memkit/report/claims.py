@@ -1,9 +1,9 @@
 """The report's tables of what follows from the counts, and of what reviewers said."""
 
 from memkit.analysis.findings import RULE, TaskFinding
-from memkit.analysis.words import few, p_value, points, points_between
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section
+from memkit.words import few, p_value, points, points_between
 
 MEASURES = {"elapsed_s": "seconds", "tokens": "tokens", "cost_usd": "cost"}
 

@@ -16,7 +16,6 @@ from memkit.analysis.findings import TaskFinding, findings_of
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group, groups_of
 from memkit.analysis.reviews import Reviewed, summarise_labels
-from memkit.analysis.words import few
 from memkit.control.model import shipped_controls
 from memkit.measures.row import Run
 from memkit.report.summary import summarise
@@ -25,11 +24,13 @@ from memkit.study import journal
 from memkit.study.drift import changes_since
 from memkit.study.protocol import DEFAULT_MARGIN
 from memkit.study.store import Study, as_study
+from memkit.words import few
 
 LIMITATIONS = [
     "The test for similar tasks takes these tasks for a random sample. They were chosen, so it reaches no "
     "further than tasks like them.",
     "Each task's own interval and finding stand alone, with no correction for the number of tasks.",
+    "Later changes to the protocol or fixtures are seen only while they lie where they did beside the study.",
     "A result holds for the agent, model, skill text and records that were run, and for no other.",
 ]
 
@@ -124,7 +125,9 @@ def build_report(study: str | Path | Study) -> Report:
         models=sorted({run.model for run in described if run.model}),
         skill_version=None if manifest.imports_only else manifest.skill_version,
         sandbox=manifest.sandbox or None,
-        protocol_fingerprint=None if manifest.imports_only else manifest.fingerprint,
+        protocol_fingerprint=None
+        if manifest.imports_only
+        else manifest.fingerprint + f"+{len(manifest.corrections)}" * bool(manifest.corrections),
         conditions=manifest.conditions or (groups[0].conditions if groups else []),
         repetitions=manifest.repetitions or None,
         margin=margin,
@@ -147,6 +150,7 @@ def build_report(study: str | Path | Study) -> Report:
         warnings=[
             *[f"This evidence is superseded. Since the runs, {few(changes, 5)}."] * bool(changes),
             *warnings.about_the_runs(manifest, runs, groups),
+            *warnings.about_the_groups(groups),
             *warnings.about_the_claim(decider, comparisons, findings, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
             *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
@@ -162,7 +166,9 @@ def build_report(study: str | Path | Study) -> Report:
         summary=[],
         decider=decider,
     )
-    summary = summarise(groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin)
+    summary = summarise(
+        groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
+    )
     return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
 
 

@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from memkit.analysis.words import plural, points
 from memkit.measures.row import Run
 from memkit.report import claims, sections
 from memkit.report.model import Report
@@ -18,6 +17,7 @@ from memkit.report.runs import evidence_of, facts_of, result_of
 from memkit.report.scatter import scatter_of
 from memkit.report.text import excerpt, printable
 from memkit.version import __version__
+from memkit.words import plural, points
 
 EMBEDDED_RUNS = 1000
 EMBEDDED_CHARACTERS = 20_000_000

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from memkit.analysis.forecast import Forecast, forecast
 from memkit.analysis.power import MOST_TASKS, POWER, smallest_effect, tasks_needed
 from memkit.analysis.verdicts import FEWEST_REPETITIONS
-from memkit.analysis.words import plural
 from memkit.errors import MemkitError
 from memkit.report.text import NOT_AVAILABLE, Pen, Section
 from memkit.study.battery import Battery
@@ -20,6 +19,7 @@ from memkit.study.capturing import capture_slots
 from memkit.study.plan import Slot
 from memkit.study.protocol import Protocol, as_protocol
 from memkit.study.store import Study, as_study
+from memkit.words import plural
 
 EFFECTS = (0.1, 0.2, 0.3, 0.5)
 
@@ -71,6 +71,12 @@ def plan_study(
         remarks.append("The pilot's agent is scripted, so its time and cost say nothing of a model's.")
     if unseen := {slot.task for slot in order} - {run.task for run in runs if run.graded} if runs else set():
         remarks.append(f"The pilot lacks {plural(len(unseen), 'task')}, taken to be like its others.")
+    if (
+        unseen := {slot.condition for slot in order} - {run.condition for run in runs if run.graded}
+        if runs
+        else set()
+    ):
+        remarks.append(f"The pilot lacks {', '.join(sorted(unseen))}, taken to be like its other conditions.")
     if cost and settings.max_cost_usd and cost.expected > settings.max_cost_usd:
         remarks.append(
             f"The expected cost is over 'max_cost_usd' ({settings.max_cost_usd:g}), "
@@ -140,7 +146,7 @@ def _reach(plan: Plan) -> str:
         f"{design} {reach} Detect means a verdict of helps in {POWER:.0%} of such studies, "
         f"if every task gains alike "
         "around a pass rate of one half. Uneven gains, and tasks that always pass or always fail, "
-        "need more tasks."
+        "need more tasks. The gate needs seven at the least."
     )
 
 

@@ -2,9 +2,9 @@
 
 import textwrap
 
-from memkit.analysis.words import plural
 from memkit.report.text import one_line, table, word
 from memkit.study.rescoring import Rescored
+from memkit.words import plural
 
 
 def render_rescored(result: Rescored) -> str:

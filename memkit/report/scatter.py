@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,8 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str]) -> Scatter | No
     logarithmic = least > 0 and most > 30 * least
     place, ticks = _axis(least, most, logarithmic)
     small, large = [], []
+    # Conditions are set beside each other on the tasks that all of them have.
+    present, conditions_of = {cell.condition for cell, *_ in known}, Counter(cell.task for cell, *_ in known)
     for series, condition in enumerate(conditions):
         own = [entry for entry in known if entry[0].condition == condition]
         for cell, tokens, rate in own if len(known) <= MOST_TASK_POINTS else ():
@@ -48,7 +51,7 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str]) -> Scatter | No
             small.append(
                 Point(series, title, place(tokens.median), y, (place(tokens.min), place(tokens.max)), (y, y))
             )
-        if own:
+        if own := [entry for entry in own if conditions_of[entry[0].task] == len(present)]:
             # The geometric mean agrees with the report's ratios, where a median of medians may not.
             medians, rates = [tokens.median for _, tokens, _ in own], [rate for *_, rate in own]
             median, mean = statistics.geometric_mean(max(n, 1) for n in medians), statistics.fmean(rates)

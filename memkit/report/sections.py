@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from memkit.analysis.cells import Cell
 from memkit.analysis.rates import Rate, Spread
-from memkit.analysis.words import few
 from memkit.report import claims
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
 from memkit.study.protocol import CONDITIONS
+from memkit.words import few
 
 LISTED_ROWS = 40
 

@@ -6,7 +6,7 @@ from memkit.analysis.comparisons import Comparison
 from memkit.analysis.gate import Assessment
 from memkit.analysis.groups import Group
 from memkit.analysis.verdicts import FEWEST_UNTIED
-from memkit.analysis.words import p_value, plural, points, points_between
+from memkit.words import p_value, plural, points, points_between
 
 
 def summarise(
@@ -17,6 +17,7 @@ def summarise(
     gate: Assessment,
     warnings: int,
     margin: float,
+    superseded: bool,
 ) -> list[str]:
     sentences = [_what_was_run(groups[0])] if groups and groups[0].runs else []
     if risks:
@@ -26,6 +27,7 @@ def summarise(
     others = (one for one in comparisons if (one.group, one.split) == (decider.group, decider.split))
     for one in (one for one in others if one.tasks):
         sentences.append(f"{_counts(one)} {_conclusion(one, margin)}")
+    sentences += _against(decider, comparisons, superseded)
     if gate.allows_deployment:
         return [
             *sentences,
@@ -40,6 +42,23 @@ def summarise(
         ]
     caveat = f"; {', and '.join(held_back)}" if held_back else ""
     return [*sentences, f"These runs do not support deploying memory{caveat}."]
+
+
+def _against(decider: Comparison, comparisons: Sequence[Comparison], superseded: bool) -> list[str]:
+    """What a reader of these sentences alone must not miss."""
+    elsewhere = (one for one in comparisons if (one.group, one.split) != (decider.group, decider.split))
+    sentences = [
+        f"On {plural(one.tasks, one.split + ' task')}{f' ({one.group})' * (one.group != decider.group)}, "
+        f"{one.condition} did harm: {points(one.difference or 0)} points."
+        for one in elsewhere
+        if one.verdict == "harms"
+    ]
+    if decider.left_out:
+        sentences.append(
+            f"Another {plural(len(decider.left_out), decider.split + ' task')} had too few graded "
+            f"runs to count."
+        )
+    return sentences + ["The protocol or its tasks have changed since these runs."] * superseded
 
 
 def _what_was_run(group: Group) -> str:
@@ -68,6 +87,8 @@ def _counts(one: Comparison) -> str:
 def _conclusion(one: Comparison, margin: float) -> str:
     figure = p_value(one.p_adjusted or 1)
     p = f"p {figure.replace('<', '< ')}" if "<" in figure else f"p = {figure}"
+    if one.no_room:
+        return next(note for note in one.notes if note.startswith("Every run"))
     if one.verdict in ("helps", "harms"):
         size = ", though its size is not established" * one.size_unknown
         return (

@@ -18,9 +18,11 @@ from memkit.study.store import SKILL, Study
 HIDDEN = "(hidden, since it shows what the store held)"
 RESULT_LINES = 12
 DIFF_LINES = 400
+SHOWS_STORE = re.compile(rf"(?m){STORE}/\S|^!! docs/")
 # What an agent says when it has found the store empty, or has found a record in it.
 TALK_OF_MEMORY = re.compile(
-    r"\b(records?|memory|memories|lessons?|recall\w*|stale|outdated|earlier (note|fix|solution)s?)\b",
+    r"\b(records?|memory|memories|lessons?|recall\w*|stale|outdated|(earlier|prior|past|previous) "
+    r"(note|fix|solution|work)\w*|search\w* \w+ \w* ?(empty|nothing))\b",
     re.IGNORECASE,
 )
 
@@ -81,10 +83,12 @@ def _steps(transcript: Transcript, records: Sequence[ProvenRecord], blind: bool)
             yield f"Message {number}: {excerpt(message.text, 40)}", f"message {number}" * tells
         for call in calls[place : place + 1]:
             arguments, result = show_value(call.arguments), call.result or ""
-            of_store = place in from_helper or STORE in arguments + result or _names_record(result, records)
-            shown = HIDDEN if blind and of_store else excerpt(result, RESULT_LINES)
+            asked = place in from_helper or STORE in arguments
+            # A search that happens to hit the store is hidden in one condition only, which tells as much.
+            hit = blind and not asked and bool(SHOWS_STORE.search(result) or _names_record(result, records))
+            shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)
             text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
-            yield text, f"call {place + 1}" * _names_record(arguments, records)
+            yield text, f"call {place + 1}" * (hit or _names_record(arguments, records))
 
 
 def _names_record(text: str, records: Sequence[ProvenRecord]) -> bool:

@@ -10,13 +10,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
 from memkit.sandbox.output import CappedOutput
-from memkit.sandbox.room import Room
+from memkit.sandbox.room import SETUP, Room
 from memkit.sandbox.view import View, build_view
 
 ROOM_INSIDE = Room(Path("/session"))
@@ -50,10 +50,10 @@ class Sandbox:
 
     def inside(self, room: Room) -> Room:
         """The room as the command sees it."""
-        return ROOM_INSIDE if self.bubblewrap else room
+        return replace(room, root=ROOM_INSIDE.root) if self.bubblewrap else room
 
     def search_path(self, inside: Room) -> str:
-        return os.pathsep.join([str(inside.kit / "bin"), *self.view.path])
+        return os.pathsep.join([*map(str, inside.programs), *self.view.path])
 
     def run(
         self,
@@ -151,6 +151,12 @@ class Sandbox:
         arguments += [*self.view.mounts(), "--ro-bind", str(room.kit), str(ROOM_INSIDE.kit)]
         for outside, inside in zip(room.writable, ROOM_INSIDE.writable, strict=True):
             arguments += ["--bind", str(outside), str(inside)]
+        for place, source in room.attached.items():
+            arguments += [
+                "--bind" if room.installing else "--ro-bind",
+                str(source),
+                str(ROOM_INSIDE.root / place),
+            ]
         arguments += ["--remount-ro", "/", "--chdir", str(ROOM_INSIDE.workspace)]
         return [*arguments, "--json-status-fd", str(status_fd), "--"]
 
@@ -162,6 +168,7 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "TZ": "UTC",
             "TERM": "dumb",
+            **({"MEMKIT_SETUP": str(room.root / SETUP)} if SETUP in room.attached else {}),
             **self.view.env,
         }
 

@@ -1,17 +1,46 @@
 """The disposable folders of one session or one check."""
 
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from memkit import tree
+
+SETUP = "setup"  # the place of $MEMKIT_SETUP
 
 
 @dataclass(frozen=True)
 class Room:
     root: Path
+    attached: Mapping[str, Path] = field(
+        default_factory=dict
+    )  # a fixture's dependencies, by place; read-only
+    installing: bool = False  # they are being made, and may be written
+
+    @property
+    def programs(self) -> list[Path]:
+        """The folders that come first on the PATH."""
+        folders = ((place, name) for place in self.attached for name in ("bin", ".bin", "node_modules/.bin"))
+        found = (
+            self.root / place / name for place, name in folders if (self.attached[place] / name).is_dir()
+        )
+        return [self.kit / "bin", *found]
+
+    def take_attachments(self, attached: Mapping[str, Path], as_links: bool) -> "Room":
+        """Call it once the workspace is written. A place that the work has taken or blocked is left to it."""
+        free = {
+            place: source
+            for place, source in attached.items()
+            if (self.root / place).parent.is_dir()
+            and tree.stays_inside((self.root / place).parent, self.root)
+            and not os.path.lexists(self.root / place)
+        }
+        for place in free if as_links else ():
+            (self.root / place).symlink_to(free[place])
+        return Room(self.root, free)
 
     @property
     def workspace(self) -> Path:

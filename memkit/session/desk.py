@@ -8,7 +8,7 @@ from contextlib import suppress
 from json import loads
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from memkit import tree
 from memkit.errors import MemkitError
@@ -32,10 +32,11 @@ class Desk(BaseModel, frozen=True):
     root: Path
     protocol: Path
     evidence_statuses: dict[str, str]
+    attached: dict[str, Path] = Field(default_factory=dict)
 
     @property
     def room(self) -> Room:
-        return Room(self.root)
+        return Room(self.root, self.attached)
 
     @staticmethod
     def of(folder: RunFolder) -> "Desk":
@@ -54,7 +55,7 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
     try:
         room.home.mkdir()
         room.out.mkdir()
-        launch = lay_out(bench, task, setup, room)
+        room, launch = lay_out(bench, task, setup, room)
         tree.remove(room.home)  # the agent keeps its own
         settings = {
             "tape": str(room.out / folder.TAPE),
@@ -66,7 +67,12 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
         statuses = confirm_memory(bench, task, setup, room, launch)
         folder.create(setup)
         folder.write(folder.PROMPT, launch.prompt.encode())
-        desk = Desk(root=room.root, protocol=protocol.absolute(), evidence_statuses=statuses)
+        desk = Desk(
+            root=room.root,
+            protocol=protocol.absolute(),
+            evidence_statuses=statuses,
+            attached=dict(room.attached),
+        )
         folder.write(DESK, desk.model_dump_json().encode())
     except BaseException as error:
         tree.remove(room.root)

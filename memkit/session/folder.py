@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
@@ -14,11 +14,14 @@ from memkit.agents.atif import read_atif
 from memkit.agents.reading import decode, read_native
 from memkit.agents.transcript import Transcript
 from memkit.control.situation import Situation
+from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
 from memkit.fixture.evidence import ProvenRecord
 from memkit.memory.tape import HelperCall
 from memkit.sandbox.redact import Redactor
 
+NOT_KEPT = "its work was not kept whole, so it still has the earlier check's result"
+Model = TypeVar("Model", bound=BaseModel)
 Count = Annotated[NonNegativeInt, Field(lt=2**53)]
 
 
@@ -206,12 +209,20 @@ class RunFolder:
         # Not redacted as a whole: a passed value such as "task" would garble the kit's own words.
         tree.write_atomically(self.root / name, model.model_dump_json(indent=1).encode() + b"\n")
 
+    def _read_model(self, name: str, model: type[Model]) -> Model:
+        try:
+            return model.model_validate_json((self.root / name).read_bytes())
+        except ValueError:
+            raise MemkitError(
+                f"{self.root / name} is damaged; restore it from a copy of the study."
+            ) from None
+
     def setup(self) -> Setup:
-        return Setup.model_validate_json((self.root / self.SETUP).read_bytes())
+        return self._read_model(self.SETUP, Setup)
 
     def outcome(self) -> Outcome | None:
         path = self.root / self.OUTCOME
-        return Outcome.model_validate_json(path.read_bytes()) if path.exists() else None
+        return self._read_model(self.OUTCOME, Outcome) if path.exists() else None
 
     def as_last_checked(self) -> tuple[Setup, Outcome | None]:
         """With the result of a corrected check in place of the first."""

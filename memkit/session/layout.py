@@ -14,9 +14,9 @@ from memkit.session.bench import Bench, Invalid
 from memkit.session.folder import Setup
 
 
-def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> Launch:
+def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> tuple[Room, Launch]:
+    room = task.checker.furnish(room, task.project, bench.sandbox)
     inside = bench.sandbox.inside(room)
-    task.checker.repository.check_out(task.project, room.workspace)
     (room.workspace / STORE).mkdir(parents=True, exist_ok=True)
     tree.write_files({record.path: record.text.encode() for record in setup.records}, room.workspace)
     path = bench.sandbox.search_path(inside)
@@ -29,7 +29,7 @@ def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> Launch:
     tree.write_files({name: text.encode() for name, text in launch.home_files.items()}, room.home)
     for name, value in dummy_credential(setup).items():
         (room.home / CREDENTIALS_FILE).write_text(f"{name}={value}\n")
-    return launch
+    return room, launch
 
 
 def dummy_credential(setup: Setup) -> dict[str, str]:

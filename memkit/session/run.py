@@ -20,8 +20,8 @@ from memkit.session.layout import confirm_memory, lay_out
 def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
     """Runs one session and leaves its evidence in `folder`, however it ends."""
     outcome = Outcome()
-    with faults_noted(outcome, folder.redactor), new_room(bench.scratch) as room:
-        launch = lay_out(bench, task, setup, room)
+    with faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
+        room, launch = lay_out(bench, task, setup, empty)
         folder.write(folder.PROMPT, launch.prompt.encode())
         outcome.evidence_statuses = confirm_memory(bench, task, setup, room, launch)
 
@@ -48,6 +48,7 @@ def take_and_check(
 ) -> None:
     """What follows the agent's work, whoever started it."""
     work, store = snapshot.take_work(room, task.project)
+    work = task.checker.without_dependencies(work)
     outcome.changes = snapshot.keep_changes(folder, task.project, work)
     if snapshot.empty_folders(work) != snapshot.empty_folders(task.project):
         outcome.folders = [folder.redactor.text(name) for name in snapshot.empty_folders(work)]

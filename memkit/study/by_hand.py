@@ -14,6 +14,7 @@ from memkit.agents.transcript import TOKEN_KEYS
 from memkit.errors import MemkitError
 from memkit.measures.row import Run
 from memkit.measures.score import score
+from memkit.sandbox.room import SETUP
 from memkit.session import desk
 from memkit.session.folder import Entered, Outcome
 from memkit.session.layout import dummy_credential
@@ -40,8 +41,9 @@ class Prepared:
     prompt: str
     prompt_file: Path
     helper: Path
-    env: dict[str, str]  # for the agent, in a control that plants a dummy credential
+    env: dict[str, str]  # for the agent: a control's dummy credential, or the place of dependencies
     new: bool  # False: it was prepared earlier and is not finished
+    path: list[Path]  # to put first on the agent's PATH
 
 
 def prepare_run(
@@ -196,8 +198,16 @@ def _describe(study: Study, run: Run, new: bool) -> Prepared:
             f"or give the run up with `memkit finish {study.path} {run.run_id} --status interrupted`."
         )
     prompt, env = folder.text(folder.PROMPT), dummy_credential(folder.setup())
+    env |= {"MEMKIT_SETUP": str(room.root / SETUP)} if SETUP in room.attached else {}
     return Prepared(
-        run.run_id, room.workspace, prompt, room.kit / "prompt.md", room.kit / "bin/memory", env, new
+        run.run_id,
+        room.workspace,
+        prompt,
+        room.kit / "prompt.md",
+        room.kit / "bin/memory",
+        env,
+        new,
+        room.programs,
     )
 
 

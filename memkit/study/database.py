@@ -37,10 +37,12 @@ class RunTable:
         with self._db.atomic():
             self._db.table("runs").upsert_all(rows, pk="run_id")
 
-    def extend(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
-        """Adds those of a journal's rows that its table lacks."""
-        with self._db.atomic():
-            self._db.table(table).insert_all(rows[self._db.table(table).count :])
+    def replace(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
+        """Makes a journal's table equal to its file."""
+        if rows or self._db.table(table).count:
+            with self._db.atomic():
+                self._db.table(table).delete_where()
+                self._db.table(table).insert_all(rows)
 
     def next_sequence(self) -> int:
         return int(self._db.execute("select coalesce(max(sequence), 0) + 1 from runs").fetchone()[0])

@@ -108,8 +108,8 @@ def trial_setup(task: str, sandbox: str) -> Setup:
 
 def _reach_helper(bench: Bench, task: Task) -> str:
     output, redactor = io.BytesIO(), Redactor({})
-    with new_room(bench.scratch) as room:
-        lay_out(bench, task, trial_setup(task.name, bench.sandbox.name), room)
+    with new_room(bench.scratch) as empty:
+        room, _ = lay_out(bench, task, trial_setup(task.name, bench.sandbox.name), empty)
         tape = room.root / RunFolder.TAPE
         shell = ["/bin/sh", "-lc" if isinstance(bench.agent, VendorAgent) else "-c"]
         with TapeRecorder(room.kit / solutions.SOCKET, tape, redactor):
@@ -137,8 +137,9 @@ def _start_offline(bench: Bench, task: Task) -> str:
     bench = replace(bench, timeout_s=VENDOR_START_S if native_format(agent) else OTHER_START_S)
     folder = RunFolder(bench.scratch / "trial", Redactor.for_variables(bench.passed_env))
     folder.create(setup)
-    with new_room(bench.scratch) as room:
-        run_agent(bench, setup, room, lay_out(bench, task, setup, room), folder, outcome, asking)
+    with new_room(bench.scratch) as empty:
+        room, launch = lay_out(bench, task, setup, empty)
+        run_agent(bench, setup, room, launch, folder, outcome, asking)
     transcript = folder.transcript()
     status, reason = status_of(folder, setup, outcome, transcript)
     started = f"{agent.kind} ({agent.version(bench.protocol_folder)}) starts in the sandbox"

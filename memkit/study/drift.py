@@ -7,6 +7,7 @@ from memkit import tree
 from memkit.control.model import select_controls
 from memkit.errors import MemkitError
 from memkit.fixture.model import load_fixture
+from memkit.study import journal
 from memkit.study.manifest import changed_fixtures, changed_settings, fixture_hashes, frozen_settings
 from memkit.study.protocol import ProtocolTable, fixture_folders, read_skill
 from memkit.study.store import PROTOCOL, Study
@@ -14,9 +15,13 @@ from memkit.userfiles import read_toml
 
 
 def changes_since(study: Study) -> list[str]:
-    """Empty also if the protocol is no longer where it was, as when the study has been sent to someone."""
+    """If the protocol is no longer where it was, this is what the last decision on the study saw."""
     if not study.protocol_file.is_file():
-        return []
+        return [
+            change
+            for decision in journal.read(study.path, journal.Decision)[-1:]
+            for change in decision.changes
+        ]
     try:
         return list(_changes(study, study.protocol_file))
     except (MemkitError, OSError):

@@ -1,6 +1,7 @@
 """What is added to a study after its runs: labels, gate decisions and earlier scores. Append only."""
 
 import fcntl
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +43,7 @@ class Decision(Entry, frozen=True):
     allowed_actions: list[str]
     denied_actions: list[str]
     reasons: list[str]
+    changes: list[str]  # to the protocol and fixtures since the runs
 
 
 class EarlierScore(Entry, frozen=True):
@@ -56,8 +58,7 @@ E = TypeVar("E", bound=Entry)
 
 def read(study: Path, kind: type[E]) -> list[E]:
     file = study / JOURNAL / f"{kind.table}.jsonl"
-    # What follows the last line end is a line that a killed writer did not finish.
-    lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
+    lines = filter(bytes.strip, _whole_lines(file.read_bytes()).split(b"\n")) if file.exists() else ()
     try:
         return [kind.model_validate_json(line) for line in lines]
     except ValidationError:
@@ -72,7 +73,10 @@ def append(study: Path, entries: Sequence[Entry]) -> None:
     with (study / JOURNAL / f"{entries[0].table}.jsonl").open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        file.truncate(file.read().rfind(b"\n") + 1)
+        stored = file.read()
+        whole = _whole_lines(stored)
+        file.truncate(min(len(whole), len(stored)))
+        file.write(whole[len(stored) :])
         file.write("".join(entry.model_dump_json() + "\n" for entry in entries).encode())
         file.flush()
         os.fsync(file.fileno())
@@ -80,6 +84,16 @@ def append(study: Path, entries: Sequence[Entry]) -> None:
             mirror(study, table)
 
 
+def _whole_lines(data: bytes) -> bytes:
+    """Without a last line that a killed writer did not finish. One that only lacks its line end is kept."""
+    start = data.rfind(b"\n") + 1
+    try:
+        json.loads(data[start:])
+    except ValueError:
+        return data[:start]
+    return data + b"\n"
+
+
 def mirror(study: Path, table: RunTable) -> None:
     for kind in Entry.__subclasses__():
-        table.extend(kind.table, [entry.model_dump() for entry in read(study, kind)])
+        table.replace(kind.table, [entry.model_dump() for entry in read(study, kind)])

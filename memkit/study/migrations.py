@@ -59,6 +59,6 @@ def m004_journal(db: Database) -> None:
     )
     db.execute(
         "create table decisions (at text, attempts integer, allows_deployment integer, intent text,"
-        " allowed_actions text, denied_actions text, reasons text)"
+        " allowed_actions text, denied_actions text, reasons text, changes text)"
     )
     db.execute("create table earlier_scores (at text, run_id text, changed text, earlier text)")

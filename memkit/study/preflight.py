@@ -71,7 +71,9 @@ def refuse_blind_budget(protocol: Protocol) -> None:
 
 def check_sandbox(protocol: Protocol, agents: Sandbox) -> Sandbox:
     """An agent that is started by hand has no sandbox, but the checks of its work do."""
-    if isinstance(protocol.agent, ManualAgent) and protocol.settings.sandbox != "none":
+    # Dependencies that were installed in the sandbox would not work for that agent.
+    plain = not any(fixture.settings.setup for fixture in protocol.fixtures)
+    if isinstance(protocol.agent, ManualAgent) and protocol.settings.sandbox != "none" and plain:
         return replace(agents, bubblewrap=find_bubblewrap()[0])
     return agents
 

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from memkit import tree
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
+from memkit.bundle import BUNDLE
 from memkit.errors import MemkitError, naming
 from memkit.fixture.model import Fixture, Role, load_fixture, task_id
 from memkit.memory import solutions
@@ -19,6 +20,7 @@ from memkit.tree import LITTER
 from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
 
 DEFAULT_MARGIN = 0.15
+SHIPPED = "memkit:"  # before a path among the fixtures that come with memkit
 # Each condition, and which of the fixture's records it is given.
 CONDITIONS: dict[str, Role | None] = {"no-memory": None, "with-memory": "lesson", "stale-memory": "stale"}
 
@@ -109,7 +111,8 @@ def read_skill(path: Path, settings: ProtocolTable) -> str:
 def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
     folders: dict[str, Path] = {}
     for pattern in patterns:
-        found = match_paths(path.parent, pattern)
+        shipped = pattern.startswith(SHIPPED)
+        found = match_paths(BUNDLE / "fixtures" if shipped else path.parent, pattern.removeprefix(SHIPPED))
         matches = [_tidy(match) for match in found if match.is_dir() and match.name not in LITTER]
         if not matches:
             raise MemkitError(

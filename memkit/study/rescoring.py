@@ -17,7 +17,7 @@ from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import scratch
 from memkit.sandbox.view import build_view
 from memkit.session import snapshot
-from memkit.session.folder import Outcome, Recheck
+from memkit.session.folder import NOT_KEPT, Outcome, Recheck
 from memkit.session.run import check_work
 from memkit.study import journal, preflight, recovery, store
 from memkit.study.database import open_runs
@@ -47,6 +47,11 @@ def rescore(
         with open_runs(path / store.DATABASE) as table:
             recovery.recover_runs(path, table)
             earlier = [run for run in table.all() if run.folder]
+            for folder in (study.folder(run) for run in earlier if run.status != "pending"):
+                if folder.outcome() is None:
+                    raise MemkitError(
+                        f"{folder.root / folder.OUTCOME} is missing; restore it from a copy of the study."
+                    )
             corrected = _recheck(study, earlier, protocol, remarks) if recheck or protocol else {}
             pairs = [(run, score(study.folder(run))) for run in earlier]
             changes = {old.run_id: _differences(old, new) for old, new in pairs if old != new}
@@ -127,7 +132,7 @@ def _corrected_tasks(study: Study, protocol: Protocol) -> dict[str, dict[str, st
 def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
     work = snapshot.rebuild_work(study.folder(run), task.project, Path(tempfile.mkdtemp(dir=space)))
     if work is None:
-        return Recheck(obstacle="its work was not kept whole, so it still has the earlier check's result")
+        return Recheck(obstacle=NOT_KEPT)
     outcome = Outcome()
     check_work(task, work, Redactor({}), outcome)
     results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone")}

@@ -1,4 +1,4 @@
-"""How the report spells counts and figures."""
+"""How messages and reports spell counts and figures."""
 
 from collections.abc import Sequence
 
