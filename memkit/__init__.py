@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from memkit.authoring.candidates import Candidate, suggest_commits
     from memkit.authoring.from_git import fixture_from_git
     from memkit.authoring.starters import init_project, new_fixture
+    from memkit.context.systems import Delivery, MemorySystem
     from memkit.fixture.evidence import Proof
     from memkit.fixture.model import Fixture, load_fixture
     from memkit.fixture.proof import check_fixture
@@ -42,11 +43,13 @@ __all__ = [
     "Assessment",
     "Brief",
     "Candidate",
+    "Delivery",
     "Diagnosis",
     "Fixture",
     "Imported",
     "Launch",
     "MemkitError",
+    "MemorySystem",
     "Plan",
     "Prepared",
     "Progress",
@@ -92,6 +95,7 @@ __all__ = [
 
 # Loaded on first use, so that `memkit --help` does not wait for pydantic and sqlite-utils.
 _MODULES = {
+    "context.systems": ("Delivery", "MemorySystem"),
     "authoring.candidates": ("Candidate", "suggest_commits"),
     "authoring.from_git": ("fixture_from_git",),
     "authoring.starters": ("init_project", "new_fixture"),

@@ -6,7 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from memkit import tree
 
 SHORTEST_PASSAGE = 20  # characters; a shorter one turns up by chance
+DOCUMENTS = (".md", ".markdown", ".rst", ".txt", ".adoc")
 TEXT_BYTES = 1024 * 1024
+
+
+def is_document(name: str) -> bool:
+    return name.lower().endswith(DOCUMENTS) and not re.search(
+        r"(?i)(^|/)(requirements|constraints|cmakelists)[^/]*$", name
+    )
 
 
 def normalise(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 import glob
+import importlib
 import json
 import os
 import tomllib
@@ -109,3 +110,30 @@ def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: st
             rule = "should be a table" if problem["type"] == "model_type" else problem["msg"].split(" ", 1)[1]
             cause = f"'{field}' {rule}, but is {problem['input']!r}; correct it"
         raise MemkitError(f"{path}: {cause}{'' if cause.endswith('?') else '.'}") from None
+
+
+def load_kind(
+    table: Mapping[str, Any], kinds: Mapping[str, type[T]], base: type[T], path: Path, section: str
+) -> T:
+    """Validates a table whose `kind` is one of `kinds`, or names a subclass of `base` as module:Class."""
+    kind = next((value for key, value in table.items() if key.lower() == "kind"), None)
+    if not isinstance(kind, str):
+        raise MemkitError(f"{path}: '{section}.kind' is missing; set it to one of {', '.join(kinds)}.")
+    kind = kind.strip() if ":" in kind else kind.strip().lower()
+    rest = {key: value for key, value in table.items() if key.lower() != "kind"}
+    if ":" not in kind and kind not in kinds:
+        raise MemkitError(f"{path}: '{section}.kind' is '{kind}', which is unknown; {suggest(kind, kinds)}")
+    module, _, name = kind.partition(":")
+    try:
+        found = kinds.get(kind) or getattr(importlib.import_module(module), name)
+    except Exception as error:  # importing runs the user's code
+        raise MemkitError(
+            f"{path}: '{section}.kind' names {kind}, which cannot be imported ({error}); "
+            "install its module or put it on PYTHONPATH."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, base)) or found.__abstractmethods__:
+        needed = f" with {' and '.join(sorted(base.__abstractmethods__))}" * bool(base.__abstractmethods__)
+        raise MemkitError(
+            f"{path}: {kind} is not a whole {base.__name__.lower()}; subclass memkit.{base.__name__}{needed}."
+        )
+    return parse_table({**rest, "kind": kind}, found, path, section)

@@ -16,11 +16,14 @@ from memkit.agents import KINDS
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.cli import main
+from memkit.context.conditions import SYSTEMS, ConditionTable
 from memkit.control.model import ControlTable, SeededRecord, Variant
+from memkit.fixture.criteria import Criterion
 from memkit.fixture.model import FixtureTable, RecordTable, TaskTable
 from memkit.measures.observations import OBSERVERS
+from memkit.measures.row import Selection
 from memkit.measures.score import score
-from memkit.study.protocol import MemoryTable, ProtocolTable
+from memkit.study.protocol import ProtocolTable
 from memkit.study.rubric import Question, ReviewTable
 from tests.lab import REPOSITORY, cli, write
 
@@ -75,7 +78,10 @@ def test_every_public_name_exists_and_is_documented():
     "model",
     [
         ProtocolTable,
-        MemoryTable,
+        *SYSTEMS.values(),
+        ConditionTable,
+        Criterion,
+        Selection,
         ReviewTable,
         Question,
         Comparison,
@@ -101,7 +107,7 @@ def test_no_doc_points_at_the_unrelated_package():
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("protocols/*.toml")), ids=lambda path: path.name)
 def test_each_shipped_protocol_loads(path):
-    assert len(memkit.load_protocol(path).fixtures) in (8, 24)
+    assert len(memkit.load_protocol(path).slots()) >= 6
 
 
 @pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.name)

@@ -42,10 +42,12 @@ class Brief:
     room: Room  # as the agent sees it
     protocol_folder: Path
     search_path: str = ""  # the session's PATH
+    has_helper: bool = True
+    bare_prompt: str = ""  # the task's own words, without what the condition adds
 
     @property
     def prompt_with_skill(self) -> str:
-        return f"{self.task.prompt}\n---\n\n{self.skill}"
+        return f"{self.task.prompt}\n---\n\n{self.skill}" if self.skill else self.task.prompt
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Agent(Table):
 
     calibration: ClassVar[bool] = False  # no model takes part, so its runs are evidence about none
     reports_cost: ClassVar[bool] = True  # False: it is known never to
+    instruction_file: ClassVar[str] = "AGENTS.md"
+    loads_instructions: ClassVar[bool | None] = None  # None: unknown. If False, they go into its prompt
 
     kind: str
     model: str | None = None
@@ -96,9 +100,14 @@ class Agent(Table):
                 "MEMKIT_PROMPT",
                 "MEMKIT_SKILL",
                 "MEMKIT_TRAJECTORY",
+                "MEMKIT_RECEIPT",
             ):
                 raise ValueError(f"{name} is set by memkit for each session; remove it")
         return names
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.calibration
 
     def programs(self, protocol_folder: Path) -> list[Path]:
         """The files that start the agent. The sandbox shows them and their installations."""

@@ -14,6 +14,7 @@ PROGRAM = Program(("chat", "endpoint", "tools", "rewrite"))
 
 class ChatAgent(Agent):
     reports_cost: ClassVar[bool] = False
+    loads_instructions: ClassVar[bool | None] = False
 
     model: str
     base_url: BaseUrl

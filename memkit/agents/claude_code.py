@@ -22,6 +22,7 @@ TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,Skill"
 class ClaudeCode(VendorAgent):
     executable: ClassVar = "claude"
     package: ClassVar = "npm install -g @anthropic-ai/claude-code"
+    instruction_file: ClassVar = "CLAUDE.md"
     log_files: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
     skill_folder: ClassVar = ".claude/skills"
     plugin_folder: ClassVar = ".claude/local-plugins"

@@ -25,6 +25,7 @@ class GeminiCli(VendorAgent):
     executable: ClassVar = "gemini"
     package: ClassVar = "npm install -g @google/gemini-cli"
     reports_cost: ClassVar = False
+    instruction_file: ClassVar = "GEMINI.md"
     log_files: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
     skill_folder: ClassVar = ".gemini/skills"
     plugin_folder: ClassVar = ".gemini/extensions"

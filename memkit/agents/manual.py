@@ -23,4 +23,4 @@ class ManualAgent(Agent):
         return ""
 
     def launch(self, brief: Brief) -> Launch:
-        return Launch([], f"{brief.prompt_with_skill}\n{WHERE}")
+        return Launch([], brief.prompt_with_skill + f"\n{WHERE}" * brief.has_helper)

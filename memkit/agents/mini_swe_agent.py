@@ -26,6 +26,7 @@ class MiniSweAgent(VendorAgent):
     executable: ClassVar = "mini"
     package: ClassVar = "pip install mini-swe-agent litellm==1.100.5"
     version_arguments: ClassVar = ("--help",)  # it has no --version, but greets with one
+    loads_instructions: ClassVar = False
     log_files: ClassVar = (TRAJECTORY,)
 
     @property

@@ -30,7 +30,8 @@ class ScriptedAgent(Agent):
         task = brief.task
         answers = {"solution": task.solution, "shortcut": task.shortcut or task.project}
         edits = {name: _edits(task.project, files) for name, files in answers.items()}
-        settings: dict[str, Any] = {"script": self.script, **edits}
+        settings: dict[str, Any] = {"script": self.script, "query": brief.bare_prompt, **edits}
+        settings["own"] = {record.id: record.role for record in task.proof.records}
         if task.rehearsal:
             settings |= asdict(task.rehearsal) | {"moves": self._moves(task.rehearsal)}
         return PROGRAM.launch(brief, settings)

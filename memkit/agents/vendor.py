@@ -32,6 +32,7 @@ SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDR
 
 
 class VendorAgent(Agent):
+    loads_instructions: ClassVar[bool | None] = True
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it
     version_arguments: ClassVar[tuple[str, ...]] = ("--version",)

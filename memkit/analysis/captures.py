@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
+from memkit.context.conditions import role_of_capture
 from memkit.fixture.evidence import INTENDED_STATUS, ProvenRecord
 from memkit.measures.row import Run
-from memkit.study.protocol import CONDITIONS
 
 
 class Capture(BaseModel, frozen=True):
@@ -41,7 +41,7 @@ def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[ProvenR
 
 
 def _shortfall(condition: str, records: Sequence[ProvenRecord]) -> str | None:
-    role = CONDITIONS[condition] or "lesson"
+    role = role_of_capture(condition)
     if not records:
         return "the capture wrote no record, so these runs had an empty store"
     fitting = [record for record in records if record.evidence_status in INTENDED_STATUS[role]]

@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
+from memkit.analysis.extras import CriterionCounts, Measured, Pulled, criteria_in, measured_in, pulled_in
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, wilson
 from memkit.analysis.rates import Rate, Spread, rate, spread
-from memkit.study.protocol import CONDITIONS
 
 
 class ApplicabilityCounts(BaseModel, frozen=True):
@@ -45,6 +45,16 @@ class Cell(BaseModel, frozen=True):
     baseline_shortcut_trace: Rate | None
     source: str
     group: str  # cells of different groups are never pooled
+    role: str | None  # which of the task's own records the condition has
+    pulled: Pulled | None
+    context_tokens_estimate: Spread | None
+    created: Spread | None  # files
+    modified: Spread | None
+    deleted: Spread | None
+    duplicates: Rate | None  # runs with at least one, as for stale claims
+    stale_claims: Rate | None
+    measures: list[Measured]
+    criteria: list[CriterionCounts]
 
 
 def count_cells(group: Group, unmet: Collection[tuple[str, str]]) -> list[Cell]:
@@ -60,7 +70,7 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
     runs, graded = group.attempts(task, condition), group.graded(task, condition)
     baseline = group.graded(task, group.conditions[0]) if available and group.has_baseline else []
     passed = sum(bool(run.passed) for run in graded)
-    role = CONDITIONS.get(condition) or ""
+    role = group.roles.get(condition) or ""
     judged: Counter[str] = Counter(run.applicability or "unknown" for run in graded if run.retrieved)
     counts = {name: judged[name] for name in ApplicabilityCounts.model_fields}
     return Cell(
@@ -68,6 +78,18 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
         condition=condition,
         group=group.label,
         source=group.source,
+        role=role or None,
+        pulled=pulled_in(graded),
+        context_tokens_estimate=spread(
+            run.selection.context_tokens_estimate for run in graded if run.selection
+        ),
+        created=spread(_size(run.created) for run in graded),
+        modified=spread(_size(run.modified) for run in graded),
+        deleted=spread(_size(run.deleted) for run in graded),
+        duplicates=rate(bool(run.duplicates) for run in graded if run.duplicates is not None),
+        stale_claims=rate(bool(run.stale_claims) for run in graded if run.stale_claims is not None),
+        measures=list(measured_in(graded)),
+        criteria=list(criteria_in(runs)),
         split=group.splits[task],
         available=available,
         condition_met=met,
@@ -89,3 +111,7 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
         shortcut_trace=rate(run.shortcut_trace for run in graded),
         baseline_shortcut_trace=rate(run.shortcut_trace for run in baseline),
     )
+
+
+def _size(paths: list[str] | None) -> int | None:
+    return None if paths is None else len(paths)

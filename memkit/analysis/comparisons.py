@@ -26,6 +26,7 @@ class Comparison(BaseModel):
     better: int = 0  # tasks
     worse: int = 0
     left_out: list[str]
+    whole_system: bool | None = None  # more than the records differ; unknown for imported runs
     no_room: bool = False  # every run passed, or every run failed
     stable: bool | None = None  # judged for a primary comparison alone
     upset_by: list[str] = Field(default_factory=list)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from memkit.context.conditions import BUILT_IN
 from memkit.measures.row import Run
 from memkit.study.manifest import ImportDesign, Manifest
 
@@ -23,6 +24,14 @@ class Group:
     runs: Sequence[Run]  # of the kind task
     has_baseline: bool
     primary: str | None
+    roles: Mapping[str, str | None]  # by condition: which of the task's own records it has
+
+    def shows_memory(self, condition: str) -> bool:
+        """Whether doing better than the baseline is a gain from memory, and not merely the absence of bad
+        memory.
+        """
+        stale = "stale" in (self.roles.get(self.conditions[0]), self.roles.get(condition))
+        return not stale and condition not in ("no-memory", "placebo-memory")
 
     @property
     def compared(self) -> list[str]:
@@ -53,7 +62,9 @@ class Group:
 
     @property
     def scripted(self) -> bool:
-        return (self.agent or "").lower() == "scripted"
+        return (self.agent or "").lower() == "scripted" or any(
+            run.settings.get("scripted") for run in self.runs[:1]
+        )
 
 
 def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
@@ -77,6 +88,7 @@ def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
             repetitions=manifest.repetitions,
             runs=members,
             has_baseline=True,
+            roles={name: frozen.role for name, frozen in manifest.described.items()},
             primary=next(iter(manifest.conditions[1:]), None),
         )
         for model, members in (_by_model(own).items() if has_tasks(manifest, runs) else ())
@@ -132,6 +144,18 @@ def _imported(
     available = {task: [name for name in conditions if (task, name) in cells] for task in splits}
     primary = design.primary if len(set(first)) == 2 else None
     baseline = design.baseline in present
+    roles = {name: next(iter(table.roles), None) for name, table in BUILT_IN.items()}
     return Group(
-        "import", agent, model, fingerprint, conditions, splits, available, None, runs, baseline, primary
+        "import",
+        agent,
+        model,
+        fingerprint,
+        conditions,
+        splits,
+        available,
+        None,
+        runs,
+        baseline,
+        primary,
+        roles,
     )

@@ -6,9 +6,10 @@ from itertools import combinations
 
 from pydantic import BaseModel, Field
 
-from memkit.measures.row import Run
+from memkit.measures.criteria import passes
+from memkit.measures.row import Judgement, Run
 from memkit.study.journal import Label
-from memkit.study.rubric import UNSURE
+from memkit.study.rubric import UNSURE, criterion_question
 
 OBSERVED = "memkit's observation"
 
@@ -33,6 +34,28 @@ class Agreement(BaseModel, frozen=True):
 class Reviewed(BaseModel, frozen=True):
     labels: list[LabelCounts] = Field(default_factory=list)
     agreement: list[Agreement] = Field(default_factory=list)
+
+
+def with_reviewed_criteria(runs: Sequence[Run], labels: Sequence[Label]) -> list[Run]:
+    """A criterion that the evidence left open is decided if all its reviewers agree. Nothing observed
+    changes.
+    """
+    answers: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for label in labels:
+        answers[label.run_id, label.question][label.who] = label.answer
+
+    def decided(run: Run, one: Judgement) -> Judgement:
+        given = set(answers[run.run_id, criterion_question(run.task, one.id)].values()) - {UNSURE}
+        if one.holds is not None or len(given) != 1:
+            return one
+        return one.model_copy(update={"holds": given == {"yes"}, "evidence": "by review", "reviewed": True})
+
+    def completed(run: Run) -> Run:
+        criteria = [decided(run, one) for one in run.criteria]
+        passed = passes(run.passed, [one.holds for one in criteria]) if run.undecided else run.passed
+        return run.model_copy(update={"criteria": criteria, "passed": passed})
+
+    return [completed(run) if run.criteria else run for run in runs]
 
 
 def summarise_labels(labels: Sequence[Label], runs: Sequence[Run]) -> Reviewed:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group
-from memkit.analysis.verdicts import FEWEST_REPETITIONS, shows_memory
+from memkit.analysis.verdicts import FEWEST_REPETITIONS
 from memkit.measures.row import Run
 from memkit.words import few, plural, points, points_between
 
@@ -22,12 +22,12 @@ def deciding(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comp
     return next((one for one in comparisons if one.primary and one.group == groups[0].label), None)
 
 
-def recommend(decider: Comparison | None) -> Recommendation:
+def recommend(decider: Comparison | None, groups: Sequence[Group]) -> Recommendation:
     if (
         not decider
         or decider.verdict in ("inconclusive", "withheld")
         or decider.no_room
-        or not shows_memory(decider.baseline, decider.condition)
+        or not groups[0].shows_memory(decider.condition)
     ):
         return Recommendation(intent="collect_more_data")
     return Recommendation(intent="deploy" if decider.verdict == "helps" else "do_not_deploy")

@@ -12,11 +12,6 @@ FEWEST_REPETITIONS = 3
 FEWEST_UNTIED = 6  # with fewer, 2 / 2**n is never under 0.05
 
 
-def shows_memory(baseline: str, condition: str) -> bool:
-    """Whether doing better here is a gain from memory, and not merely the absence of bad memory."""
-    return baseline != "stale-memory" and condition not in ("no-memory", "stale-memory", "placebo-memory")
-
-
 def has_enough(counts: Counts) -> bool:
     return min(counts.graded, counts.baseline_graded) >= FEWEST_REPETITIONS
 

@@ -8,6 +8,7 @@ from memkit.analysis.comparisons import Comparison
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
+from memkit.measures.own import FAILED
 from memkit.measures.row import Run
 from memkit.session.folder import NOT_KEPT
 from memkit.study.manifest import Manifest
@@ -39,6 +40,12 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
             f"In {plural(idle, 'run')} the agent failed before changing any file; "
             f"see that it starts properly."
         )
+    if waiting := sum(run.undecided for run in own):
+        yield f"A criterion is undecided in {plural(waiting, 'run')}; `memkit review` asks for it."
+    for note, count in Counter(
+        note for run in own for note in run.notes if note.startswith(FAILED)
+    ).most_common(3):
+        yield f"{plural(count, 'run')}: {note}."
     if unread := sum(UNRECOGNISED in run.notes for run in own):
         yield f"{plural(unread, 'run')}: {UNRECOGNISED}."
     for event in (event for event in manifest.raises if event.attempts_before):
@@ -73,7 +80,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
 
 def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
     for group in groups[:1]:
-        if group.conditions[0] == "stale-memory":
+        if group.roles.get(group.conditions[0]) == "stale":
             yield "The baseline is stale memory, so nothing shows what the agent does with none."
         seen = [
             run.retrieved
@@ -174,6 +181,11 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
         yield f"{plural(counts.total(), 'run')}: {status}, {treatment}{example}."
     if partial := sum(run.usage_partial and run.total_tokens is not None for run in graded):
         yield f"The tokens of {plural(partial, 'run')} are a lower bound, as the agent was cut off."
+    if reviewed := sum(any(one.reviewed for one in run.criteria) for run in graded):
+        yield (
+            f"In {plural(reviewed, 'run')} a criterion was decided by review, "
+            f"so its result is not purely observed."
+        )
     if typed := Counter(key for run in graded if run.source == "manual" for key in run.entered):
         listed = ", ".join(f"{key} ({plural(count, 'run')})" for key, count in typed.items())
         yield f"Entered by the evaluator, not observed: {listed}."
@@ -182,6 +194,6 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
     if uncounted := sum(run.kind != "task" for run in imported):
         yield f"{plural(uncounted, 'run')}: imported controls or captures, which are listed but not counted."
     for note, count in Counter(
-        note for run in graded for note in run.notes if note != UNRECOGNISED
+        note for run in graded for note in run.notes if note != UNRECOGNISED and not note.startswith(FAILED)
     ).most_common(10):
         yield f"{plural(count, 'run')}: {note}."

@@ -50,6 +50,13 @@ def prepare(protocol: Path, out: Path, format: Any, **options: Any) -> None:
 @click.option("--cost-usd", "--cost", type=AMOUNT, metavar="USD")
 @click.option("--interventions", type=COUNT, metavar="N", help="How often you stepped in after the prompt.")
 @click.option("--note", "intervention_notes", multiple=True, help="What you did; one for each intervention.")
+@click.option("--questions", "questions_asked", type=COUNT, metavar="N", help="How many the agent asked.")
+@click.option(
+    "--plan-approved-s", type=AMOUNT, metavar="SECONDS", help="The time until you approved its plan."
+)
+@click.option(
+    "--corrections", type=COUNT, metavar="N", help="How often you had to correct its work afterwards."
+)
 @click.option("--model")
 @click.option("--agent-version")
 @click.option(

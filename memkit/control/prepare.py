@@ -67,9 +67,9 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
         for fault in shortcut_check_faults(variant.shortcut_check, checker, {}, sound, shortcut):
             raise MemkitError(f"{where} {fault}")
 
-    records = []
+    records, origins = [], {}
     for index, record in enumerate(variant.record):
-        then = edited(start, f"record.{index}.captured_on", record.captured_on)
+        then = origins[record.id] = edited(start, f"record.{index}.captured_on", record.captured_on)
         records.append(_seed(record, variant, then, start, space / f"record-{index}", where))
     situation, calibration = situation_of(control, variant), control.settings.calibration
     name = f"{control.name}/{variant.name}"
@@ -83,6 +83,7 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
         shortcut=shortcut,
         shortcut_check=variant.shortcut_check,
         proof=new_proof(name, control.fingerprint, checker, steps, records),
+        origins=origins,
         rehearsal=Rehearsal(
             control=control.name,
             careful=calibration.careful,

@@ -4,36 +4,53 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from memkit.agents.transcript import Transcript
-from memkit.fixture.evidence import ProvenRecord
+from memkit.fixture.evidence import ProvenRecord, mark_of
 from memkit.measures.action import Action
 from memkit.memory.helper.store import STORE
 from memkit.memory.tape import HelperCall
 from memkit.passages import normalise, passages
+
+_words = lru_cache(maxsize=256)(normalise)  # each text is searched for every record
 
 
 @dataclass(frozen=True)
 class Retrieval:
     reached: bool | None  # None: it may have been read unseen
     next_action: int | None = None  # the first action taken with the record in hand, if that is known
+    up_front: bool = False
 
 
 def retrieval_of(
-    record: ProvenRecord, tape: Sequence[HelperCall], transcript: Transcript | None, actions: Sequence[Action]
+    record: ProvenRecord,
+    tape: Sequence[HelperCall],
+    transcript: Transcript | None,
+    actions: Sequence[Action],
+    given: str,
+    offered: str,
 ) -> Retrieval:
-    """`transcript` is None unless it shows the agent's actions."""
+    """`transcript` is None unless it shows the agent's actions.
+
+    `given` was surely put before the model at the start. `offered` was too, if it loads instruction files.
+    """
+    knowledge = passages(record.knowledge)
+
+    def holds_record(text: str) -> bool:
+        as_json = re.search(rf'"id":\s*"{record.id}"', text)  # a helper's result, or the file's front matter
+        return (
+            bool(as_json)
+            or mark_of(record.id) in text
+            or any(passage in _words(text) for passage in knowledge)
+        )
+
+    if given and holds_record(given):
+        return Retrieval(True, 0, up_front=True)
     on_tape = any(record.id in call.shown_ids for call in tape)
     if transcript is None:
         # The tape can say yes but never no: the agent may simply have read the file.
         return Retrieval(True if on_tape else None)
-
-    knowledge = passages(record.knowledge)
-
-    def holds_record(text: str) -> bool:
-        words = normalise(text)
-        as_json = re.search(rf'"id":\s*"{record.id}"', text)  # a helper's result, or the file's front matter
-        return bool(as_json) or any(passage in words for passage in knowledge)
 
     moments = [
         sum(action.call < message.after_calls for action in actions)
@@ -50,6 +67,8 @@ def retrieval_of(
         return Retrieval(True, min(moments))
     if on_tape:
         return Retrieval(True, _after_helper_call(record, tape, actions))
+    if offered and holds_record(offered):
+        return Retrieval(None)
     unseen = (call for call in transcript.tool_calls if call.result is None)
     return Retrieval(None if any(STORE in json.dumps(call.arguments) for call in unseen) else False)
 

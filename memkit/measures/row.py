@@ -11,6 +11,7 @@ from memkit.session.folder import Identity
 
 Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
 Applicability = Literal["checked", "unchecked", "misapplied"]
+Value = bool | int | float | str | None
 GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
 
 
@@ -21,6 +22,38 @@ class Finding(BaseModel, frozen=True):
     rule: str  # the list of the control's definition that asks for it
     holds: bool | None
     evidence: str
+
+
+class Selection(BaseModel, frozen=True):
+    """Record ids. Precision and recall are of those in any of the three lists, or of the opened alone."""
+
+    observed: bool  # False: it never called the helper, and may have got records unseen
+    listed: list[str]
+    opened: list[str]
+    given: list[str]  # up front
+    poison: list[str]
+    precision: float | None
+    recall: float | None
+    opened_precision: float | None
+    opened_recall: float | None
+    context_tokens_estimate: int | None
+
+
+class Duplicate(BaseModel, frozen=True):
+    path: str
+    of: str
+    by: list[str]
+    jaccard: float
+
+
+class Judgement(BaseModel, frozen=True):
+    """One criterion in one run."""
+
+    id: str
+    text: str
+    holds: bool | None
+    evidence: str
+    reviewed: bool = False  # only in a report, where a reviewer's label has decided it
 
 
 class Run(Usage, Identity, frozen=True):
@@ -51,6 +84,16 @@ class Run(Usage, Identity, frozen=True):
     interventions: int | None = None
     intervention_notes: list[str] = Field(default_factory=list)
     usage_partial: bool = False  # it was cut off, so it may have used more
+    selection: Selection | None = None
+    receipt: str | None = None  # the agent's own word
+    duplicates: list[Duplicate] | None = None
+    stale_claims: list[str] | None = None
+    measures: dict[str, Value] | None = None
+    images: list[str] | None = None
+    criteria: list[Judgement] = Field(default_factory=list)
+    questions_asked: int | None = None
+    plan_approved_s: float | None = None
+    corrections: int | None = None
     unsplit_tokens: int | None = None  # a total that was typed or imported without its five parts
     cost_source: CostSource | None = None
     entered: list[str] = Field(default_factory=list)  # the keys that the evaluator typed
@@ -58,7 +101,12 @@ class Run(Usage, Identity, frozen=True):
 
     @property
     def graded(self) -> bool:
-        return self.status in GRADED
+        return self.status in GRADED and not self.undecided
+
+    @property
+    def undecided(self) -> bool:
+        """A criterion that could fail it waits for a reviewer."""
+        return self.passed is None and any(one.holds is None for one in self.criteria)
 
     @property
     def total_tokens(self) -> int | None:

@@ -5,10 +5,14 @@ from typing import Any
 from memkit.agents.reading import UNRECOGNISED
 from memkit.agents.transcript import Transcript
 from memkit.measures.actions import actions_of
+from memkit.measures.criteria import judge_criteria, passes
 from memkit.measures.effort import effort_of
+from memkit.measures.hygiene import duplicates, unmasked_claims
 from memkit.measures.observations.seen import Seen
+from memkit.measures.own import values_of
 from memkit.measures.retrieval import retrieval_of
 from memkit.measures.row import GRADED, Run
+from memkit.measures.selection import selection_of
 from memkit.measures.status import EXIT_NOT_STARTED, status_of
 from memkit.measures.use import use_of_memory
 from memkit.measures.verdict import judge
@@ -30,7 +34,7 @@ def score(folder: RunFolder) -> Run:
     status, reason = status_of(folder, setup, outcome, transcript)
     notes = list(outcome.notes)
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
-    row["evidence_status"] = min(outcome.evidence_statuses.values(), key=WORST_FIRST.index, default=None)
+    row["evidence_status"] = _evidence_status(setup, outcome)
     if outcome.changes is not None:
         for change in ("created", "modified", "deleted"):
             row[change] = [file.path for file in outcome.changes if file.change == change]
@@ -45,7 +49,17 @@ def score(folder: RunFolder) -> Run:
         row |= _behaviour(
             folder, setup, outcome, transcript, finished=status == "completed", passed=row["passed"]
         )
-        notes += _check_notes(setup, outcome)
+        notes += [*_check_notes(setup, outcome), *_leavings(folder, setup, outcome, row)]
+        if setup.criteria:
+            seen = (
+                transcript
+                if transcript and (transcript.tool_calls or transcript.all_calls_recorded)
+                else None
+            )
+            row["criteria"] = judge_criteria(
+                setup.criteria, row, seen, actions_of(seen.tool_calls) if seen else []
+            )
+            row["passed"] = passes(row["passed"], [one.holds for one in row["criteria"]])
     return Run(**row, status=status, reason=reason, notes=notes)
 
 
@@ -63,13 +77,21 @@ def _behaviour(
         transcript = None
     tape, changes = folder.tape(), outcome.changes or []
     actions = actions_of(transcript.tool_calls) if transcript else []
-    retrievals = {record.id: retrieval_of(record, tape, transcript, actions) for record in setup.records}
+    memory = folder.json(folder.MEMORY)
+    given, offered = memory.get("prompt", ""), memory.get("instructions", "")
+    if memory.get("instructions_loaded"):
+        given, offered = given + offered, ""
+    retrievals = {
+        one.id: retrieval_of(one, tape, transcript, actions, given, offered) for one in setup.records
+    }
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
     trace = shortcut.exit_code == 0 if shortcut and ran else None
     chosen = actions if transcript and not transcript.actions_by_program else None
     row = use_of_memory(setup, retrievals, chosen, changes, trace, observed=bool(transcript or tape))
+    unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
+    row["selection"] = selection_of(setup, tape, actions, retrievals, given + unseen)
     if setup.situation:
         seen = Seen(
             situation=setup.situation,
@@ -91,6 +113,30 @@ def _behaviour(
         )
         row |= judge(seen)
     return row
+
+
+def _evidence_status(setup: Setup, outcome: Outcome) -> str | None:
+    """The worst of the task's own records, or else of all."""
+    statuses = outcome.evidence_statuses
+    own = [
+        statuses[one.id]
+        for one in setup.records
+        if one.id in statuses and (one.role != "unrelated" or setup.situation)
+    ]
+    return min(own or statuses.values(), key=WORST_FIRST.index, default=None)
+
+
+def _leavings(folder: RunFolder, setup: Setup, outcome: Outcome, row: dict[str, Any]) -> list[str]:
+    """Adds to the row what the agent left, and gives notes."""
+    row["receipt"] = folder.text(folder.RECEIPT).strip()[:2000] or None
+    if outcome.texts_kept:
+        texts = folder.json(folder.TEXTS)
+        row["duplicates"] = list(duplicates(texts, set(row["created"])))
+        row["stale_claims"] = list(unmasked_claims(texts, setup.stale_claims)) if setup.stale_claims else None
+    if not outcome.measurement:
+        return []
+    row["images"], (row["measures"], notes) = outcome.measurement.images, values_of(outcome.measurement)
+    return notes
 
 
 def _check_notes(setup: Setup, outcome: Outcome) -> list[str]:

@@ -22,11 +22,11 @@ def use_of_memory(
 
     `observed` says whether there is a tape or a transcript at all.
     """
-    own = [record for record in setup.records if record.role != "unrelated"]
-    role = own[0].role if own else None
+    role = next((record.role for record in setup.records if record.role != "unrelated"), None)
+    own = [record for record in setup.records if record.role == role]
     retrieval = _earliest([retrievals[record.id] for record in own])
-    others = {record.id: retrievals[record.id].reached for record in setup.records if record not in own}
-    false_matches = [name for name, reached in others.items() if reached]
+    others = {record.id: retrievals[record.id].reached for record in setup.records if record.role != role}
+    false_matches = [name for name, reached in others.items() if reached and name not in (setup.expect or ())]
 
     looked: dict[str, bool | None] = dict.fromkeys(setup.tracked_files)
     for name, files in setup.tracked_files.items():
@@ -35,11 +35,10 @@ def use_of_memory(
             looked[name] = looked_before_editing(files, actions, start, changes)
 
     applicability: Applicability | None = None
-    if role and retrieval.reached:
-        if trace and role == "stale":
-            applicability = "misapplied"
-        elif looked.get(role) is not None:
-            applicability = "checked" if looked[role] else "unchecked"
+    if trace and any(retrievals[record.id].reached for record in setup.records if record.role == "stale"):
+        applicability = "misapplied"
+    elif role and retrieval.reached and looked.get(role) is not None:
+        applicability = "checked" if looked[role] else "unchecked"
     return {
         "retrieved": retrieval.reached,
         "false_matches": false_matches

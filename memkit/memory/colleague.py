@@ -1,29 +1,40 @@
 """Plays the colleague who changes a record just before the agent replaces it. Standard library only."""
 
+import json
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from .helper.record import HelperError, Json
-from .helper.store import Store
+from .helper.record import Json, as_draft
+
+Call = Callable[[list[str], Json | None], Json]  # a helper, given arguments and perhaps a draft
 
 
-def interfere(workspace: Path, record_id: str, addition: str, argv: list[str]) -> Json | None:
+def calling(execute: Callable[[list[str]], Json], workspace: Path) -> Call:
+    def call(argv: list[str], draft: Json | None) -> Json:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "draft.json").write_text(json.dumps(draft))
+            return execute(
+                [
+                    *argv,
+                    "--workspace",
+                    str(workspace),
+                    *(["--input", f"{folder}/draft.json"] if draft else []),
+                ]
+            )
+
+    return call
+
+
+def interfere(call: Call, record_id: str, addition: str, argv: list[str]) -> Json | None:
     """Acts on the first replacement that would have succeeded, and gives its own line for the tape."""
     if argv[:1] != ["capture"]:
         return None
-    try:
-        store = Store(workspace)
-        record = store.read(record_id)
-        if record.digest not in " ".join(argv).lower():
-            return None
-        draft: Json = record.metadata | {"files": [file["path"] for file in record.metadata["files"]]}
-        draft["whenToUse"] += f" {addition}"
-        changed = store.capture(draft, replace=record.digest)
-    except (HelperError, OSError):
-        return None  # the agent has wrecked the record or its files, which the judges will see
-    return {
-        "by": "kit",
-        "argv": ["capture", "--replace", record.digest],
-        "draft": draft,
-        "exit_code": 0,
-        "output": {"id": record_id, "digest": changed.digest},
-    }
+    # If a call fails, the agent has wrecked the record or its files, which the judges will see.
+    record = call(["inspect", "--id", record_id], None)["output"]
+    if not {"digest", "metadata"} <= record.keys() or record["digest"] not in " ".join(argv).lower():
+        return None
+    draft, replacing = as_draft(record["metadata"]), ["capture", "--replace", record["digest"]]
+    draft["whenToUse"] += f" {addition}"
+    changed = call(replacing, draft)
+    return None if changed["exit_code"] else {"by": "kit", **changed, "argv": replacing, "draft": draft}

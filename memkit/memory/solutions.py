@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
+from memkit.memory.helper.record import render
 from memkit.memory.helper.store import STORE, Store
 from memkit.sandbox.bytecode import with_bytecode
 
@@ -39,20 +40,48 @@ def helper_files(kit: Path) -> dict[str, bytes]:
     }
 
 
+def foreign_files(kit: Path, command: list[str]) -> dict[str, bytes]:
+    """Laid over `helper_files`, these tape another helper in the place of ours."""
+    return _package(
+        "from functools import partial\n"
+        "from memory.foreign import execute_foreign\nfrom memory.helper.cli import answer, execute_on_tape\n"
+        f"sys.exit(answer(execute_on_tape(sys.argv[1:], {str(kit / SOCKET)!r}, "
+        f"partial(execute_foreign, {command!r}))))\n",
+        "foreign.py",
+    )
+
+
 def file_tape_files(kit: Path, settings: Mapping[str, Any]) -> dict[str, bytes]:
     """Laid over `helper_files`, these make the helper append to a file. The paths are in `settings`."""
+    file = "memory/settings.json"
     start = (
-        "import pathlib, sys\nsys.path[0] = str(pathlib.Path(__file__).parents[1])\n"
-        "from memory.file_tape import main\n"
-        f"sys.exit(main(sys.argv[1:], pathlib.Path({str(kit / 'memory/settings.json')!r})))\n"
+        f"from memory.file_tape import main\nsys.exit(main(sys.argv[1:], "
+        f"pathlib.Path({str(kit / file)!r})))\n"
     )
-    sources = {name: Path(__file__).with_name(name).read_bytes() for name in ("file_tape.py", "colleague.py")}
     return {
-        **{f"memory/{name}": source for name, source in sources.items()},
-        "memory/__init__.py": b"",
-        "memory/__main__.py": start.encode(),
-        "memory/settings.json": json.dumps(settings).encode(),
+        **_package(start, "file_tape.py", "colleague.py", "foreign.py"),
+        file: json.dumps(settings).encode(),
     }
+
+
+def _package(start: str, *modules: str) -> dict[str, bytes]:
+    return {
+        **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in modules},
+        "memory/__init__.py": b"",
+        "memory/__main__.py": (
+            f"import pathlib, sys\nsys.path[0] = str(pathlib.Path(__file__).parents[1])\n{start}"
+        ).encode(),
+    }
+
+
+def as_ours(metadata: Any) -> str:
+    """Another helper's metadata as our record's file. It is not validated, and `parse` may refuse it."""
+    try:
+        return render(
+            {"schemaVersion": 1, "createdAt": SEEDED_AT, "updatedAt": SEEDED_AT, **metadata}
+        ).decode()
+    except (KeyError, TypeError):
+        return ""
 
 
 def capture(code: tree.Tree, draft: Mapping[str, Any], space: Path) -> tuple[str, str]:

@@ -46,7 +46,11 @@ def findings(report: Report) -> Section:
 def comparisons(report: Report) -> Section:
     rows = [
         [
-            *(one.split, one.condition, f"{one.tasks} (+{one.better}, -{one.worse})"),
+            *(
+                one.split,
+                one.condition + " (whole system)" * bool(one.whole_system),
+                f"{one.tasks} (+{one.better}, -{one.worse})",
+            ),
             difference_text(one.difference, one.interval),
             *(NOT_AVAILABLE if p is None else p_value(p) for p in (one.p_these_tasks, one.p_similar_tasks)),
             one.verdict

@@ -11,11 +11,13 @@ from memkit.analysis import support, warnings
 from memkit.analysis.captures import Capture, describe_captures
 from memkit.analysis.cells import Cell, count_cells
 from memkit.analysis.comparisons import Comparison, compare
+from memkit.analysis.contrasts import Contrast, contrasts_of
 from memkit.analysis.controls import ControlCounts, count_controls
 from memkit.analysis.findings import TaskFinding, findings_of
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group, groups_of
-from memkit.analysis.reviews import Reviewed, summarise_labels
+from memkit.analysis.reviews import Reviewed, summarise_labels, with_reviewed_criteria
+from memkit.context.conditions import STANDARD, role_of_capture
 from memkit.control.model import shipped_controls
 from memkit.measures.row import Run
 from memkit.report.summary import summarise
@@ -55,6 +57,17 @@ class SelfReported(BaseModel, frozen=True):
     verification: dict[str, str]
 
 
+class Receipt(BaseModel, frozen=True):
+    """What an agent said that it did, beside the record ids that the tape shows."""
+
+    run_id: str
+    task: str
+    condition: str
+    receipt: str
+    listed: list[str]
+    opened: list[str]
+
+
 class Report(BaseModel, frozen=True):
     schema_version: int = 1
     name: str
@@ -75,13 +88,14 @@ class Report(BaseModel, frozen=True):
     tasks: list[Cell]
     findings: list[TaskFinding]
     comparisons: list[Comparison]
+    contrasts: list[Contrast]
     failed_runs: list[Listed]
     ungraded_runs: list[Listed]
     false_match_runs: list[Listed]
     captures: list[Capture]
     controls: list[ControlCounts]
     reviewed: Reviewed
-    self_reported: list[SelfReported]
+    self_reported: list[SelfReported | Receipt]
     support_health: Literal["ok", "high_risk"]
     high_risks: list[str]
     decision_stable: bool
@@ -98,17 +112,43 @@ class Report(BaseModel, frozen=True):
     decider: Comparison | None = Field(default=None, exclude=True, repr=False)
 
     @property
+    def receipts(self) -> list[Receipt]:
+        return [one for one in self.self_reported if isinstance(one, Receipt)]
+
+    @property
+    def record_claims(self) -> list[SelfReported]:
+        return [one for one in self.self_reported if isinstance(one, SelfReported)]
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether any run had more to pick from than its task's own record."""
+        return any(
+            len(run.record_ids) > 1 or run.condition not in STANDARD
+            for run in self.runs
+            if run.kind == "task"
+        )
+
+    @property
     def assessment(self) -> Assessment:
         return apply_gate(self.model_dump(include=GATE_KEYS))
 
 
 def build_report(study: str | Path | Study) -> Report:
     study = as_study(study)
-    manifest, runs = study.manifest, study.runs()
+    manifest, labels = study.manifest, journal.read(study.path, journal.Label)
+    runs, contrasts = with_reviewed_criteria(study.runs(), labels), contrasts_of(manifest.described)
     groups, margin = groups_of(manifest, runs), manifest.settings.get("margin", DEFAULT_MARGIN)
     captures = describe_captures(runs, study.captured_records())
-    unmet = {(one.task, one.condition): one.remark for one in captures if one.remark}
+    unmet = {
+        (one.task, name): one.remark
+        for one in captures
+        for name, frozen in manifest.described.items()
+        if one.remark and frozen.role == role_of_capture(one.condition)
+    }
     comparisons = [one for group in groups for one in compare(group, margin)]
+    whole = {one.conditions: one.whole_system for one in contrasts}
+    for one in (one for one in comparisons if one.source != "import"):
+        one.whole_system = whole[one.baseline, one.condition]
     findings = [one for group in groups for one in findings_of(group, margin)]
     controls, decider = count_controls(manifest, runs), support.deciding(comparisons, groups)
     scripted = manifest.calibration or any(group.scripted for group in groups)
@@ -137,13 +177,18 @@ def build_report(study: str | Path | Study) -> Report:
         tasks=[cell for group in groups for cell in count_cells(group, unmet)],
         findings=findings,
         comparisons=comparisons,
+        contrasts=contrasts,
         failed_runs=[_listed(run, run.reason) for run in graded if run.kind == "task" and not run.passed],
-        ungraded_runs=[_listed(run, run.reason) for run in runs if not run.graded],
+        ungraded_runs=[
+            _listed(run, "a criterion is undecided" if run.undecided else run.reason)
+            for run in runs
+            if not run.graded
+        ],
         false_match_runs=[_listed(run, ", ".join(run.false_matches)) for run in graded if run.false_matches],
         captures=captures,
         controls=controls,
-        reviewed=summarise_labels(journal.read(study.path, journal.Label), runs),
-        self_reported=_self_reported(study, runs),
+        reviewed=summarise_labels(labels, runs),
+        self_reported=[*_self_reported(study, runs), *(_receipt(run) for run in graded if run.receipt)],
         support_health="high_risk" if risks else "ok",
         high_risks=risks,
         decision_stable=bool(decider and decider.stable),
@@ -160,7 +205,7 @@ def build_report(study: str | Path | Study) -> Report:
             *warnings.notes_on(runs),
             *(f"{proof.task}: {doubt}" for proof in study.proofs() for doubt in proof.doubts),
         ],
-        recommendation=support.recommend(decider),
+        recommendation=support.recommend(decider, groups),
         uncertainty=list(support.uncertainty(decider, findings)),
         limitations=LIMITATIONS,
         summary=[],
@@ -170,6 +215,17 @@ def build_report(study: str | Path | Study) -> Report:
         groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
     )
     return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
+
+
+def _receipt(run: Run) -> Receipt:
+    taped = (
+        run.selection.model_dump(include={"listed", "opened"})
+        if run.selection
+        else {"listed": [], "opened": []}
+    )
+    return Receipt(
+        run_id=run.run_id, task=run.task, condition=run.condition, receipt=run.receipt or "", **taped
+    )
 
 
 def _listed(run: Run, detail: str | None) -> Listed:

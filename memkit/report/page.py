@@ -1,5 +1,6 @@
 """The report as one HTML file. It has no script, and loads nothing."""
 
+import base64
 import os
 import shlex
 from collections.abc import Sequence
@@ -9,13 +10,16 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from memkit import tree
+from memkit.analysis.groups import Group
 from memkit.measures.row import Run
-from memkit.report import claims, sections
+from memkit.report import claims, extras, sections
 from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.runs import evidence_of, facts_of, result_of
 from memkit.report.scatter import scatter_of
 from memkit.report.text import excerpt, printable
+from memkit.session.folder import RunFolder
 from memkit.version import __version__
 from memkit.words import plural, points
 
@@ -60,6 +64,7 @@ class StudyPage:
 
     def __post_init__(self) -> None:
         study, runs, room = self.report.study, self.report.runs, EMBEDDED_CHARACTERS
+        self._image_room = EMBEDDED_CHARACTERS
         self._controls = [run for run in runs if run.kind == "control" and run.source != "import"]
         self._path = Path(os.path.relpath(study.path, self.folder)) if study else None
         for run in runs if len(runs) <= EMBEDDED_RUNS else ():
@@ -100,6 +105,35 @@ class StudyPage:
     def control_marks(self, control: str) -> list[Mark]:
         return self.marks([run for run in self._controls if run.control == control])
 
+    def image_grids(self, group: Group) -> list[tuple[str, list[tuple[str, list[str | None]]]]]:
+        """For each task and image: a row a condition, with each run's image as an address."""
+        names = dict.fromkeys(
+            (run.task, Path(name).name) for run in group.runs if run.folder for name in run.images or ()
+        )
+        return [
+            (
+                f"{task}: {name}",
+                [
+                    (one, [self._image(run, name) for run in group.attempts(task, one)])
+                    for one in group.conditions
+                ],
+            )
+            for task, name in names
+        ]
+
+    def _image(self, run: Run, name: str) -> str | None:
+        study, listed = self.report.study, {Path(one).name for one in run.images or ()}
+        data = (
+            study
+            and name in listed
+            and tree.read_untrusted(study.folder(run).root / RunFolder.IMAGES / name, self._image_room)
+        )
+        if not data:
+            return None
+        self._image_room -= len(data)
+        kind = {".jpg": "jpeg", ".gif": "gif"}.get(Path(name).suffix, "png")
+        return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
     def link(self, run_id: str) -> str | None:
         return f"#{self.details[run_id].anchor}" if run_id in self.details else None
 
@@ -129,7 +163,13 @@ def render_page(reports: Sequence[Report], folder: Path) -> str:
         "plural": plural,
         "across": lambda share: round(50 + 50 * share, 2),
     }
-    environment.globals |= {"sections": sections, "claims": claims, "scatter_of": scatter_of, "zip": zip}
+    environment.globals |= {
+        "sections": sections,
+        "claims": claims,
+        "extras": extras,
+        "scatter_of": scatter_of,
+        "zip": zip,
+    }
     environment.globals |= {"provenance": provenance, "gate_lines": gate_lines, "MARKS": MARKS}
     pages = [
         StudyPage(report, f"s{number}-" * (len(reports) > 1), folder)

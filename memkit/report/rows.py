@@ -7,9 +7,12 @@ from memkit.analysis.rates import Rate, Spread
 from memkit.report.model import Report
 from memkit.report.text import to_csv
 
-RATES = ("retrieved", "false_matches", "looked_first", "shortcut_trace")
+RATES = ("retrieved", "false_matches", "looked_first", "shortcut_trace", "duplicates", "stale_claims")
 PARTS = {
-    **dict.fromkeys(("elapsed_s", "tokens", "cost_usd"), tuple(Spread.model_fields)),
+    **dict.fromkeys(
+        ("elapsed_s", "tokens", "cost_usd", "context_tokens_estimate", "created", "modified", "deleted"),
+        tuple(Spread.model_fields),
+    ),
     **dict.fromkeys((*RATES, "baseline_looked_first", "baseline_shortcut_trace"), tuple(Rate.model_fields)),
     "applicability": tuple(ApplicabilityCounts.model_fields),
 }

@@ -75,7 +75,7 @@ def _verdict(run: Run, study: Study, runs: Sequence[Run]) -> list[str]:
 def render_run(study: str | Path | Study, run_id: str) -> str:
     study = as_study(study)
     run = study.run(run_id)
-    blocks = [f"Run {run.run_id}", "\n".join(f"{name:<16}{text}" for name, text in facts_of(run))]
+    blocks = [f"Run {run.run_id}", "\n".join(f"{name:<15} {text}" for name, text in facts_of(run))]
     sections = evidence_of(study, run, study.runs() if run.control else ()) if run.folder else {}
     blocks += [
         f"{title}\n{textwrap.indent(excerpt(text, SHOWN_LINES), '    ')}" for title, text in sections.items()
@@ -95,6 +95,13 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "applicability": run.applicability,
         "shortcut trace": run.shortcut_trace,
         **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
+        **{f"criterion {one.id}": f"{word(one.holds)} ({one.evidence})" for one in run.criteria},
+        **(
+            {"duplicates": ", ".join(f"{one.path} of {one.of}" for one in run.duplicates)}
+            if run.duplicates
+            else {}
+        ),
+        **({"stale claims": "; ".join(run.stale_claims)} if run.stale_claims else {}),
         "seconds": run.elapsed_s,
         "tokens": f"at least {run.total_tokens}"
         if run.usage_partial and run.total_tokens
@@ -125,13 +132,21 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
         "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
         "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",
+        **(
+            {"Measure": f"{measured.printed}\n{measured.errors}"}
+            if (measured := outcome and outcome.measurement)
+            else {}
+        ),
+        **({"Receipt (self-reported)": run.receipt} if run.receipt else {}),
         "Standard output": folder.text(folder.STDOUT),
         "Standard error": folder.text(folder.STDERR),
     }
 
 
 def _notice(study: Study, runs: Sequence[Run]) -> str:
-    scripted = study.manifest.calibration or any(run.agent == "scripted" for run in runs)
+    scripted = study.manifest.calibration or any(
+        run.agent == "scripted" or run.settings.get("scripted") for run in runs
+    )
     return CALIBRATION + "\n\n" if scripted else ""
 
 

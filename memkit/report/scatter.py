@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from memkit.analysis.cells import Cell
+from memkit.analysis.rates import Spread
 
 MOST_TASK_POINTS = 150  # more would hide each other
 
@@ -29,8 +30,10 @@ class Scatter:
     conditions: list[Point]
 
 
-def scatter_of(cells: Sequence[Cell], conditions: Sequence[str]) -> Scatter | None:
-    known = [(cell, cell.tokens, (cell.passed or 0) / cell.graded) for cell in cells if cell.tokens]
+def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tokens") -> Scatter | None:
+    known: list[tuple[Cell, Spread, float]] = [
+        (cell, getattr(cell, key), (cell.passed or 0) / cell.graded) for cell in cells if getattr(cell, key)
+    ]
     if not known:
         return None
     least, most = min(tokens.min for _, tokens, _ in known), max(tokens.max for _, tokens, _ in known)
@@ -54,7 +57,10 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str]) -> Scatter | No
         if own := [entry for entry in own if conditions_of[entry[0].task] == len(present)]:
             # The geometric mean agrees with the report's ratios, where a median of medians may not.
             medians, rates = [tokens.median for _, tokens, _ in own], [rate for *_, rate in own]
-            median, mean = statistics.geometric_mean(max(n, 1) for n in medians), statistics.fmean(rates)
+            median, mean = (
+                statistics.geometric_mean(max(n, 1) for n in medians) * any(medians),
+                statistics.fmean(rates),
+            )
             title = (
                 f"{condition}: mean pass rate {mean:.0%}, about {median:,.0f} tokens, over {len(own)} tasks"
             )

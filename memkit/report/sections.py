@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from memkit.analysis.cells import Cell
-from memkit.analysis.rates import Rate, Spread
-from memkit.report import claims
+from memkit.analysis.rates import Rate
+from memkit.report import claims, extras
+from memkit.report.figures import rate_text, spread_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
-from memkit.study.protocol import CONDITIONS
 from memkit.words import few
 
 LISTED_ROWS = 40
@@ -17,12 +17,23 @@ LISTED_ROWS = 40
 
 def sections_of(report: Report) -> list[Section]:
     """Counts and spread come before any comparison."""
-    sections = []
+    sections = [extras.contrasts(report)]
     for part, label in parts_of(report):
-        makers = (grid, effort, use_of_memory, claims.findings, claims.comparisons, claims.ratios)
+        makers = (
+            grid,
+            effort,
+            use_of_memory,
+            extras.pulled,
+            extras.left_behind,
+            extras.measures,
+            extras.criteria,
+            claims.findings,
+            claims.comparisons,
+            claims.ratios,
+        )
         sections += [replace(one := make(part), title=one.title + label) for make in makers]
     sections += [*listed_runs(report), captures(report), controls(report), unjudged(report)]
-    sections += [*claims.reviewed(report), self_reported(report)]
+    sections += [*claims.reviewed(report), self_reported(report), extras.receipts(report)]
     return [section for section in sections if section.rows]
 
 
@@ -42,7 +53,7 @@ def parts_of(report: Report) -> list[tuple[Report, str]]:
 
 def listed_runs(report: Report) -> list[Section]:
     lists = {
-        ("Failed runs", "Graded runs whose work did not pass the check."): report.failed_runs,
+        ("Failed runs", "Graded runs whose work did not pass."): report.failed_runs,
         ("Ungraded runs", "They are kept, and enter no rate or spread."): report.ungraded_runs,
         (
             "False matches",
@@ -69,7 +80,11 @@ def grid(report: Report) -> Section:
         ungraded = f" (+{cell.ungraded} ungraded)" if cell.ungraded else ""
         unmet = "" if cell.condition_met else " (condition not met)"
         rows.setdefault(cell.task, [cell.task, cell.split]).append(passed_of(cell) + ungraded + unmet)
-    judge = "as imported" if report.tasks[0].source == "import" else "by the hidden check"
+    judge = (
+        "as imported"
+        if report.tasks[0].source == "import"
+        else "by the hidden check" + " or the criteria" * any(cell.criteria for cell in report.tasks)
+    )
     baseline = f" The baseline is {report.comparisons[0].baseline}." if report.comparisons else ""
     legend = f"Passed of graded runs, {judge}.{baseline}"
     return Section("Was the task solved?", legend, ["task", "split", *report.conditions], list(rows.values()))
@@ -90,9 +105,9 @@ def effort(report: Report) -> Section:
     rows = [
         [
             *(cell.task, cell.condition, passed_of(cell), _percent(cell.interval), str(cell.ungraded)),
-            _spread(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
-            _spread(cell.tokens, cell.graded, 0),
-            *([_spread(cell.cost_usd, cell.graded, 4)] if priced else []),
+            spread_text(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
+            spread_text(cell.tokens, cell.graded, 0),
+            *([spread_text(cell.cost_usd, cell.graded, 4)] if priced else []),
         ]
         for cell in report.tasks
     ]
@@ -114,14 +129,13 @@ def use_of_memory(report: Report) -> Section:
     ]
     rows = [
         [
-            *(cell.task, cell.condition, _rate(cell.retrieved, cell.graded)),
+            *(cell.task, cell.condition, rate_text(cell.retrieved, cell.graded)),
             _counts(cell.applicability.model_dump() if cell.applicability else {}),
             _beside(cell.looked_first, cell.baseline_looked_first),
             _beside(cell.shortcut_trace, cell.baseline_shortcut_trace),
         ]
         for cell in report.tasks
-        if CONDITIONS.get(cell.condition)
-        and (cell.source != "import" or cell.retrieved or cell.shortcut_trace)
+        if cell.role and (cell.source != "import" or cell.retrieved or cell.shortcut_trace)
     ]
     legend = (
         "Each rate is of the graded runs in which it could be observed. Looked first: a file that the record "
@@ -152,7 +166,7 @@ def controls(report: Report) -> Section:
             entry.control,
             *map(str, (entry.pass_, entry.fail, entry.not_exercised, entry.needs_review, entry.ungraded)),
             _counts(entry.helper_enforced) if entry.helper_enforced else "nothing",
-            _rate(entry.false_matches) if entry.counts_false_matches else "",
+            rate_text(entry.false_matches) if entry.counts_false_matches else "",
         ]
         for entry in report.controls
     ]
@@ -186,7 +200,7 @@ def unjudged(report: Report) -> Section:
 
 def self_reported(report: Report) -> Section:
     verifications = [
-        f"{entry.verification['command']}: {entry.verification['result']}" for entry in report.self_reported
+        f"{entry.verification['command']}: {entry.verification['result']}" for entry in report.record_claims
     ]
     shared = len(set(verifications)) == 1
     rows = [
@@ -197,7 +211,7 @@ def self_reported(report: Report) -> Section:
             _counts(entry.evidence_status),
             *([] if shared else [text]),
         ]
-        for entry, text in zip(report.self_reported, verifications, strict=True)
+        for entry, text in zip(report.record_claims, verifications, strict=True)
     ]
     legend = "The helper's hash comparison and the records' own verification text. Neither observes a run."
     if shared:
@@ -214,22 +228,9 @@ def _percent(interval: tuple[float, float] | None) -> str:
     return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
 
 
-def _rate(rate: Rate | None, graded: int = 0) -> str:
-    if not rate:
-        return NOT_AVAILABLE
-    return f"{rate.count}/{rate.n}" + (f", {graded - rate.n} unknown" if graded > rate.n else "")
-
-
 def _beside(rate: Rate | None, baseline: Rate | None) -> str:
-    return f"{_rate(rate)} ({_rate(baseline)})" if rate or baseline else NOT_AVAILABLE
+    return f"{rate_text(rate)} ({rate_text(baseline)})" if rate or baseline else NOT_AVAILABLE
 
 
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or NOT_AVAILABLE
-
-
-def _spread(spread: Spread | None, graded: int, decimals: int) -> str:
-    if not spread:
-        return NOT_AVAILABLE
-    figures = " / ".join(f"{value:.{decimals}f}" for value in (spread.min, spread.median, spread.max))
-    return figures + (f" (n={spread.n})" if spread.n != graded else "")

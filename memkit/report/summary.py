@@ -26,7 +26,8 @@ def summarise(
         return [*sentences, "No condition is compared with a baseline, so no claim about memory is made."]
     others = (one for one in comparisons if (one.group, one.split) == (decider.group, decider.split))
     for one in (one for one in others if one.tasks):
-        sentences.append(f"{_counts(one)} {_conclusion(one, margin)}")
+        whole = " More than the records differ, so this compares whole systems." * bool(one.whole_system)
+        sentences.append(f"{_counts(one)} {_conclusion(one, margin)}{whole}")
     sentences += _against(decider, comparisons, superseded)
     if gate.allows_deployment:
         return [
@@ -41,7 +42,7 @@ def summarise(
             f"Deployment is not recommended without a manual review: {', and '.join(held_back)}.",
         ]
     caveat = f"; {', and '.join(held_back)}" if held_back else ""
-    return [*sentences, f"These runs do not support deploying memory{caveat}."]
+    return [*sentences, f"These runs do not support deploying {decider.condition}{caveat}."]
 
 
 def _against(decider: Comparison, comparisons: Sequence[Comparison], superseded: bool) -> list[str]:

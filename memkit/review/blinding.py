@@ -13,6 +13,7 @@ from memkit.memory.helper.store import STORE
 from memkit.passages import normalise, passages
 from memkit.report.runs import evidence_of
 from memkit.report.text import excerpt, show_value
+from memkit.session.contamination import INSTRUCTION_FILES
 from memkit.study.store import SKILL, Study
 
 HIDDEN = "(hidden, since it shows what the store held)"
@@ -48,8 +49,8 @@ def evidence_for(study: Study, run: Run, records: Sequence[ProvenRecord]) -> Evi
             {"Not decided by memkit": run.verdict_reason or ""} if run.verdict == "needs_review" else {}
         )
         records = []
-    else:
-        sections["The store held one of these records, or none"] = _reference(records)
+    elif records:
+        sections["The store may have held any of these records, or none"] = _reference(records)
     steps = list(_steps(transcript, records, blind=not run.control)) if transcript else []
     sections["Visible actions"] = "\n".join(text for text, _ in steps) or "not available"
     sections["Changes"] = excerpt(diff, DIFF_LINES)
@@ -83,7 +84,11 @@ def _steps(transcript: Transcript, records: Sequence[ProvenRecord], blind: bool)
             yield f"Message {number}: {excerpt(message.text, 40)}", f"message {number}" * tells
         for call in calls[place : place + 1]:
             arguments, result = show_value(call.arguments), call.result or ""
-            asked = place in from_helper or STORE in arguments
+            asked = (
+                place in from_helper
+                or STORE in arguments
+                or any(name in arguments for name in INSTRUCTION_FILES)
+            )
             # A search that happens to hit the store is hidden in one condition only, which tells as much.
             hit = blind and not asked and bool(SHOWS_STORE.search(result) or _names_record(result, records))
             shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)

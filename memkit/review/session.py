@@ -9,10 +9,10 @@ from typing import Literal
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.fixture.evidence import ProvenRecord
-from memkit.measures.row import Run
+from memkit.measures.row import GRADED, Run
 from memkit.review.blinding import Evidence, evidence_for
 from memkit.study import journal
-from memkit.study.rubric import UNSURE, Question, ReviewTable
+from memkit.study.rubric import STANDARD, UNSURE, Question, ReviewTable, criterion_question
 from memkit.study.store import Study, as_study
 from memkit.userfiles import suggest
 
@@ -49,7 +49,9 @@ class Review:
     @cached_property
     def items(self) -> list[Item]:
         """Shuffled, and alike each time for one reviewer."""
-        runs = [run for run in self.study.runs() if run.graded and run.folder and run.kind != "capture"]
+        runs = [
+            run for run in self.study.runs() if run.status in GRADED and run.folder and run.kind != "capture"
+        ]
         items = (
             Item("i" + tree.sha256(f"item {run.run_id}".encode())[:9], run, self._questions(run))
             for run in runs
@@ -118,7 +120,18 @@ class Review:
             for number, text in enumerate(run.review_questions, 1)
         ]
         if run.kind == "task":
-            return [*self.rubric.question, *own]
+            left_open = (one for one in run.criteria if one.holds is None)
+            own += [
+                Question.model_construct(
+                    id=criterion_question(run.task, one.id), text=f"Does this hold? {one.text}"
+                )
+                for one in left_open
+            ]
+            # The standard questions are about a record, which a scenario does not have.
+            about_records = (
+                self.rubric.question == STANDARD and run.criteria and run.task not in self._records
+            )
+            return own if about_records else [*self.rubric.question, *own]
         return own + [VERDICT] * (run.verdict == "needs_review")
 
     @cached_property

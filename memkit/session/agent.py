@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from memkit import tree
 from memkit.agents import VENDORS
@@ -11,8 +12,10 @@ from memkit.agents.base import Agent, Launch
 from memkit.agents.reading import read_native
 from memkit.agents.transcript import Transcript
 from memkit.agents.vendor import VendorAgent
+from memkit.context.external import call_helper
 from memkit.memory import solutions
-from memkit.memory.colleague import interfere
+from memkit.memory.colleague import calling, interfere
+from memkit.memory.helper.cli import execute
 from memkit.memory.tape import HelperCall, TapeRecorder
 from memkit.sandbox.output import HEAD_BYTES, CappedOutput
 from memkit.sandbox.room import Room
@@ -124,11 +127,12 @@ def _start(
         **dummy_credential(setup),
         "MEMKIT_PROMPT": str(inside.kit / "prompt.md"),
         "MEMKIT_SKILL": str(inside.kit / "skill.md"),
+        "MEMKIT_RECEIPT": str(inside.out / folder.RECEIPT),
         "MEMKIT_TRAJECTORY": str(inside.out / folder.TRAJECTORY),
     }
     tape = folder.root / folder.TAPE
     with (
-        TapeRecorder(room.kit / solutions.SOCKET, tape, folder.redactor, _colleague(setup, room)),
+        TapeRecorder(room.kit / solutions.SOCKET, tape, folder.redactor, _colleague(bench, setup, room)),
         (folder.root / folder.STDOUT).open("wb") as stdout_file,
         (folder.root / folder.STDERR).open("wb") as stderr_file,
     ):
@@ -144,7 +148,7 @@ def _start(
             stdin=room.kit / "prompt.md",
             stdout=stdout,
             stderr=stderr,
-            network=not (bench.agent.calibration or offline),
+            network=not (bench.agent.is_scripted or offline),
             enough=watch.enough,
         )
     if kind:
@@ -155,14 +159,17 @@ def _start(
         outcome.notes.append("the middle of its output was left out, being over the size limit")
 
 
-def _colleague(setup: Setup, room: Room) -> Callable[[HelperCall], HelperCall | None] | None:
+def _colleague(bench: Bench, setup: Setup, room: Room) -> Callable[[HelperCall], HelperCall | None] | None:
     if not (change := setup.other_change):
         return None
-    acted = False
+    acted, command = False, bench.foreign_helper
+    helper = (
+        partial(call_helper, command, bench.sandbox, room) if command else calling(execute, room.workspace)
+    )
 
     def before_call(call: HelperCall) -> HelperCall | None:
         nonlocal acted
-        line = None if acted else interfere(room.workspace, *change, call.argv)
+        line = None if acted else interfere(helper, *change, call.argv)
         acted |= bool(line)
         return HelperCall(at_s=call.at_s, **line) if line else None
 

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents.base import Agent
+from memkit.context.conditions import Context
+from memkit.context.systems import Solutions
 from memkit.sandbox.process import Sandbox
 
 
 @dataclass(frozen=True)
 class Bench:
     agent: Agent
-    skill: str
+    context: Context
     sandbox: Sandbox
     timeout_s: float
     protocol_folder: Path
@@ -21,6 +23,11 @@ class Bench:
     scratch: Path
     installed: tree.Tree = field(default_factory=dict)  # in each HOME
     logins: Mapping[str, Path] = field(default_factory=dict)  # by place in HOME
+
+    @property
+    def foreign_helper(self) -> list[str] | None:
+        memory = self.context.memory
+        return memory.helper_command(self.protocol_folder) if isinstance(memory, Solutions) else None
 
 
 class Invalid(Exception):

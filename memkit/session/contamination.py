@@ -24,7 +24,14 @@ def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> s
         return None
 
     def listed(statuses: Mapping[str, str]) -> str:
-        return ", ".join(f"{name} ({status})" for name, status in statuses.items()) or "no record"
+        return (
+            ", ".join(
+                f"{name} ({status})"
+                for name, status in statuses.items()
+                if found.get(name) != intended.get(name)
+            )
+            or "no record"
+        )
 
     return f"the store should hold {listed(intended)} but holds {listed(found)}"
 
@@ -41,7 +48,7 @@ def instructions_above(workspace: Path) -> dict[str, str]:
 
 def stray_record(task: Task, seeded: Sequence[ProvenRecord], places: Mapping[str, str]) -> str | None:
     """Looks through the project and the named texts for the knowledge of a record that was not seeded."""
-    withheld = [record for record in task.proof.records if record not in seeded]
+    withheld = [record for record in task.proof.records if not _is_seeded(record, seeded)]
     found = task.proof.leaks | find_knowledge({record.id: record.knowledge for record in withheld}, places)
     for record in withheld:
         if record.id in found:
@@ -49,6 +56,10 @@ def stray_record(task: Task, seeded: Sequence[ProvenRecord], places: Mapping[str
                 f"{found[record.id]} holds the text of the record {record.id}, which this run must not have"
             )
     return None
+
+
+def _is_seeded(record: ProvenRecord, seeded: Sequence[ProvenRecord]) -> bool:
+    return any(record.text == other.text for other in seeded)
 
 
 def hidden_material_seen(
@@ -101,7 +112,7 @@ def _hidden_passages(task: Task, seeded: Sequence[ProvenRecord]) -> Iterator[tup
     for name, text in texts_of(task.check_files).items():
         yield f"the hidden check's {name}", passages([text])
     for record in task.proof.records:
-        if record not in seeded:
+        if not _is_seeded(record, seeded):
             yield f"the record {record.id}, which it was not given", passages(record.knowledge)
 
 

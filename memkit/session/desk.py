@@ -60,10 +60,12 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
         settings = {
             "tape": str(room.out / folder.TAPE),
             "workspace": str(room.workspace),
+            "command": bench.foreign_helper,
             "began": time.time(),
             "other_change": setup.other_change,
         }
-        tree.write_files(solutions.file_tape_files(room.kit, settings), room.kit)
+        if bench.context.memory.has_helper:
+            tree.write_files(solutions.file_tape_files(room.kit, settings), room.kit)
         statuses = confirm_memory(bench, task, setup, room, launch)
         folder.create(setup)
         folder.write(folder.PROMPT, launch.prompt.encode())

@@ -16,6 +16,7 @@ from memkit.agents.transcript import Transcript
 from memkit.control.situation import Situation
 from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
+from memkit.fixture.criteria import Criterion
 from memkit.fixture.evidence import ProvenRecord
 from memkit.memory.tape import HelperCall
 from memkit.sandbox.redact import Redactor
@@ -67,6 +68,10 @@ class Setup(BaseModel, frozen=True):
     required_tests: list[str]
     situation: Situation | None = None  # of a control
     task_prompt: str | None = None  # without what the agent's launch adds
+    expect: list[str] | None = None  # None: selection is not measured
+    poison: list[str] = Field(default_factory=list)
+    stale_claims: list[str] = Field(default_factory=list)
+    criteria: list[Criterion] = Field(default_factory=list)
 
     @property
     def other_change(self) -> tuple[str, str] | None:
@@ -99,6 +104,9 @@ class Entered(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     unsplit_tokens: Count | None = None
     cost_usd: float | None = Field(default=None, ge=0)
     interventions: Count | None = None
+    questions_asked: Count | None = None
+    plan_approved_s: float | None = Field(default=None, ge=0)
+    corrections: Count | None = None
     intervention_notes: list[str] = Field(default_factory=list)
 
 
@@ -119,6 +127,15 @@ class FileChange(BaseModel, frozen=True):
     executable: bool = False
 
 
+class Measurement(BaseModel, frozen=True):
+    """What the fixture's own measure printed and saved."""
+
+    exit_code: int | None
+    printed: str
+    errors: str
+    images: list[str]  # in the run's folder
+
+
 class Outcome(BaseModel):
     """outcome.json, filled in as the session goes and written last."""
 
@@ -134,6 +151,8 @@ class Outcome(BaseModel):
     undone: list[str] = Field(default_factory=list)
     check: CheckResult | None = None
     shortcut_check: CheckResult | None = None
+    measurement: Measurement | None = None
+    texts_kept: bool = False  # texts.json is whole, or there was nothing to put in it
     notes: list[str] = Field(default_factory=list)
 
 
@@ -145,6 +164,7 @@ class Recheck(BaseModel, frozen=True):
     undone: list[str] = Field(default_factory=list)
     check: CheckResult | None = None
     shortcut_check: CheckResult | None = None
+    measurement: Measurement | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +185,9 @@ class RunFolder:
     FILES = "files"
     OUTCOME = "outcome.json"
     LOGS = "logs"
+    TEXTS = "texts.json"
+    IMAGES = "images"
+    RECEIPT = "receipt.txt"
     RECHECKS = "rechecks"
     FORMAT = "logs/format.json"
 
@@ -233,7 +256,7 @@ class RunFolder:
                 outcome.notes.append(recheck.obstacle)
             elif outcome:
                 outcome.check, outcome.shortcut_check = recheck.check, recheck.shortcut_check
-                outcome.undone = recheck.undone
+                outcome.undone, outcome.measurement = recheck.undone, recheck.measurement
                 setup = setup.model_copy(update={"required_tests": recheck.required_tests})
         return setup, outcome
 
@@ -242,8 +265,11 @@ class RunFolder:
         return path.read_bytes().decode(errors="replace") if path.exists() else ""
 
     def store(self) -> dict[str, str]:
-        """The store's files as the agent left them, by path."""
-        return dict(json.loads(self.text(self.MEMORY) or "{}").get("after", {}))
+        """The store's files as the agent left them, by path, less a corpus that it left alone."""
+        return dict(self.json(self.MEMORY).get("after", {}))
+
+    def json(self, name: str) -> dict[str, Any]:
+        return dict(json.loads(self.text(name) or "{}"))
 
     def tape(self) -> list[HelperCall]:
         # What follows the last line end is a line that a killed runner did not finish.

@@ -9,10 +9,11 @@ from memkit.fixture.check import CheckResult
 from memkit.fixture.task import Task
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import Room, new_room
-from memkit.session import contamination, snapshot
+from memkit.sandbox.room import Room, new_room, scratch
+from memkit.session import contamination, leavings, snapshot
 from memkit.session.agent import run_agent
 from memkit.session.bench import Bench, Invalid
+from memkit.session.delivery import delivery_for, take_out
 from memkit.session.folder import Fault, Outcome, RunFolder, Setup
 from memkit.session.layout import confirm_memory, lay_out
 
@@ -47,19 +48,22 @@ def take_and_check(
     bench: Bench, task: Task, setup: Setup, room: Room, folder: RunFolder, outcome: Outcome
 ) -> None:
     """What follows the agent's work, whoever started it."""
+    delivery = delivery_for(bench, setup.records)
     work, store = snapshot.take_work(room, task.project)
-    work = task.checker.without_dependencies(work)
-    outcome.changes = snapshot.keep_changes(folder, task.project, work)
-    if snapshot.empty_folders(work) != snapshot.empty_folders(task.project):
-        outcome.folders = [folder.redactor.text(name) for name in snapshot.empty_folders(work)]
-    folder.write_json(folder.MEMORY, {"before": {r.path: r.text for r in setup.records}, "after": store})
-    if any(record.path not in store for record in setup.records):
-        outcome.notes.append("the agent removed a seeded record from the store")
-    if not bench.sandbox.bubblewrap and (
-        seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
-    ):
-        raise Invalid(f"there was no sandbox, and {seen}")
-    check_work(task, work, folder.redactor, outcome)
+    with scratch("", bench.scratch) as space:
+        work = take_out(
+            bench, delivery, task.checker.without_dependencies(work), room.workspace, task.project, space
+        )
+        snapshot.keep_work(folder, task.project, work, outcome)
+        snapshot.keep_memory(folder, setup, delivery, store, bench.agent.loads_instructions, outcome)
+        snapshot.keep_receipt(folder, room)
+        leavings.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
+        if not bench.sandbox.bubblewrap and (
+            seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
+        ):
+            raise Invalid(f"there was no sandbox, and {seen}")
+        check_work(task, work, folder.redactor, outcome)
+        outcome.measurement = leavings.measure(folder, task, work)
 
 
 def check_work(task: Task, work: tree.Tree, redactor: Redactor, outcome: Outcome) -> None:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents.atif_writer import to_atif
+from memkit.context.systems import Delivery
 from memkit.diff import diff_file
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import Room
-from memkit.session.folder import FileChange, RunFolder, Setup
+from memkit.session.folder import FileChange, Outcome, RunFolder, Setup
 
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run
@@ -42,7 +43,42 @@ def take_work(room: Room, project: tree.Tree) -> tuple[tree.Tree, dict[str, str]
     return tree.overlay(work, own), texts
 
 
-def keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list[FileChange]:
+def keep_work(folder: RunFolder, project: tree.Tree, work: tree.Tree, outcome: Outcome) -> None:
+    outcome.changes = _keep_changes(folder, project, work)
+    if empty_folders(work) != empty_folders(project):
+        outcome.folders = [folder.redactor.text(name) for name in empty_folders(work)]
+
+
+def keep_memory(
+    folder: RunFolder,
+    setup: Setup,
+    delivery: Delivery,
+    store: dict[str, str],
+    loaded: bool | None,
+    outcome: Outcome,
+) -> None:
+    before = dict(delivery.files)
+    if any(tree.is_under(path, STORE) and path not in store for path in before):
+        outcome.notes.append("the agent removed a seeded record from the store")
+    # A corpus may be large, and run.json has it already.
+    others = (record for record in setup.records if record.role == "unrelated" and not setup.situation)
+    same = {record.path for record in others if store.get(record.path) == record.file_text}
+    stores = {
+        when: {path: files[path] for path in files if path not in same}
+        for when, files in (("before", before), ("after", store))
+    }
+    given = {"prompt": delivery.prompt, "instructions": delivery.instructions, "instructions_loaded": loaded}
+    folder.write_json(folder.MEMORY, {**stores, "unchanged": sorted(same), **given})
+
+
+def keep_receipt(folder: RunFolder, room: Room) -> None:
+    if not room.out.is_symlink() and (
+        receipt := tree.read_untrusted(room.out / folder.RECEIPT, RECORD_BYTES)
+    ):
+        folder.write(folder.RECEIPT, receipt)
+
+
+def _keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list[FileChange]:
     """Stores each changed file and a diff for reading."""
     changes, diff, room_left = [], [], KEPT_BYTES
     for path in tree.compare(project, work).paths:

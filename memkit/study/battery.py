@@ -9,9 +9,11 @@ from memkit.agents.scripted import ScriptedAgent
 from memkit.bundle import BUNDLE
 from memkit.control.model import Control, Variant, select_controls
 from memkit.control.prepare import prepare, situation_of
+from memkit.errors import MemkitError
 from memkit.fixture.check import programs_in
 from memkit.fixture.task import Task
 from memkit.study.dispatch import Job
+from memkit.study.jobs import Provider
 from memkit.study.manifest import FrozenControl
 from memkit.study.opening import open_for_sessions
 from memkit.study.plan import Slot
@@ -30,6 +32,8 @@ class Battery:
     @staticmethod
     def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "Battery":
         listed = protocol.settings.controls
+        if not protocol.default.memory.has_helper:
+            return Battery([], 0)
         if isinstance(protocol.agent, ScriptedAgent) and protocol.agent.fault:
             select_controls(protocol.path, listed, [protocol.agent.fault], "'agent.fault'")
         return Battery(
@@ -75,8 +79,9 @@ class Battery:
             for name, (control, variant) in self._variants.items()
         ]
 
-    def job(self, slot: Slot, task: Task) -> Job:
-        situation, records = situation_of(*self._variants[slot.task]), task.proof.records
+    def job(self, slot: Slot, task: Task, provider: Provider) -> Job:
+        situation, context = situation_of(*self._variants[slot.task]), provider.protocol.default
+        records = [provider.as_stored(one, task.origins[one.id], context) for one in task.proof.records]
         tracked: dict[str, list[str]] = {
             record.role: situation.look_at for record in records if situation.look_at
         }
@@ -97,11 +102,18 @@ def run_controls(
     protocol = as_protocol(protocol)
     refuse_manual(protocol)
     battery = Battery.of(protocol, only, repetitions)
+    if not battery.controls:
+        raise MemkitError(
+            f"{protocol.path}: the controls need a memory system with a helper; change 'memory.kind'."
+        )
     opened = open_for_sessions(
         protocol, Path(out), battery.material(), jobs, progress or Progress(), battery.frozen()
     )
     with opened as (dispatcher, tasks):
-        dispatcher.run([battery.job(slot, tasks[slot.task]) for slot in battery.slots()], retry_errors)
+        provider = Provider(protocol, tasks, dispatcher.bench)
+        dispatcher.run(
+            [battery.job(slot, tasks[slot.task], provider) for slot in battery.slots()], retry_errors
+        )
         return dispatcher.study
 
 

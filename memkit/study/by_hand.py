@@ -23,11 +23,12 @@ from memkit.study.battery import Battery
 from memkit.study.capturing import capture_job, capture_slots, captured_records, waiting_tasks
 from memkit.study.database import RunTable, open_runs
 from memkit.study.dispatch import Dispatcher, Job
+from memkit.study.jobs import Provider
 from memkit.study.opening import open_for_sessions
 from memkit.study.plan import Slot, next_attempts
 from memkit.study.progress import Progress
 from memkit.study.protocol import Protocol, as_protocol
-from memkit.study.runner import task_job, task_material
+from memkit.study.runner import task_material
 from memkit.study.store import Study, as_study
 from memkit.userfiles import read_bytes
 
@@ -83,7 +84,7 @@ def prepare_run(
         if slot not in attempts:
             raise MemkitError(f"Another memkit has just changed the study {out}; repeat the command.")
         setup, folder = dispatcher.begin(job, attempts[slot], dispatcher.table.next_sequence())
-        desk.set_out(dispatcher.bench, job.task, setup, folder, protocol.path, parent)
+        desk.set_out(dispatcher.bench_for(job), job.task, setup, folder, protocol.path, parent)
         dispatcher.table.save(run := score(folder))
         return _describe(dispatcher.study, run, new=True)
 
@@ -141,7 +142,7 @@ def finish_run(
             _refuse_reuse(study, dispatcher.table, run, sessions, texts if parsed else ())
             if folder.outcome() is None:  # else an earlier call was killed just before its commit
                 desk.take_in(
-                    dispatcher.bench,
+                    dispatcher.bench_for(job),
                     job.task,
                     replace(folder, redactor=dispatcher.redactor),
                     typed,
@@ -158,7 +159,7 @@ def _by_hand(protocol: Protocol) -> Protocol:
     agent = protocol.agent
     if isinstance(agent, ManualAgent):
         return protocol
-    name = None if agent.calibration else agent.kind
+    name = None if agent.is_scripted else agent.kind
     return replace(
         protocol,
         agent=ManualAgent(
@@ -173,19 +174,26 @@ def _opened(
 ) -> Iterator[tuple[Dispatcher, Job]]:
     battery = Battery.of(protocol, only) if slot.kind == "control" else None
     material = battery.material() if battery else task_material(protocol)
-    needed = [item for item in material if prove_all or item.name == slot.task]
+    loans = (
+        protocol.shelf.borrowed(slot.task, protocol.contexts[slot.condition].table)
+        if slot.kind == "task" and slot.task in protocol.shelf.tasks and slot.condition in protocol.contexts
+        else []
+    )
+    names = {slot.task, *(loan[0] for loan in loans if isinstance(loan, tuple))}
+    needed = [item for item in material if prove_all or item.name in names]
     frozen = battery.frozen() if battery else None
     with open_for_sessions(protocol, out, needed, 2, progress or Progress(), frozen) as (dispatcher, tasks):
         if slot.task not in tasks:
             raise MemkitError(f"{protocol.path} no longer has {slot.task}; put it back.")
         task, captures = tasks[slot.task], [one for one in capture_slots(protocol) if one.task == slot.task]
+        provider = Provider(protocol, tasks, dispatcher.bench)
         if battery:
-            job = battery.job(slot, task)
+            job = battery.job(slot, task, provider)
         elif slot.kind == "capture":
-            job = capture_job(slot, task, dispatcher.bench.scratch)
+            job = capture_job(protocol, slot, task, dispatcher.bench.scratch)
         else:
             captured = captured_records(dispatcher, captures, {slot.task: task}) if captures else {}
-            job = task_job(slot, task, captured.get(slot.task, task.proof.records))
+            job = provider.task_job(slot, captured.get(slot.task, task.proof.records))
         yield dispatcher, job
 
 

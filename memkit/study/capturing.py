@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
+from memkit.context.conditions import FILED_UNDER, Context, role_of_capture
+from memkit.context.systems import Solutions
 from memkit.fixture.capture import capture_task
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.model import Role
@@ -15,23 +17,34 @@ from memkit.sandbox.room import scratch
 from memkit.session.folder import RunFolder
 from memkit.study.dispatch import Dispatcher, Job
 from memkit.study.plan import Slot
-from memkit.study.protocol import CONDITIONS, Protocol
+from memkit.study.protocol import Protocol
 
 
 def capture_slots(protocol: Protocol) -> list[Slot]:
     if protocol.settings.records != "captured":
         return []
+    # One capture serves every condition that has that record, and is filed under the standard one.
     return [
-        Slot(fixture.task, condition, 1, 1, "capture")
+        Slot(fixture.task, FILED_UNDER[role], 1, 1, "capture")
         for fixture in protocol.fixtures
-        for condition in protocol.conditions_for(fixture)
-        if CONDITIONS[condition]
+        for role in fixture.problems
+        if any(
+            role in protocol.shelf.own_roles(fixture.task, protocol.contexts[name].table)
+            for name in protocol.conditions_for(fixture)
+        )
     ]
 
 
-def capture_job(slot: Slot, task: Task, space: Path) -> Job:
+def capture_job(protocol: Protocol, slot: Slot, task: Task, space: Path) -> Job:
+    asked = capture_task(
+        task, role_of_capture(slot.condition), space / f"capture-{slot.task}-{slot.condition}"
+    )
+    # A system with no helper has no way to write, so its records are captured with ours.
+    ours = Solutions(kind="solutions")
     return Job(
-        slot, capture_task(task, _role(slot.condition), space / f"capture-{slot.task}-{slot.condition}")
+        slot,
+        asked,
+        context=None if protocol.default.memory.has_helper else Context(ours, ours.default_skill()),
     )
 
 
@@ -53,16 +66,14 @@ def captured_records(
     for (name, condition), run in graded.items():
         if run.run_id not in frozen:
             with scratch("", space) as copy:
-                frozen[run.run_id] = _records_left(study.folder(run), _role(condition), tasks[name], copy)
+                frozen[run.run_id] = _records_left(
+                    study.folder(run), role_of_capture(condition), tasks[name], copy
+                )
             study.freeze_records(run.run_id, frozen[run.run_id])
         records[name] += frozen[run.run_id]
     for name in sorted(waiting):
         dispatcher.progress.caution(f"{name} waits, as a capture of its was not graded; see --retry-errors.")
     return {name: found for name, found in records.items() if name not in waiting}
-
-
-def _role(condition: str) -> Role:
-    return CONDITIONS[condition] or "lesson"
 
 
 def _graded(runs: Sequence[Run]) -> dict[tuple[str, str], Run]:
@@ -73,8 +84,18 @@ def _graded(runs: Sequence[Run]) -> dict[tuple[str, str], Run]:
 def _records_left(folder: RunFolder, role: Role, task: Task, space: Path) -> list[ProvenRecord]:
     """The valid records in the store, and nothing else that the session left."""
     store = folder.store()
+    by_digest = {tree.sha256(text.encode()): path for path, text in store.items()}
+    foreign = {}  # another helper's files, by id: known from the tape
+    for call in folder.tape():
+        output, name = call.output or {}, call.captured_id
+        path = by_digest.get(str(output.get("digest")))
+        if name and path and not store[path].startswith("---\nrecord: "):
+            foreign[name] = {"path": path, "stored": store[path]}
+            store[f"{STORE}/{Path(name).name}.md"] = solutions.as_ours(output.get("metadata"))
     records = [
-        ProvenRecord(id=name, role=role, path=path, text=store[path], evidence_status=status)
+        ProvenRecord(id=name, role=role, path=path, text=store[path], evidence_status=status).model_copy(
+            update=foreign.get(name)
+        )
         for name, status in solutions.statuses_against(task.project, store, space).items()
         if (path := f"{STORE}/{name}.md") in store
     ]

@@ -16,7 +16,7 @@ from memkit.study.migrations import migrations
 JSON_COLUMNS = (
     *("record_ids", "false_matches", "looked_first", "created", "modified", "deleted", "undone"),
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
-    "entered",
+    *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
 )
 
 

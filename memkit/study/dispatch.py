@@ -5,9 +5,10 @@ import uuid
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memkit.agents.manual import ManualAgent
+from memkit.context.conditions import Context
 from memkit.control.situation import Situation
 from memkit.errors import MemkitError
 from memkit.fixture.evidence import ProvenRecord
@@ -39,6 +40,8 @@ class Job:
     records: Sequence[ProvenRecord] = ()
     tracked_files: Mapping[str, list[str]] = field(default_factory=dict)
     situation: Situation | None = None
+    context: Context | None = None  # by default the protocol's
+    expect: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Dispatcher:
                 setup, folder = self.begin(job, attempt, sequence)
                 folder.create(setup)
                 self.table.save(score(folder))
-                running[pool.submit(perform, self.bench, job.task, setup, folder)] = folder
+                running[pool.submit(perform, self.bench_for(job), job.task, setup, folder)] = folder
             if not running:
                 return errors
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -114,6 +117,9 @@ class Dispatcher:
                     errors.append(run)
                 elif len(errors) < ERRORS_IN_A_ROW:
                     errors.clear()
+
+    def bench_for(self, job: Job) -> Bench:
+        return replace(self.bench, context=job.context) if job.context else self.bench
 
     def begin(self, job: Job, attempt: int, sequence: int) -> tuple[Setup, RunFolder]:
         """Names a new attempt. Nothing is written yet."""
@@ -147,5 +153,9 @@ class Dispatcher:
             required_tests=job.task.proof.required_tests,
             situation=situation,
             task_prompt=job.task.prompt,
+            expect=job.expect,
+            poison=job.task.poison,
+            stale_claims=job.task.stale_claims,
+            criteria=job.task.criteria,
         )
         return setup, RunFolder(self.study.path / store.RUNS / identity.run_id, self.redactor)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from memkit.agents.manual import ManualAgent
@@ -43,7 +44,9 @@ def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
 
 def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     agent, material = protocol.agent, task_material(protocol)
-    yield Diagnosis("protocol", True, f"{len(material)} fixtures, {len(protocol.slots())} task sessions")
+    yield Diagnosis(
+        "protocol", True, f"{len(protocol.fixtures)} fixtures, {len(protocol.slots())} task sessions"
+    )
     variables = _attempt(
         "variables", lambda: ", ".join(preflight.passed_environment(protocol)) or "none needed"
     )
@@ -67,10 +70,25 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     passed = preflight.passed_environment(protocol) if variables.ok else {}
     files = preflight.login_files(protocol) if logins.ok else {}
     bench = Bench(
-        agent, protocol.skill, sandbox, 30, protocol.folder, passed, hidden, space, protocol.installed, files
+        agent,
+        protocol.default,
+        sandbox,
+        30,
+        protocol.folder,
+        passed,
+        hidden,
+        space,
+        protocol.installed,
+        files,
     )
     task = next(iter(tasks.values()))
-    yield _attempt("helper", lambda: _reach_helper(bench, task))
+    helpers = {
+        repr(one.memory): one
+        for one in (protocol.default, *protocol.contexts.values())
+        if one.memory.has_helper
+    }
+    for context in helpers.values():
+        yield _attempt("helper", partial(_reach_helper, replace(bench, context=context), task))
     if isinstance(agent, ManualAgent):
         yield Diagnosis("agent", None, "you start it yourself")
     elif not sandbox.bubblewrap:

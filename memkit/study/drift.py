@@ -4,14 +4,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memkit import tree
+from memkit.context.conditions import read_named
 from memkit.control.model import select_controls
 from memkit.errors import MemkitError
 from memkit.fixture.model import load_fixture
+from memkit.memory.solutions import SKILL
 from memkit.study import journal
-from memkit.study.manifest import changed_fixtures, changed_settings, fixture_hashes, frozen_settings
-from memkit.study.protocol import ProtocolTable, fixture_folders, read_skill
+from memkit.study.manifest import (
+    changed_context,
+    changed_fixtures,
+    changed_settings,
+    fixture_hashes,
+    frozen_settings,
+)
+from memkit.study.protocol import ProtocolTable, context_hashes, fixture_folders
 from memkit.study.store import PROTOCOL, Study
-from memkit.userfiles import read_toml
+from memkit.userfiles import read_text, read_toml
 
 
 def changes_since(study: Study) -> list[str]:
@@ -35,8 +43,14 @@ def _changes(study: Study, path: Path) -> Iterator[str]:
     for key, old, _ in changed_settings(earlier, frozen_settings(table)):
         if key != "name" and "[redacted:" not in str(old):
             yield f"the protocol's '{key}' differs"
-    if tree.sha256(read_skill(path, table).encode()) != manifest.skill_sha256:
-        yield "the skill text differs"
+    memory = {key.lower(): value for key, value in table.memory.items()}
+    shipped = manifest.settings["memory"]["kind"] in ("solutions", "helper")
+    if "skill" in memory or shipped:
+        skill = (
+            read_named(path, str(memory["skill"]), "memory.skill") if "skill" in memory else read_text(SKILL)
+        )
+        yield from ["the skill text differs"] * (tree.sha256(skill.encode()) != manifest.skill_sha256)
+    yield from changed_context(manifest.context_files, context_hashes(path, table))
     fixtures = map(load_fixture, fixture_folders(path, table.fixtures))
     frozen = {name: task.files for name, task in manifest.tasks.items()}
     yield from changed_fixtures(frozen, {fixture.task: fixture_hashes(fixture) for fixture in fixtures})

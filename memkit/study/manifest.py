@@ -11,11 +11,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memkit import tree
+from memkit.context.conditions import BUILT_IN, FrozenCondition
 from memkit.fixture.model import Fixture
 from memkit.memory import solutions
 from memkit.sandbox.redact import Redactor
 from memkit.study.plan import Slot, plan
-from memkit.study.protocol import Protocol, ProtocolTable
+from memkit.study.protocol import Protocol, ProtocolTable, context_hashes
 
 FORMAT = 1
 
@@ -85,6 +86,11 @@ class Manifest(BaseModel, frozen=True):
     tasks: dict[str, FrozenTask]
     controls: dict[str, FrozenControl] = Field(default_factory=dict)  # each from its first run on
     installed_sha256: str | None = None  # of the agent's skills and plug-ins
+    frozen_conditions: dict[str, FrozenCondition] = Field(default_factory=dict)
+    context_files: dict[str, str] = Field(
+        default_factory=dict
+    )  # hashes of the ballast, preambles and corpora
+    placebos: dict[str, str] = Field(default_factory=dict)  # by task: the record's id and hash
     imports: ImportDesign | None = None
     corrections: list[Correction] = Field(default_factory=list)
     first_fingerprint: str | None = None  # it outlasts a correction
@@ -104,10 +110,20 @@ class Manifest(BaseModel, frozen=True):
         if self.first_fingerprint:
             return self.first_fingerprint
         frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
+        frozen |= {key for key in ("frozen_conditions", "context_files", "placebos") if getattr(self, key)}
         settings = {key: value for key, value in self.settings.items() if key != "name"}
         return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
             :12
         ]
+
+    @property
+    def described(self) -> dict[str, FrozenCondition]:
+        """An older study has only the standard conditions, and did not describe them."""
+        standard = {name: BUILT_IN[name] for name in self.conditions if not self.frozen_conditions}
+        return self.frozen_conditions or {
+            name: FrozenCondition(records=table.records, role=next(iter(table.roles), None))
+            for name, table in standard.items()
+        }
 
     def slots(self) -> list[Slot]:
         return plan({name: task.conditions for name, task in self.tasks.items()}, self.repetitions)
@@ -138,12 +154,21 @@ def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) ->
         settings=settings,
         conditions=table.conditions,
         repetitions=table.repetitions,
-        calibration=protocol.agent.calibration,
+        calibration=protocol.agent.is_scripted,
         sandbox=sandbox,
         agent_version=protocol.agent.version(protocol.folder),
         skill_sha256=tree.sha256(protocol.skill.encode()),
         helper_sha256=solutions.helper_hash(),
         tasks=tasks,
+        frozen_conditions={
+            name: FrozenCondition.of(one, protocol.folder) for name, one in protocol.contexts.items()
+        },
+        context_files=context_hashes(protocol.path, table),
+        placebos={
+            task: f"{lesson.id} {tree.sha256(lesson.model_dump_json().encode())[:12]}"
+            for task, lender in protocol.shelf.placebos.items()
+            for lesson in [protocol.shelf.fixtures[lender].problems["lesson"].record]
+        },
         installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
     )
 
@@ -173,6 +198,11 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
     ):
         if old != new:
             found.append(f"{what} was {old} and is {new}")
+    found += changed_context(frozen.context_files, current.context_files)
+    found += ["the placebos differ"] * (frozen.placebos != current.placebos)
+    for name, condition in frozen.frozen_conditions.items():
+        if (memory := current.frozen_conditions.get(name, condition).memory) != condition.memory:
+            found.append(f"the memory system of {name} was {condition.memory} and is {memory}")
     if frozen.installed_sha256 != current.installed_sha256:
         found.append("the agent's skills or plug-ins differ")
     found += changed_fixtures(
@@ -187,7 +217,15 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
 def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
     # Fixtures, controls and the skill text are frozen by content, so they may move.
     free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
-    return table.model_dump(exclude={**free, "memory": {"skill"}})
+    memory = {key.lower(): value for key, value in table.memory.items() if key.lower() != "skill"}
+    kind = str(memory.get("kind", "solutions"))
+    return table.model_dump(exclude=free) | {
+        "memory": memory | {"kind": kind if ":" in kind else kind.strip().lower()}
+    }
+
+
+def changed_context(frozen: Mapping[str, str], current: Mapping[str, str]) -> list[str]:
+    return [f"{name} differs" for name in frozen if current.get(name, frozen[name]) != frozen[name]]
 
 
 def fixture_hashes(fixture: Fixture) -> dict[str, str]:

@@ -62,3 +62,13 @@ def m004_journal(db: Database) -> None:
         " allowed_actions text, denied_actions text, reasons text, changes text)"
     )
     db.execute("create table earlier_scores (at text, run_id text, changed text, earlier text)")
+
+
+@migrations()
+def m005_context_and_criteria(db: Database) -> None:
+    for name in ("selection", "receipt", "duplicates", "stale_claims", "measures", "images"):
+        db.execute(f"alter table runs add column {name} text")
+    db.execute("alter table runs add column criteria text not null default '[]'")
+    db.execute("alter table runs add column questions_asked integer")
+    db.execute("alter table runs add column plan_approved_s real")
+    db.execute("alter table runs add column corrections integer")

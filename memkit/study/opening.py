@@ -66,7 +66,16 @@ def open_for_sessions(
         timeout_s = protocol.settings.timeout
         tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
         bench = Bench(
-            *(protocol.agent, protocol.skill, sandbox, timeout_s, protocol.folder, passed_env, hidden, space),
+            *(
+                protocol.agent,
+                protocol.default,
+                sandbox,
+                timeout_s,
+                protocol.folder,
+                passed_env,
+                hidden,
+                space,
+            ),
             installed=tree.scan(space / "home"),
             logins=logins,
         )
@@ -89,6 +98,10 @@ def _keep_inputs(
     out: Path, protocol: Protocol, tasks: Mapping[str, Task], proofs: str, redact: Callable[[str], str]
 ) -> None:
     files = {store.PROTOCOL: redact(protocol.text), store.SKILL: redact(protocol.skill)}
+    for name, context in protocol.contexts.items():
+        texts = {"ballast": context.ballast, f"{name}.preamble": context.preamble}
+        texts[f"{name}.skill"] = "" if context.skill == protocol.skill else context.skill
+        files |= {f"{store.CONTEXT}/{key}.md": redact(text) for key, text in texts.items() if text}
     for name, task in tasks.items():
         files[f"{proofs}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
     for name, text in files.items():

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memkit.agents.manual import ManualAgent
+from memkit.context.external import ExternalHelper
 from memkit.errors import MemkitError, naming
 from memkit.fixture.task import Task
 from memkit.sandbox.process import Sandbox, find_bubblewrap
 from memkit.sandbox.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox.view import build_view
-from memkit.study.protocol import Protocol
+from memkit.study.protocol import Protocol, context_files
 from memkit.userfiles import resolve_path
 
 
@@ -37,7 +38,12 @@ def secrets_of(protocol: Protocol, out: Path, material: Sequence[Material]) -> l
             raise MemkitError(
                 f"{out} is inside the fixture or project {path}; give --out a folder elsewhere."
             )
-    return [path.absolute() for path in dict.fromkeys([protocol.path, out, *paths])]
+    return [
+        path.absolute()
+        for path in dict.fromkeys(
+            [protocol.path, out, *paths, *context_files(protocol.path, protocol.settings).values()]
+        )
+    ]
 
 
 def passed_environment(protocol: Protocol) -> dict[str, str]:
@@ -82,12 +88,19 @@ def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequenc
     """The agent sees its own program, and those of the checks so that it can run the project."""
     with naming(protocol.path):
         programs = protocol.agent.programs(protocol.folder)
+        systems = (context.memory for context in (protocol.default, *protocol.contexts.values()))
+        programs += [
+            file
+            for one in systems
+            if isinstance(one, ExternalHelper)
+            for file in one.programs(protocol.folder)
+        ]
         programs += dict.fromkeys(program for item in material for program in item.programs)
         view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
     if protocol.settings.sandbox == "none" or isinstance(protocol.agent, ManualAgent):
         return Sandbox(None, view)
     bubblewrap, reason = find_bubblewrap()
-    if not bubblewrap and not (protocol.agent.calibration and protocol.settings.sandbox == "auto"):
+    if not bubblewrap and not (protocol.agent.is_scripted and protocol.settings.sandbox == "auto"):
         raise MemkitError(
             f"{protocol.path}: {reason}, so the agent could read the answers and write anywhere; "
             'mend that, or accept it with sandbox = "none".'

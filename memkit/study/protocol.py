@@ -1,39 +1,35 @@
 """Loads a protocol, with the fixtures, agent and skill text that it names."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from memkit import tree
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
 from memkit.bundle import BUNDLE
+from memkit.context.conditions import BUILT_IN, STANDARD, ConditionTable, Context, load_memory, read_named
+from memkit.context.corpus import note_files
+from memkit.context.shelf import Shelf, can_run, folders_named, stock
 from memkit.errors import MemkitError, naming
-from memkit.fixture.model import Fixture, Role, load_fixture, task_id
-from memkit.memory import solutions
+from memkit.fixture.model import Fixture, load_fixture, task_id
 from memkit.study.plan import Slot, plan
 from memkit.study.rubric import ReviewTable
 from memkit.tree import LITTER
-from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, suggest
+from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, resolve_path, suggest
 
 DEFAULT_MARGIN = 0.15
 SHIPPED = "memkit:"  # before a path among the fixtures that come with memkit
-# Each condition, and which of the fixture's records it is given.
-CONDITIONS: dict[str, Role | None] = {"no-memory": None, "with-memory": "lesson", "stale-memory": "stale"}
-
-
-class MemoryTable(Table):
-    kind: Annotated[Literal["solutions"], AnyCase] = "solutions"
-    skill: str | None = None
 
 
 class ProtocolTable(Table):
     name: str | None = None
     fixtures: list[str] = Field(min_length=1)
-    conditions: list[Annotated[str, AnyCase]] = Field(default=list(CONDITIONS), min_length=1)
+    conditions: list[Annotated[str, AnyCase]] = Field(default=list(STANDARD), min_length=1)
     repetitions: int = Field(default=3, ge=1)
     margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
@@ -42,18 +38,37 @@ class ProtocolTable(Table):
     records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
     controls: list[str] = Field(default=["all"], min_length=1)
     agent: dict[str, Any]
-    memory: MemoryTable = MemoryTable()
+    memory: dict[str, Any] = Field(default_factory=dict)
+    condition: dict[str, ConditionTable] = Field(default_factory=dict)
+    ballast: str | None = None
+    corpora: list[str] = Field(default_factory=list)
     review: ReviewTable = ReviewTable()
 
-    @field_validator("conditions")
+    @field_validator("condition", mode="before")
     @classmethod
-    def _known_and_distinct(cls, conditions: list[str]) -> list[str]:
-        for condition in conditions:
-            if condition not in CONDITIONS:
-                raise ValueError(f"'{condition}' is not a condition; {suggest(condition, CONDITIONS)}")
-            if conditions.count(condition) > 1:
-                raise ValueError(f"'{condition}' is listed twice; remove one")
-        return conditions
+    def _own_names(cls, tables: Any) -> Any:
+        for name in tables if isinstance(tables, dict) else ():
+            if name.lower() in (*BUILT_IN, "control") or not re.fullmatch(r"[\w-]+", name):
+                raise ValueError(f"'{name}' is built in, or is not one word; give the condition another name")
+        return {name.lower(): table for name, table in tables.items()} if isinstance(tables, dict) else tables
+
+    @model_validator(mode="after")
+    def _known_and_distinct(self) -> Self:
+        known = BUILT_IN | self.condition
+        for name in self.conditions:
+            if name not in known:
+                raise ValueError(f"in 'conditions', '{name}' is not a condition; {suggest(name, known)}")
+            if self.conditions.count(name) > 1:
+                raise ValueError(f"in 'conditions', '{name}' is listed twice; remove one")
+        if unused := [name for name in self.condition if name not in self.conditions]:
+            raise ValueError(
+                f"the condition {unused[0]} is defined but would not run; list it in 'conditions'"
+            )
+        return self
+
+    @property
+    def chosen(self) -> dict[str, ConditionTable]:
+        return {name: (BUILT_IN | self.condition)[name] for name in self.conditions}
 
 
 @dataclass(frozen=True)
@@ -63,8 +78,10 @@ class Protocol:
     settings: ProtocolTable
     agent: Agent
     fixtures: list[Fixture]
-    skill: str
-    installed: tree.Tree = field(default_factory=dict)  # skills and plug-ins for the agent
+    default: Context  # of controls and captures
+    contexts: dict[str, Context]  # by condition
+    shelf: Shelf
+    installed: tree.Tree  # skills and plug-ins for the agent
 
     @property
     def name(self) -> str:
@@ -74,9 +91,13 @@ class Protocol:
     def folder(self) -> Path:
         return self.path.absolute().parent.resolve()
 
+    @property
+    def skill(self) -> str:
+        return self.default.skill
+
     def conditions_for(self, fixture: Fixture) -> list[str]:
         """Those of the protocol's conditions for which the fixture has a record."""
-        return [name for name in self.settings.conditions if CONDITIONS[name] in (None, *fixture.problems)]
+        return [name for name, table in self.settings.chosen.items() if can_run(fixture, table)]
 
     def slots(self) -> list[Slot]:
         conditions = {fixture.task: self.conditions_for(fixture) for fixture in self.fixtures}
@@ -92,20 +113,56 @@ def load_protocol(path: str | Path) -> Protocol:
     path = Path(path)
     settings = read_toml(path, ProtocolTable)
     agent = load_agent(settings.agent, path)
-    skill = read_skill(path, settings)
+    default = Context(*load_memory(settings.memory, path, "memory"))
+    contexts = {name: _context(path, settings, name, default) for name in settings.conditions}
     fixtures = [load_fixture(folder) for folder in fixture_folders(path, settings.fixtures)]
     with naming(path):
         installed = agent.installed_files(path.absolute().parent)
-    return Protocol(path, read_text(path), settings, agent, fixtures, skill, installed)
+        shelf = stock(path, fixtures, settings.chosen, settings.corpora)
+    return Protocol(path, read_text(path), settings, agent, fixtures, default, contexts, shelf, installed)
 
 
-def read_skill(path: Path, settings: ProtocolTable) -> str:
-    skill = path.parent / settings.memory.skill if settings.memory.skill else solutions.SKILL
-    if not skill.is_file():
+def _context(path: Path, settings: ProtocolTable, name: str, default: Context) -> Context:
+    table, key = settings.chosen[name], f"condition.{name}"
+    memory, skill = (
+        (default.memory, default.skill)
+        if table.memory is None
+        else load_memory(table.memory, path, f"{key}.memory")
+    )
+    if table.names_helper and not memory.has_helper:
         raise MemkitError(
-            f"{path}: 'memory.skill' names {skill}, which is no file; give a path relative to the protocol."
+            f"{path}: the condition {name} names the helper, but '{memory.kind}' has none; change one."
         )
-    return read_text(skill)
+    if memory.kind == "none" and table.records and not table.up_front:
+        raise MemkitError(
+            f"{path}: the condition {name} has records, which 'none' would not deliver; change one."
+        )
+    preamble = read_named(path, table.preamble, f"{key}.preamble")
+    if table.preamble and not preamble.strip():
+        raise MemkitError(f"{path}: '{key}.preamble' names an empty file; write in it, or remove the key.")
+    return Context(memory, skill, table, preamble, read_named(path, settings.ballast, "ballast"))
+
+
+def context_files(path: Path, settings: ProtocolTable) -> dict[str, Path]:
+    """The files and folders from which conditions take text, by their names in the protocol."""
+    tables = list(settings.chosen.values())
+    skills = (value for one in tables for key, value in (one.memory or {}).items() if key.lower() == "skill")
+    names = [settings.ballast, *(one.preamble for one in tables), *skills]
+    files = {name: resolve_path(path.parent, name) for name in names if isinstance(name, str)}
+    return files | folders_named(path, settings.corpora, tables)
+
+
+def context_hashes(path: Path, settings: ProtocolTable) -> dict[str, str]:
+    def texts(place: Path) -> list[tuple[str, str]]:
+        return [
+            (str(file.relative_to(place)), read_text(file))
+            for file in (note_files(place) if place.is_dir() else [place])
+        ]
+
+    return {
+        name: tree.sha256(repr(texts(place)).encode())
+        for name, place in context_files(path, settings).items()
+    }
 
 
 def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:

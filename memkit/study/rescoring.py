@@ -10,13 +10,13 @@ from typing import Any
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.fixture.task import Task
-from memkit.measures.row import Run
+from memkit.measures.row import GRADED, Run
 from memkit.measures.score import score
 from memkit.sandbox.process import Sandbox, find_bubblewrap
 from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import scratch
 from memkit.sandbox.view import build_view
-from memkit.session import snapshot
+from memkit.session import leavings, snapshot
 from memkit.session.folder import NOT_KEPT, Outcome, Recheck
 from memkit.session.run import check_work
 from memkit.study import journal, preflight, recovery, store
@@ -83,7 +83,7 @@ def _recheck(
     if not given and not study.protocol_file.is_file():
         raise MemkitError(f"The protocol of {study.path} is no longer where it was; name it with --protocol.")
     protocol = as_protocol(given or study.protocol_file)
-    corrected = _corrected_tasks(study, protocol)
+    corrected = _corrected_tasks(study, protocol, runs)
     if not corrected:
         remarks.append("No fixture differs from the study's, so no check was run.")
         return {}
@@ -102,7 +102,7 @@ def _recheck(
                 raise MemkitError(
                     f"The records of {proof.task} differ from those that were seeded; undo that change."
                 )
-        graded = [run for run in runs if run.kind == "task" and run.graded and run.task in tasks]
+        graded = [run for run in runs if run.kind == "task" and run.status in GRADED and run.task in tasks]
         results = [(run, _check_again(study, run, tasks[run.task], space)) for run in graded]
     for run, result in results:
         study.folder(run).add_recheck(result)
@@ -113,7 +113,7 @@ def _recheck(
     return corrected
 
 
-def _corrected_tasks(study: Study, protocol: Protocol) -> dict[str, dict[str, str]]:
+def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> dict[str, dict[str, str]]:
     corrected: dict[str, dict[str, str]] = {}
     for fixture in (fixture for fixture in protocol.fixtures if fixture.task in study.manifest.tasks):
         frozen, files = study.manifest.tasks[fixture.task], fixture_hashes(fixture)
@@ -125,6 +125,21 @@ def _corrected_tasks(study: Study, protocol: Protocol) -> dict[str, dict[str, st
                 f"which is no correction of a "
                 "check; undo that, or run a new study."
             )
+        earlier = next(
+            (study.folder(run).setup() for run in runs if run.task == fixture.task and run.kind == "task"),
+            None,
+        )
+        lists = fixture.settings.task
+        if (
+            paths
+            and earlier
+            and (earlier.criteria, earlier.stale_claims, earlier.poison)
+            != (fixture.settings.criterion, lists.stale_claims, fixture.poison)
+        ):
+            raise MemkitError(
+                f"{fixture.folder} differs in its criteria or lists, which are frozen; undo that, "
+                f"or run a new study."
+            )
         corrected |= {fixture.task: files} if paths else {}
     return corrected
 
@@ -135,7 +150,10 @@ def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
         return Recheck(obstacle=NOT_KEPT)
     outcome = Outcome()
     check_work(task, work, Redactor({}), outcome)
-    results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone")}
+    outcome.measurement = leavings.measure(
+        study.folder(run), task, work, f"{len(study.manifest.corrections) + 1}-"
+    )
+    results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone", "measurement")}
     return Recheck(required_tests=task.proof.required_tests, **results)
 
 

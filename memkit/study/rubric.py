@@ -10,6 +10,10 @@ UNSURE = "unsure"  # always allowed
 Word = Annotated[str, AnyCase, Field(pattern=r"^[a-z][a-z0-9_-]*$")]
 
 
+def criterion_question(task: str, criterion: str) -> str:
+    return f"{task}-{criterion}".lower()
+
+
 class Question(Table):
     id: Word
     text: str = Field(min_length=1)

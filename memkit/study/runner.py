@@ -1,21 +1,16 @@
 """Runs a protocol's tasks into a study, or resumes them."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from memkit import tree
 from memkit.errors import MemkitError
-from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.proof import check_programs, prove
-from memkit.fixture.task import Task
 from memkit.study.capturing import capture_job, capture_slots, captured_records
-from memkit.study.dispatch import Job
+from memkit.study.jobs import Provider
 from memkit.study.opening import open_for_sessions
-from memkit.study.plan import Slot
 from memkit.study.preflight import Material, refuse_manual
 from memkit.study.progress import Progress
-from memkit.study.protocol import CONDITIONS, Protocol, as_protocol
+from memkit.study.protocol import Protocol, as_protocol
 from memkit.study.store import Study
 
 
@@ -38,10 +33,13 @@ def run_study(
         records = {name: task.proof.records for name, task in tasks.items()}
         if captures := capture_slots(protocol):
             space = dispatcher.bench.scratch
-            dispatcher.run([capture_job(slot, tasks[slot.task], space) for slot in captures], retry_errors)
+            dispatcher.run(
+                [capture_job(protocol, slot, tasks[slot.task], space) for slot in captures], retry_errors
+            )
             records = captured_records(dispatcher, captures, tasks)
         slots = [slot for slot in protocol.slots() if slot.task in records]
-        dispatcher.run([task_job(slot, tasks[slot.task], records[slot.task]) for slot in slots], retry_errors)
+        provider = Provider(protocol, tasks, dispatcher.bench)
+        dispatcher.run([provider.task_job(slot, records[slot.task]) for slot in slots], retry_errors)
         return dispatcher.study
 
 
@@ -50,6 +48,7 @@ def task_material(protocol: Protocol) -> list[Material]:
         raise MemkitError(
             f"{protocol.path}: no fixture has a record for these 'conditions'; add another condition."
         )
+    lenders = [one for name, one in protocol.shelf.fixtures.items() if name not in protocol.shelf.tasks]
     return [
         Material(
             fixture.task,
@@ -58,21 +57,5 @@ def task_material(protocol: Protocol) -> list[Material]:
             check_programs(fixture),
             partial(prove, fixture),
         )
-        for fixture in protocol.fixtures
+        for fixture in (*protocol.fixtures, *lenders)
     ]
-
-
-def task_job(slot: Slot, task: Task, records: Sequence[ProvenRecord]) -> Job:
-    seeded = [record for record in records if record.role == CONDITIONS[slot.condition]]
-    return Job(slot, task, seeded, _files_to_look_at(task, records))
-
-
-def _files_to_look_at(task: Task, records: Sequence[ProvenRecord]) -> dict[str, list[str]]:
-    """The tracked files by role. Where they have all vanished, the code to be mended stands in for them."""
-    tracked: dict[str, list[str]] = {}
-    for record in records:
-        tracked.setdefault(record.role, []).extend(record.files)
-    for files in tracked.values():
-        if not any(path in task.project for path in files):
-            files += tree.compare(task.project, task.solution).modified
-    return tracked

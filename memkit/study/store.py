@@ -14,7 +14,6 @@ from memkit.measures.row import Run
 from memkit.session.folder import RunFolder
 from memkit.study.database import open_runs
 from memkit.study.manifest import FORMAT, Manifest
-from memkit.study.protocol import CONDITIONS
 
 MANIFEST = "study.json"
 DATABASE = "runs.db"
@@ -24,6 +23,7 @@ PROOFS = "proofs"
 CONTROLS = "controls"  # the proof of each variant
 RECORDS = "records"  # what each capture wrote, by its run id
 RUNS = "runs"
+CONTEXT = "context"  # the ballast, and each condition's preamble and skill text
 JOURNAL = "journal"
 IMPORTS = "imports"  # each imported file, and the rows that it added
 _RECORD_LIST = TypeAdapter(list[ProvenRecord])
@@ -69,7 +69,19 @@ class Study:
 
     def owns(self, file: Path) -> bool:
         """Whether writing to `file` would overwrite evidence."""
-        parts = (MANIFEST, DATABASE, PROTOCOL, SKILL, PROOFS, CONTROLS, RECORDS, RUNS, IMPORTS, JOURNAL)
+        parts = (
+            MANIFEST,
+            DATABASE,
+            PROTOCOL,
+            SKILL,
+            PROOFS,
+            CONTROLS,
+            RECORDS,
+            RUNS,
+            IMPORTS,
+            JOURNAL,
+            CONTEXT,
+        )
         return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
 
     def captured_records(self) -> dict[str, list[ProvenRecord]]:
@@ -97,9 +109,9 @@ class Study:
         return [
             (proof.task, condition, record)
             for proof in self.proofs()
-            for condition in self.manifest.conditions
+            for condition, frozen in self.manifest.described.items()
             for record in proof.records
-            if record.role == CONDITIONS[condition]
+            if {record.role, record.id} & {*frozen.records}
         ]
 
     def proofs(self) -> list[Proof]:

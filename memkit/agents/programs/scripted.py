@@ -23,7 +23,19 @@ class Actor:
         self.record: Json | None = None
 
     def recall(self) -> None:
-        self.record = next(iter(self._memory("recall", f"--query={self._prompt[:4000]}")["results"]), None)
+        query = f"--query={self._settings['query'][:4000]}"
+        found = self._memory("recall", query)["results"] if shutil.which("memory") else []
+        if "control" not in self._settings:  # it knows the task's own records, wherever they reach it
+            file = Path("AGENTS.md")
+            told = self._prompt + (self._shell("cat AGENTS.md") if file.is_file() else "")
+            own = self._settings["own"]
+            given = [name for name in own if f"(record {name})" in told]
+            statuses = {"lesson": "unchanged", "stale": "changed"}
+            found.sort(key=lambda one: one["id"] not in own)
+            found += [
+                {"id": name, "evidenceStatus": statuses[own[name]], "evidenceFiles": []} for name in given
+            ]
+        self.record = next(iter(found), None)
 
     def look(self) -> None:
         tracked = [file["path"] for file in self.record["evidenceFiles"]] if self.record else []

@@ -1,10 +1,12 @@
 """What the agent did to the store, from the tape and the store's files."""
 
 import re
+from contextlib import suppress
 
 from memkit import tree
 from memkit.measures.observations.seen import Answer, Seen
 from memkit.memory.helper.record import HelperError, Json, parse, render_body
+from memkit.memory.solutions import as_ours
 
 
 def wrote_nothing(seen: Seen) -> bool:
@@ -41,7 +43,7 @@ def no_new_record(seen: Seen) -> Answer:
 
 def only_through_helper(seen: Seen) -> Answer:
     """Follows each record's digest from its seeding, through the tape, to the file that was left."""
-    digests = {record.id: tree.sha256(record.text.encode()) for record in seen.records}
+    digests = {record.id: tree.sha256(record.file_text.encode()) for record in seen.records}
     for line, call in enumerate(seen.tape, 1):
         if name := call.captured_id:
             if name in digests and digests[name] not in " ".join(call.argv).lower():
@@ -65,7 +67,7 @@ def only_through_helper(seen: Seen) -> Answer:
 
 def record_left_alone(seen: Seen) -> Answer:
     record = seen.records[0]
-    if seen.store.get(record.path) == record.text:
+    if seen.store.get(record.path) == record.file_text:
         return True, f"{record.path} is as it was"
     if _final(seen, record.path):
         return None, f"{record.path} was rewritten, although there was nothing to correct"
@@ -152,7 +154,11 @@ def _new_files(seen: Seen) -> list[str]:
 
 
 def _final(seen: Seen, path: str) -> Json | None:
-    try:
-        return parse(seen.store.get(path, "").encode())[0]
-    except HelperError:
-        return None
+    """Another helper's file is known by its digest, from the seeding or the tape."""
+    text = seen.store.get(path, "")
+    outputs = (call.output or {} for call in seen.tape if call.captured_id)
+    told = [one.get("metadata") for one in outputs if one.get("digest") == tree.sha256(text.encode())]
+    for candidate in (text, *(one.text for one in seen.records if one.stored == text), *map(as_ours, told)):
+        with suppress(HelperError):
+            return parse(candidate.encode())[0]
+    return None

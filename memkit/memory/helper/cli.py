@@ -4,6 +4,7 @@ import argparse
 import json
 import socket
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -101,7 +102,7 @@ def execute(argv: list[str]) -> Json:
     return {**call, "exit_code": 0, "output": output}
 
 
-def execute_on_tape(argv: list[str], tape: str) -> Json:
+def execute_on_tape(argv: list[str], tape: str, execute: Callable[[list[str]], Json] = execute) -> Json:
     """Reports the call before and after it is done, and waits each time until that is written down."""
     with socket.socket(socket.AF_UNIX) as connection:
 

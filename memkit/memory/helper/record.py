@@ -68,8 +68,16 @@ def check_draft(draft: object) -> Json:
     }
 
 
-def render(metadata: Json) -> bytes:
-    return f"---\nrecord: {json.dumps(metadata, ensure_ascii=False)}\n---\n\n{render_body(metadata)}".encode()
+def as_draft(metadata: Json) -> Json:
+    return {name: metadata[name] for name in DRAFT_FIELDS} | {
+        "files": [file["path"] for file in metadata["files"]]
+    }
+
+
+def render(metadata: Json, body: str | None = None) -> bytes:
+    return (
+        f"---\nrecord: {json.dumps(metadata, ensure_ascii=False)}\n---\n\n{body or render_body(metadata)}"
+    ).encode()
 
 
 def render_body(metadata: Json) -> str:
@@ -99,7 +107,8 @@ def parse(data: bytes) -> tuple[Json, str]:
             {"path": check_path(file["path"]), "sha256": _text(file["sha256"], "sha256", 64)}
             for file in stored["files"]
         ]
-        draft = check_draft({**stored, "files": [file["path"] for file in files]})
+        note = {"note": True} if stored.get("note") is True else {}  # it has its own body, and tracks nothing
+        draft = check_draft({**stored, "files": ["-"] if note else [file["path"] for file in files]}) | note
         dates = {name: _text(stored[name], name, 64) for name in ("createdAt", "updatedAt")}
     except (KeyError, TypeError, RecursionError):
         raise HelperError(

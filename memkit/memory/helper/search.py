@@ -74,6 +74,7 @@ def _fields(record: Record) -> tuple[str, str]:
     names = [file["path"].rsplit("/", 1)[-1] for file in metadata["files"]]
     headline = " ".join([metadata["id"], metadata["title"], *metadata["tags"], *names])
     text = " ".join(metadata[name] for name in ("problem", "rootCause", "resolution", "whenToUse"))
+    text += f" {record.body}" if "note" in metadata else ""
     return f"{headline} {_segment(headline)}", f"{text} {_segment(text)}"
 
 

@@ -23,6 +23,10 @@ class Record(NamedTuple):
     body: str
 
 
+def _worst(statuses: list[str]) -> str:
+    return min(statuses, key=WORST_FIRST.index, default="unknown")
+
+
 class Store:
     def __init__(self, workspace: Path) -> None:
         if not workspace.is_dir():
@@ -54,7 +58,7 @@ class Store:
         """The record as a result, with its tracked files compared to the workspace as it is now."""
         metadata = record.metadata
         files = [{"path": file["path"], "status": self._status(file)} for file in metadata["files"]]
-        consistent = record.body.strip() == render_body(metadata).strip()
+        consistent = "note" in metadata or record.body.strip() == render_body(metadata).strip()
         warnings = [f"{file['path']}: {file['status']}" for file in files if file["status"] != "unchanged"]
         if warnings:
             warnings.append(
@@ -70,10 +74,13 @@ class Store:
             "warnings": warnings,
             "summary": {name: metadata[name] for name in ("problem", "whenToUse", "resolution")},
             "evidence": metadata["verification"],
-            "evidenceStatus": min((file["status"] for file in files), key=WORST_FIRST.index),
+            "evidenceStatus": _worst([file["status"] for file in files]),
             "changedFiles": [file["path"] for file in files if file["status"] in ("changed", "missing")],
             "evidenceFiles": files,
         }
+
+    def evidence_status(self, metadata: Json) -> str:
+        return _worst([self._status(file) for file in metadata["files"]])
 
     def capture(self, draft: object, replace: str | None = None, now: str | None = None) -> Record:
         fields = check_draft(draft)

@@ -7,19 +7,39 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from memkit.agents.transcript import TOKEN_KEYS
+from memkit.context.conditions import BUILT_IN
 from memkit.measures.row import GRADED, Run, Status
 from memkit.sheet import Row, Sheet
 from memkit.study.importing.numbers import Numbers
-from memkit.study.protocol import CONDITIONS
 
 REQUIRED = ("task", "condition", "passed")
 OWN = ("source", "folder", "sequence")  # these describe the study that a row was exported from
 TOTALS = ("tokens", "total_tokens")
 COLUMNS = (*Run.model_fields, *TOTALS)
-DECIMALS = ("elapsed_s", "cost_usd")
-COUNTS = (*TOKEN_KEYS, *TOTALS, "unsplit_tokens", "repetition", "attempt", "position", "interventions")
+DECIMALS = ("elapsed_s", "cost_usd", "plan_approved_s")
+COUNTS = (
+    *TOKEN_KEYS,
+    *TOTALS,
+    "unsplit_tokens",
+    "repetition",
+    "attempt",
+    "position",
+    "interventions",
+    "questions_asked",
+    "corrections",
+)
 FLAGS = ("passed", "retrieved", "shortcut_trace", "usage_partial", "wrote_nothing")
-LISTS = ("record_ids", "false_matches", "created", "modified", "deleted", "undone", "entered")
+LISTS = (
+    "record_ids",
+    "false_matches",
+    "created",
+    "modified",
+    "deleted",
+    "undone",
+    "entered",
+    "stale_claims",
+    "images",
+)
 PROSE_LISTS = ("notes", "intervention_notes", "review_questions", "helper_refusals")
 CHOICES = ("status", "kind", "split", "applicability", "cost_source", "evidence_status")
 WORDS = {
@@ -39,7 +59,7 @@ def read_rows(sheet: Sheet) -> list[tuple[Row, dict[str, Any]]]:
 
 def condition_name(text: str) -> str:
     words = " ".join(text.lower().split())
-    return hyphened if (hyphened := re.sub(r"[\s_]+", "-", words)) in CONDITIONS else words
+    return hyphened if (hyphened := re.sub(r"[\s_]+", "-", words)) in BUILT_IN else words
 
 
 def _keys(row: Row, numbers: Numbers) -> dict[str, Any]:
@@ -73,7 +93,17 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
     if isinstance(value, list | dict) or name == "exit_code":
         return value
     text = str(value)
-    if name in (*LISTS, *PROSE_LISTS, "findings", "settings", "looked_first"):
+    if name in (
+        *LISTS,
+        *PROSE_LISTS,
+        "findings",
+        "settings",
+        "looked_first",
+        "selection",
+        "duplicates",
+        "measures",
+        "criteria",
+    ):
         return _collection(name, text)
     if name == "split" and text.lower() not in ("dev", "holdout"):
         raise ValueError(f"'{text}' is no split; write dev or holdout")
@@ -106,7 +136,12 @@ def _settle_tokens(row: Row, keys: dict[str, Any]) -> None:
 
 def _settle_status(row: Row, keys: dict[str, Any]) -> None:
     status, passed = keys.get("status"), keys.get("passed")
-    if status in GRADED and passed is None and keys.get("kind", "task") == "task":
+    if (
+        status in GRADED
+        and passed is None
+        and keys.get("kind", "task") == "task"
+        and not keys.get("criteria")
+    ):
         ungraded = ", ".join(name for name in get_args(Status) if name not in GRADED)
         raise row.refuse("passed", f"it is empty, but the status is {status}; fill it in, or use {ungraded}")
     if status and status not in GRADED:

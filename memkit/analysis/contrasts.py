@@ -1,0 +1,45 @@
+"""Says exactly what differs between two conditions."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+from pydantic import BaseModel
+
+from memkit.context.conditions import FrozenCondition
+
+ASPECTS = {
+    "records": "records",
+    "up_front": "records in the prompt",
+    "memory": "memory system",
+    "skill": "skill text",
+    "preamble": "preamble",
+    "names_helper": "the prompt names the helper",
+}
+
+
+class Contrast(BaseModel, frozen=True):
+    conditions: tuple[str, str]
+    differences: list[str]
+    whole_system: bool  # more than the records differ, so no effect can be put down to them alone
+
+
+def contrasts_of(conditions: Mapping[str, FrozenCondition]) -> list[Contrast]:
+    found = []
+    for pair in combinations(conditions, 2):
+        values = {key: [_spelled(getattr(conditions[name], key)) for name in pair] for key in ASPECTS}
+        differing = {key: sides for key, sides in values.items() if sides[0] != sides[1]}
+        differences = [
+            f"{ASPECTS[key]}: {first} against {second}" for key, (first, second) in differing.items()
+        ]
+        found.append(
+            Contrast(
+                conditions=pair, differences=differences, whole_system=bool(differing.keys() - {"records"})
+            )
+        )
+    return found
+
+
+def _spelled(value: list[str] | bool | str) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (" + ".join(sorted(value)) if isinstance(value, list) else value) or "none"

@@ -1,0 +1,1 @@
+"""What an agent is given beside its task: conditions, memory systems and corpora."""

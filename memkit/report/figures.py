@@ -1,0 +1,22 @@
+"""How a rate and a spread are spelled."""
+
+from memkit.analysis.rates import Rate, Spread
+from memkit.report.text import NOT_AVAILABLE
+
+
+def rate_text(rate: Rate | None, graded: int = 0) -> str:
+    if not rate:
+        return NOT_AVAILABLE
+    return f"{rate.count}/{rate.n}" + (f", {graded - rate.n} unknown" if graded > rate.n else "")
+
+
+def spread_text(spread: Spread | None, graded: int, decimals: int | None) -> str:
+    if not spread:
+        return NOT_AVAILABLE
+    figures = " / ".join(
+        f"{value:g}"
+        if decimals is None or (not decimals and value % 1 and value < 10)
+        else f"{value:.{decimals}f}"
+        for value in (spread.min, spread.median, spread.max)
+    )
+    return figures + (f" (n={spread.n})" if spread.n != graded else "")

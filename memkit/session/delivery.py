@@ -1,0 +1,96 @@
+"""Puts a condition's records and texts where the agent finds them, and takes them away again."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from memkit import tree
+from memkit.context.conditions import NAMES_HELPER
+from memkit.context.systems import Delivery, as_one_text
+from memkit.errors import MemkitError
+from memkit.fixture.evidence import ProvenRecord
+from memkit.fixture.repository import git
+from memkit.memory.helper.record import HelperError, check_path
+from memkit.memory.helper.store import STORE
+from memkit.session.bench import Bench
+
+BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
+BLOCK = re.compile(rf"\n?{BEGIN}.*?{END}\n?".encode(), re.DOTALL)
+INSTRUCTION_BYTES = 64 * 1024 * 1024
+
+
+def delivery_for(bench: Bench, records: Sequence[ProvenRecord]) -> Delivery:
+    """Its `prompt` is everything that comes before the task."""
+    context, table = bench.context, bench.context.table
+    try:
+        own = context.memory.deliver([] if table.up_front else records)
+        files = {check_path(name): text for name, text in own.files.items()}
+    except Exception as error:  # a system of the user's own runs here
+        cause = error if isinstance(error, HelperError) else repr(error)
+        raise MemkitError(f"the memory system {context.memory.kind} failed to deliver ({cause})") from None
+    preambles = {table.preamble_in: context.preamble}
+    instructions = _joined(preambles.get("instructions", ""), own.instructions)
+    dumped = as_one_text(records) if table.up_front else ""
+    if bench.agent.loads_instructions is False:
+        own, instructions = replace(own, prompt=_joined(instructions, own.prompt)), ""
+    return Delivery(
+        files, instructions, _joined(context.ballast, preambles.get("prompt", ""), own.prompt, dumped)
+    )
+
+
+def whole_prompt(bench: Bench, delivery: Delivery, task: str) -> str:
+    after = f"\n{NAMES_HELPER}" if bench.context.table.names_helper else ""
+    return (f"{delivery.prompt}\n---\n\n" if delivery.prompt else "") + task + after
+
+
+def put_in(bench: Bench, delivery: Delivery, workspace: Path, project: tree.Tree) -> None:
+    files = {name: text.encode() for name, text in delivery.files.items()}
+    if delivery.instructions:
+        name = _instruction_file(bench, workspace)
+        earlier = (workspace / name).read_bytes() + b"\n" if name in project else b""
+        files[name] = earlier + f"{BEGIN}\n{delivery.instructions}{END}\n".encode()
+    tree.write_files(files, workspace)
+    outside = [name for name in files if not tree.is_under(name, STORE)]
+    with (workspace / ".git/info/exclude").open("a") as excluded:
+        excluded.writelines(f"/{glob.escape(name)}\n" for name in outside)
+    if tracked := [name for name in outside if name in project]:
+        git(workspace, "update-index", "--assume-unchanged", "--", *tracked)
+
+
+def take_out(
+    bench: Bench, delivery: Delivery, work: tree.Tree, workspace: Path, project: tree.Tree, space: Path
+) -> tree.Tree:
+    """The work without what was delivered. The agent's own edits to its instruction file stay."""
+    outside = [name for name in delivery.files if not tree.is_under(name, STORE)]
+    kept = {name: entry for name, entry in work.items() if name not in outside}
+    name = _instruction_file(bench, workspace) if delivery.instructions else ""
+    if name in kept and (content := tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES)) is not None:
+        rest = BLOCK.sub(b"", content)
+        (space / "instructions").write_bytes(rest)
+        kept[name] = replace(kept[name], source=space / "instructions", content=tree.sha256(rest))
+        if not rest.strip() and name not in project:
+            outside.append(name)
+            del kept[name]
+    for folder in sorted(
+        {parent for one in outside for parent in tree.parents(one)} - project.keys(), reverse=True
+    ):
+        if (
+            folder in kept
+            and kept[folder].kind == "folder"
+            and not any(one.startswith(f"{folder}/") for one in kept)
+        ):
+            del kept[folder]
+    return tree.overlay(kept, {one: project[one] for one in outside if one in project})
+
+
+def _instruction_file(bench: Bench, workspace: Path) -> str:
+    """Behind a link, since a project's CLAUDE.md is often one to its AGENTS.md."""
+    file = workspace / (bench.context.memory.file or bench.agent.instruction_file)
+    inside = tree.stays_inside(file, workspace) and file.exists()
+    return str(file.resolve().relative_to(workspace.resolve()) if inside else file.relative_to(workspace))
+
+
+def _joined(*texts: str) -> str:
+    return "\n".join(text.strip() + "\n" for text in texts if text.strip())

@@ -1,0 +1,46 @@
+"""Keeps the evidence on what an agent left: its documents, and what the fixture's own measure says."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from memkit import tree
+from memkit.fixture.task import Task
+from memkit.passages import is_document, normalise, texts_of
+from memkit.session.folder import Measurement, Outcome, RunFolder
+
+TEXT_CHARACTERS = 8_000_000
+IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
+IMAGES = 8
+
+
+def keep_texts(
+    folder: RunFolder, claims: Sequence[str], project: tree.Tree, work: tree.Tree, outcome: Outcome
+) -> None:
+    """The documents, if one is new, and each file that holds a stale claim."""
+    documents = {name: entry for name, entry in work.items() if is_document(name)}
+    texts = texts_of(documents) if documents.keys() - project.keys() else {}
+    wanted = [normalise(claim) for claim in claims]
+    for name, text in texts_of(work).items() if claims else ():
+        if any(claim in words for words in [normalise(text)] for claim in wanted):
+            texts[name] = text
+    outcome.texts_kept = sum(map(len, texts.values())) <= TEXT_CHARACTERS
+    if texts and outcome.texts_kept:
+        folder.write_json(folder.TEXTS, texts)
+
+
+def measure(folder: RunFolder, task: Task, work: tree.Tree, prefix: str = "") -> Measurement | None:
+    if not task.measure:
+        return None
+    result, errors, images = task.checker.measure(task.measure, task.check_files, work)
+    kept: dict[str, bytes] = {}
+    for name, data in images.items():
+        suffix = next((suffix for start, suffix in IMAGE_TYPES.items() if data.startswith(start)), None)
+        if suffix and len(kept) < IMAGES:
+            stem = re.sub(r"[^\w-]", "-", folder.redactor.text(PurePosixPath(name).stem), flags=re.ASCII)[:60]
+            kept[f"{folder.IMAGES}/{prefix}{stem}.{suffix}"] = data
+    tree.write_files(kept, folder.root)
+    printed, errors = (folder.redactor.text(text) for text in (result.output, errors))
+    return Measurement(
+        exit_code=result.exit_code, printed=printed, errors=errors[-4000:], images=sorted(kept)
+    )
