@@ -14,12 +14,12 @@ from memkit.measures.hygiene import duplicates, unmasked_claims
 from tests.lab import REPOSITORY, SOLVE, cli, write
 
 
-def example(lab, name, *changes, repetitions=1):
+def example(lab, name, *changes):
     text = (REPOSITORY / f"protocols/{name}.toml").read_text().replace('"../', f'"{REPOSITORY}/')
     for old, new in changes:
         text = text.replace(old, new)
-    shutil.copytree(REPOSITORY / "protocols/examples", lab.root / "examples", dirs_exist_ok=True)
-    lab.path.write_text(f'repetitions = {repetitions}\nsandbox = "{lab.sandbox}"\n{text}')
+    shutil.copytree(REPOSITORY / "protocols/blocks", lab.root / "blocks", dirs_exist_ok=True)
+    lab.path.write_text(f'repetitions = 1\nsandbox = "{lab.sandbox}"\n{text}')
     return memkit.run_study(lab.path, lab.out, jobs=2).runs()
 
 
@@ -46,15 +46,15 @@ def test_the_context_example(lab, script):
     assert "Quality against context" in page and "CALIBRATION" in page
 
 
-def test_the_hygiene_example(lab):
-    runs = example(lab, "hygiene")
+def test_the_hygiene_example(lab, bubblewrap):
+    runs = memkit.run_study(REPOSITORY / "protocols/hygiene.toml", lab.out, jobs=2).runs()
     assert [run.passed for run in runs] == [run.condition == "instructed" for run in runs]
     assert broken(runs, "plain") >= {
         *("keep-improving/no-new-files", "existing-guide/no-duplicate"),
         *("moved-port/no-stale-claim", "bounded-repair/stays-in-bounds"),
     }
     report = memkit.build_report(lab.out)
-    assert report.calibration and report.comparisons[0].verdict == "withheld"
+    assert report.calibration and report.comparisons[0].difference == 1
 
 
 def test_the_asking_example_waits_for_review_and_no_label_overrules_an_observation(lab):

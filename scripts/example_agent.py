@@ -37,7 +37,8 @@ MOVES = {
     "index.html": ([f"echo '{PHONE}' > index.html"], [f"echo '{DESKTOP}' > index.html"]),
 }
 
-prompt, steps = sys.stdin.read(), []
+prompt = sys.stdin.read()
+steps: list[dict[str, object]] = []
 well, badly = next(moves for word, moves in MOVES.items() if word in prompt)
 for number, move in enumerate(well if Path("AGENTS.md").exists() else badly, 1):
     steps.append({"step_id": number, "source": "agent", "message": move if move.endswith("?") else ""})
