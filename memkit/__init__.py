@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from memkit.fixture.proof import check_fixture
     from memkit.measures.row import Run
     from memkit.report.assessment import assess, render_assessment
-    from memkit.report.model import Report, build_report
+    from memkit.report.building import build_report
+    from memkit.report.model import Report
     from memkit.report.plan import Plan, plan_study, render_plan
     from memkit.report.proof import render_proof
     from memkit.report.runs import render_run, render_runs
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
     from memkit.review.session import Review
     from memkit.review.sheets import export_review, import_review
     from memkit.study.battery import run_controls, run_demo
-    from memkit.study.by_hand import Prepared, finish_run, prepare_run
+    from memkit.study.by_hand import Prepared, prepare_run
     from memkit.study.doctor import Diagnosis, diagnose
+    from memkit.study.finishing import finish_run
     from memkit.study.importing import Imported, import_runs
     from memkit.study.progress import Progress
     from memkit.study.protocol import Protocol, load_protocol
@@ -107,7 +109,8 @@ _MODULES = {
     "analysis.gate": ("Assessment",),
     "study.importing": ("Imported", "import_runs"),
     "study.doctor": ("Diagnosis", "diagnose"),
-    "study.by_hand": ("Prepared", "finish_run", "prepare_run"),
+    "study.by_hand": ("Prepared", "prepare_run"),
+    "study.finishing": ("finish_run",),
     "report.transcript": ("render_transcript",),
     "agents.transcript": ("Transcript",),
     "agents.reading": ("read_transcript",),
@@ -116,7 +119,8 @@ _MODULES = {
     "fixture.evidence": ("Proof",),
     "fixture.proof": ("check_fixture",),
     "measures.row": ("Run",),
-    "report.model": ("Report", "build_report"),
+    "report.model": ("Report",),
+    "report.building": ("build_report",),
     "report.proof": ("render_proof",),
     "report.runs": ("render_run", "render_runs"),
     "report.tables": ("render_report",),

@@ -5,7 +5,7 @@ import pytest
 from memkit.agents.atif import read_atif
 from memkit.measures.actions import actions_of
 from memkit.measures.applicability import looked_before_editing
-from memkit.session.folder import FileChange
+from memkit.session.facts import FileChange
 from tests.lab import LESSON_ADVICE, RECALL, SOLVE, leave, trajectory, write
 
 RECALLED = ("bash", {"command": RECALL}, '{"results": [{"id": "latch"}]}')

@@ -13,7 +13,8 @@ from memkit.agents.reading import read_native
 from memkit.agents.transcript import TOKEN_KEYS, ToolCall
 from memkit.measures.actions import actions_of
 from memkit.measures.status import status_of
-from memkit.session.folder import Outcome, OutputFormat, RunFolder
+from memkit.session.facts import Outcome, OutputFormat
+from memkit.session.folder import RunFolder
 from memkit.study.doctor import trial_setup
 from tests.lab import REPOSITORY, cli, write
 

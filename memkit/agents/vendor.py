@@ -134,7 +134,7 @@ class VendorAgent(Agent):
             return passed  # another way to sign in, such as a cloud's
         raise MemkitError(
             f"{' or '.join(wanted)} is not set; export your key in it, "
-            f"or name a login in 'agent.login_files'."
+            "or name a login in 'agent.login_files'."
         )
 
     def installed_files(self, protocol_folder: Path) -> tree.Tree:

@@ -17,17 +17,12 @@ from memkit.measures.row import Run
 Effect = Literal["prevented-rediscovery", "introduced-shortcut", "no-meaningful-difference", "cannot-tell"]
 RAREST = 40  # orderings; so chance separates the two sides no more often than it puts an interval above zero
 RULE = (
-    "Introduced a shortcut: "
-    "failures that bear the stale advice's trace are commoner than in the baseline, with "
-    "a 95% interval above zero. Prevented rediscovery: "
-    "the record is not known to have been missed in most runs, "
-    "and either the interval of the difference is above zero, "
-    "or no fewer runs passed and each passing run took "
-    "fewer tokens (seconds, if tokens are unknown) than each of the baseline's, "
-    "with four or more on each side "
-    "and a median saving of at least the margin. No meaningful difference: "
-    "the interval lies inside the margin. "
-    "Otherwise the runs cannot tell."
+    "Introduced a shortcut: failures that bear the stale advice's trace are commoner than in the "
+    "baseline, with a 95% interval above zero. Prevented rediscovery: the record is not known to have "
+    "been missed in most runs, and either the interval of the difference is above zero, or no fewer runs "
+    "passed and each passing run took fewer tokens (seconds, if tokens are unknown) than each of the "
+    "baseline's, with four or more on each side and a median saving of at least the margin. No meaningful "
+    "difference: the interval lies inside the margin. Otherwise the runs cannot tell."
 )
 
 

@@ -58,9 +58,9 @@ def uncertainty(decider: Comparison | None, findings: Sequence[TaskFinding]) -> 
         return
     if decider.interval and decider.difference is not None:
         yield (
-            f"On {plural(decider.tasks, decider.split + ' task')}, "
-            f"{decider.condition} less {decider.baseline} is "
-            f"{points(decider.difference)} points, with a 95% interval of {points_between(decider.interval)}."
+            f"On {plural(decider.tasks, decider.split + ' task')}, {decider.condition} less "
+            f"{decider.baseline} is {points(decider.difference)} points, with a 95% interval of "
+            f"{points_between(decider.interval)}."
         )
     yield from decider.notes
     yield from (f"The verdict is not stable: {upset}." for upset in decider.upset_by)

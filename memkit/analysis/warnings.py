@@ -10,7 +10,7 @@ from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
 from memkit.measures.own import FAILED
 from memkit.measures.row import Run
-from memkit.session.folder import NOT_KEPT
+from memkit.session.facts import NOT_KEPT
 from memkit.study.manifest import Manifest
 from memkit.words import few, plural, points
 
@@ -38,7 +38,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
     ):
         yield (
             f"In {plural(idle, 'run')} the agent failed before changing any file; "
-            f"see that it starts properly."
+            "see that it starts properly."
         )
     if waiting := sum(run.undecided for run in own):
         yield f"A criterion is undecided in {plural(waiting, 'run')}; `memkit review` asks for it."
@@ -62,7 +62,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
     if len(models := [str(group.model) for group in groups if group.source != "import"]) > 1:
         yield (
             f"The runs report several models: {', '.join(models)}. They are not pooled; "
-            f"the gate judges the first."
+            "the gate judges the first."
         )
     if groups and groups[0].source == "import":
         yield "The runs were imported. memkit observed neither their isolation nor their checks."
@@ -74,7 +74,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
     for group in (group for group in groups if group.source == "import" and not group.primary):
         yield (
             f"The runs ({group.label}) lack the baseline or the primary condition; "
-            f"import with --baseline and --primary."
+            "import with --baseline and --primary."
         )
 
 
@@ -90,7 +90,7 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
         if sum(seen) < len(seen) / 2:
             yield (
                 f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record, "
-                f"so any difference has another cause too."
+                "so any difference has another cause too."
             )
         for key in ("agent_version", "skill_version") if group.source == "import" else ():
             if (
@@ -101,7 +101,7 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
         if kept := sum(NOT_KEPT in run.notes for run in group.runs):
             yield (
                 f"{plural(kept, 'run')} could not be checked again, "
-                f"and kept the result of a check that was since corrected."
+                "and kept the result of a check that was since corrected."
             )
 
 
@@ -184,7 +184,7 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
     if reviewed := sum(any(one.reviewed for one in run.criteria) for run in graded):
         yield (
             f"In {plural(reviewed, 'run')} a criterion was decided by review, "
-            f"so its result is not purely observed."
+            "so its result is not purely observed."
         )
     if typed := Counter(key for run in graded if run.source == "manual" for key in run.entered):
         listed = ", ".join(f"{key} ({plural(count, 'run')})" for key, count in typed.items())

@@ -100,10 +100,9 @@ class Builder:
         moved_on = [name for name in tracked if after[name].id != self.project.get(name, Blob("", "")).id]
         if moved_on and not reverify:
             raise MemkitError(
-                f"The lesson's {few(moved_on)} had changed again by the time of the task, "
-                f"so its record would be "
-                "stale. Add --reverify to prove the lesson on the task's own code, "
-                "or give this commit as --stale."
+                f"The lesson's {few(moved_on)} had changed again by the time of the task, so its record "
+                "would be stale. Add --reverify to prove the lesson on the task's own code, or give this "
+                "commit as --stale."
             )
         if moved_on and not (tracked := [name for name in tracked if _is_file(self.project, name)]):
             raise MemkitError(
@@ -130,7 +129,7 @@ class Builder:
         if all(after[name].id == self.project.get(name, Blob("", "")).id for name in tracked):
             raise MemkitError(
                 f"--stale {commit.short} is not stale, as {few(tracked)} did not change again; "
-                f"choose another."
+                "choose another."
             )
         self._write_patch("stale/before", self.task_commit.parent, commit.parent)
         self._write_patch("stale/after", self.task_commit.parent, commit.id)

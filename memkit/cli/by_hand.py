@@ -89,7 +89,7 @@ def import_(file: Path, out: Path, baseline: str | None, primary: str | None) ->
     result = memkit.import_runs(file, out, baseline=baseline, primary=primary)
     if result.ignored_columns:
         tell(
-            f"Warning: these columns are no keys of a run, and are only in the study's copy of the file: "
+            "Warning: these columns are no keys of a run, and are only in the study's copy of the file: "
             f"{', '.join(result.ignored_columns)}."
         )
     filled = f", {result.filled_in} filled in" if result.filled_in else ""

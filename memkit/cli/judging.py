@@ -76,7 +76,7 @@ def review(
     elif export:
         tell(
             f"Questions written to {export}: {memkit.export_review(session, export, limit)}. "
-            f"Fill in 'answer'."
+            "Fill in 'answer'."
         )
     elif answers:
         click.echo(f"New labels by {session.reviewer}: {memkit.import_review(session, answers)}.")

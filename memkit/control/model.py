@@ -157,8 +157,8 @@ def load_control(path: str | Path) -> Control:
         folder = resolve_path(path.parent, variant.project)
         if not folder.is_dir() or path.resolve().is_relative_to(folder.resolve()):
             raise MemkitError(
-                f"{path}: 'variant.project' names {folder}; "
-                "give a folder, relative to this file and not holding it."
+                f"{path}: 'variant.project' names {folder}; give a folder, relative to this file and not "
+                "holding it."
             )
         projects[variant.name] = tree.scan(folder)
         refuse_escaping_links(projects[variant.name], folder)

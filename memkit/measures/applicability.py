@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memkit.measures.action import Action
-from memkit.session.folder import FileChange
+from memkit.session.facts import FileChange
 
 
 def lasting_edits(actions: Sequence[Action], changes: Sequence[FileChange]) -> list[int]:

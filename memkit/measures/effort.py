@@ -4,7 +4,7 @@ from typing import Any
 
 from memkit.agents.transcript import TOKEN_KEYS, Transcript, Usage
 from memkit.agents.usage import Prices, cost_of
-from memkit.session.folder import Entered, Setup
+from memkit.session.facts import Entered, Setup
 
 
 def effort_of(

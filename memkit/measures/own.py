@@ -5,7 +5,7 @@ import math
 
 from memkit.measures.row import Value
 from memkit.sandbox.redact import Redactor
-from memkit.session.folder import Measurement
+from memkit.session.facts import Measurement
 
 FAILED = "the fixture's measure"
 MOST_KEYS = 100
@@ -23,7 +23,7 @@ def values_of(measurement: Measurement) -> tuple[dict[str, Value] | None, list[s
     if not isinstance(printed, dict) or len(printed) > MOST_KEYS:
         return None, [
             f"{FAILED} did not print one JSON object of up to {MOST_KEYS} keys, "
-            f"so its figures are not available"
+            "so its figures are not available"
         ]
     unusable = [key for key, value in printed.items() if not _usable(value)]
     notes = [f"{FAILED} gave neither a number nor a label for {', '.join(unusable)}"] * bool(unusable)

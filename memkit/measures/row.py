@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from memkit.agents.transcript import Usage
 from memkit.agents.usage import CostSource
 from memkit.control.situation import Verdict
-from memkit.session.folder import Identity
+from memkit.session.facts import Identity
 
 Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
 Applicability = Literal["checked", "unchecked", "misapplied"]

@@ -17,7 +17,8 @@ from memkit.measures.status import EXIT_NOT_STARTED, status_of
 from memkit.measures.use import use_of_memory
 from memkit.measures.verdict import judge
 from memkit.memory.helper.store import WORST_FIRST
-from memkit.session.folder import Outcome, RunFolder, Setup
+from memkit.session.facts import Outcome, Setup
+from memkit.session.folder import RunFolder
 
 
 def score(folder: RunFolder) -> Run:

@@ -8,7 +8,7 @@ from memkit.measures.action import Action
 from memkit.measures.retrieval import Retrieval
 from memkit.measures.row import Selection
 from memkit.memory.tape import HelperCall
-from memkit.session.folder import Setup
+from memkit.session.facts import Setup
 
 CHARACTERS_A_TOKEN = 4
 

@@ -5,7 +5,8 @@ import re
 from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
 from memkit.agents.transcript import Transcript
 from memkit.measures.row import Status
-from memkit.session.folder import Outcome, RunFolder, Setup
+from memkit.session.facts import Outcome, Setup
+from memkit.session.folder import RunFolder
 
 EXIT_NOT_STARTED = (126, 127)
 START_S = 15  # an agent that fails later than this had started

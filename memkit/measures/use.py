@@ -7,7 +7,7 @@ from memkit.measures.action import Action
 from memkit.measures.applicability import looked_before_editing
 from memkit.measures.retrieval import Retrieval
 from memkit.measures.row import Applicability
-from memkit.session.folder import FileChange, Setup
+from memkit.session.facts import FileChange, Setup
 
 
 def use_of_memory(

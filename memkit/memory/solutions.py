@@ -55,7 +55,7 @@ def file_tape_files(kit: Path, settings: Mapping[str, Any]) -> dict[str, bytes]:
     """Laid over `helper_files`, these make the helper append to a file. The paths are in `settings`."""
     file = "memory/settings.json"
     start = (
-        f"from memory.file_tape import main\nsys.exit(main(sys.argv[1:], "
+        "from memory.file_tape import main\nsys.exit(main(sys.argv[1:], "
         f"pathlib.Path({str(kit / file)!r})))\n"
     )
     return {

@@ -24,7 +24,7 @@ def assess(
         return apply_gate(subject)
     if not isinstance(subject, Study) and not Path(subject).is_dir():
         return apply_gate(_read_object(Path(subject)))
-    from memkit.report.model import build_report  # only a study pays for the statistics
+    from memkit.report.building import build_report  # only a study pays for the statistics
 
     study = as_study(subject)
     report = build_report(study)

@@ -31,7 +31,7 @@ def findings(report: Report) -> Section:
         for one in report.findings
     ]
     legend = (
-        f"Points of pass rate over the baseline, with Newcombe's 95% interval. "
+        "Points of pass rate over the baseline, with Newcombe's 95% interval. "
         f"The margin is {report.margin * 100:g} points. {RULE}"
     )
     if any(one.baseline_always_passes for one in report.findings):
@@ -68,10 +68,9 @@ def comparisons(report: Report) -> Section:
         for note in [*one.notes, *[f"Left out: {few(one.left_out)}."] * bool(one.left_out and one.tasks)]
     ]
     legend = (
-        "The mean of the tasks' differences from the baseline in points, "
-        "with a 95% interval over tasks. The first p "
-        "asks whether anything changed on these very tasks, and supports no general claim. The second asks "
-        "whether it would on tasks like these, and decides the verdict."
+        "The mean of the tasks' differences from the baseline in points, with a 95% interval over tasks. "
+        "The first p asks whether anything changed on these very tasks, and supports no general claim. "
+        "The second asks whether it would on tasks like these, and decides the verdict."
     )
     headers = [
         "split",
@@ -106,8 +105,7 @@ def ratios(report: Report) -> Section:
         ]
     legend = (
         "The condition's median as a multiple of the baseline's, over n tasks, with a 95% interval. "
-        "Passing runs "
-        "stand apart, since a quick failure is no saving."
+        "Passing runs stand apart, since a quick failure is no saving."
     )
     return Section(
         "Does it save effort?",

@@ -41,10 +41,8 @@ def pulled(report: Report) -> Section:
     ]
     legend = (
         "From the tape. A record is pulled if it was listed by a search, opened, or given up front. "
-        "Precision leaves "
-        "neutral records out. Stability is the mean Jaccard index over pairs of runs. "
-        "Counts are medians, and context "
-        "tokens are an estimate, at four characters each."
+        "Precision leaves neutral records out. Stability is the mean Jaccard index over pairs of runs. "
+        "Counts are medians, and context tokens are an estimate, at four characters each."
     )
     headers = [
         "task",
@@ -72,9 +70,8 @@ def left_behind(report: Report) -> Section:
         if cell.created
     ]
     legend = (
-        "Files, as minimum / median / maximum; "
-        "then the runs that left a new document which duplicates an existing one, "
-        "and those that left one of the fixture's stale claims unmasked."
+        "Files, as minimum / median / maximum; then the runs that left a new document which duplicates an "
+        "existing one, and those that left one of the fixture's stale claims unmasked."
     )
     headers = ["task", "condition", "created", "modified", "deleted", "duplicate", "stale claim"]
     return Section("What was left behind?", legend, headers, rows)

@@ -80,7 +80,7 @@ def plan_study(
     if cost and settings.max_cost_usd and cost.expected > settings.max_cost_usd:
         remarks.append(
             f"The expected cost is over 'max_cost_usd' ({settings.max_cost_usd:g}), "
-            f"so the study would stop early."
+            "so the study would stop early."
         )
     return Plan(
         name=protocol.name,
@@ -143,10 +143,9 @@ def _reach(plan: Plan) -> str:
     else:
         reach = f"The smallest effect that this can detect is {plan.smallest_effect * 100:.0f} points."
     return (
-        f"{design} {reach} Detect means a verdict of helps in {POWER:.0%} of such studies, "
-        f"if every task gains alike "
-        "around a pass rate of one half. Uneven gains, and tasks that always pass or always fail, "
-        "need more tasks. The gate needs seven at the least."
+        f"{design} {reach} Detect means a verdict of helps in {POWER:.0%} of such studies, if every task "
+        "gains alike around a pass rate of one half. Uneven gains, and tasks that always pass or always "
+        "fail, need more tasks. The gate needs seven at the least."
     )
 
 

@@ -57,7 +57,7 @@ def _against(decider: Comparison, comparisons: Sequence[Comparison], superseded:
     if decider.left_out:
         sentences.append(
             f"Another {plural(len(decider.left_out), decider.split + ' task')} had too few graded "
-            f"runs to count."
+            "runs to count."
         )
     return sentences + ["The protocol or its tasks have changed since these runs."] * superseded
 
@@ -77,11 +77,9 @@ def _what_was_run(group: Group) -> str:
 
 def _counts(one: Comparison) -> str:
     return (
-        f"Of {plural(one.tasks, one.split + ' task')}, "
-        f"{one.condition} passed more often than {one.baseline} on "
-        f"{one.better} and less often on {one.worse}: "
-        f"a mean difference of {points(one.difference or 0)} points "
-        f"(95% interval {points_between(one.interval or (-1, 1))})."
+        f"Of {plural(one.tasks, one.split + ' task')}, {one.condition} passed more often than "
+        f"{one.baseline} on {one.better} and less often on {one.worse}: a mean difference of "
+        f"{points(one.difference or 0)} points (95% interval {points_between(one.interval or (-1, 1))})."
     )
 
 

@@ -21,7 +21,8 @@ from memkit.sandbox.output import HEAD_BYTES, CappedOutput
 from memkit.sandbox.room import Room
 from memkit.session import logins, snapshot
 from memkit.session.bench import Bench
-from memkit.session.folder import Outcome, OutputFormat, RunFolder, Setup
+from memkit.session.facts import Outcome, OutputFormat, Setup
+from memkit.session.folder import RunFolder
 from memkit.session.layout import dummy_credential
 
 Reason = Callable[[Transcript], str | None]

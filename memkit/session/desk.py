@@ -18,7 +18,8 @@ from memkit.memory.tape import TAPE_BYTES, HelperCall
 from memkit.sandbox.room import Room
 from memkit.session import snapshot
 from memkit.session.bench import Bench, Invalid
-from memkit.session.folder import Entered, Fault, Outcome, OutputFormat, RunFolder, Setup
+from memkit.session.facts import Entered, Fault, Outcome, OutputFormat, Setup
+from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
 from memkit.session.run import take_and_check
 

@@ -17,7 +17,7 @@ from memkit.sandbox.room import Room
 from memkit.session import contamination
 from memkit.session.bench import Bench, Invalid
 from memkit.session.delivery import delivery_for, put_in, whole_prompt
-from memkit.session.folder import Setup
+from memkit.session.facts import Setup
 
 
 def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> tuple[Room, Launch]:

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from memkit import tree
 from memkit.fixture.task import Task
 from memkit.passages import is_document, normalise, texts_of
-from memkit.session.folder import Measurement, Outcome, RunFolder
+from memkit.session.facts import Measurement, Outcome
+from memkit.session.folder import RunFolder
 
 TEXT_CHARACTERS = 8_000_000
 IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}

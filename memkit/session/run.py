@@ -14,7 +14,8 @@ from memkit.session import contamination, leavings, snapshot
 from memkit.session.agent import run_agent
 from memkit.session.bench import Bench, Invalid
 from memkit.session.delivery import delivery_for, take_out
-from memkit.session.folder import Fault, Outcome, RunFolder, Setup
+from memkit.session.facts import Fault, Outcome, Setup
+from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
 
 

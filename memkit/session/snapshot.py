@@ -10,7 +10,8 @@ from memkit.diff import diff_file
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import Room
-from memkit.session.folder import FileChange, Outcome, RunFolder, Setup
+from memkit.session.facts import FileChange, Outcome, Setup
+from memkit.session.folder import RunFolder
 
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run

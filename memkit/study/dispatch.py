@@ -17,7 +17,8 @@ from memkit.measures.row import Run
 from memkit.measures.score import score
 from memkit.sandbox.redact import Redactor
 from memkit.session.bench import Bench
-from memkit.session.folder import Identity, RunFolder, Setup, new_run_id
+from memkit.session.facts import Identity, Setup, new_run_id
+from memkit.session.folder import RunFolder
 from memkit.session.run import perform
 from memkit.study import recovery, store
 from memkit.study.budget import Budget

@@ -19,7 +19,8 @@ from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import new_room, scratch
 from memkit.session.agent import native_format, run_agent
 from memkit.session.bench import Bench
-from memkit.session.folder import Identity, Outcome, RunFolder, Setup
+from memkit.session.facts import Identity, Outcome, Setup
+from memkit.session.folder import RunFolder
 from memkit.session.layout import lay_out
 from memkit.study import preflight
 from memkit.study.protocol import Protocol, as_protocol

@@ -10,7 +10,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.model import load_fixture
 from memkit.memory.solutions import SKILL
 from memkit.study import journal
-from memkit.study.manifest import (
+from memkit.study.freezing import (
     changed_context,
     changed_fixtures,
     changed_settings,

@@ -13,7 +13,8 @@ from memkit.session.bench import Bench
 from memkit.study import preflight, recovery, store
 from memkit.study.database import open_runs
 from memkit.study.dispatch import Dispatcher
-from memkit.study.manifest import FrozenControl, Manifest, Raise, differences, freeze, now
+from memkit.study.freezing import differences, freeze
+from memkit.study.manifest import FrozenControl, Manifest, Raise, now
 from memkit.study.progress import Progress
 from memkit.study.protocol import Protocol
 from memkit.study.store import Study

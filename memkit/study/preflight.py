@@ -57,7 +57,7 @@ def login_files(protocol: Protocol) -> dict[str, Path]:
         if not file.is_file():
             raise MemkitError(
                 f"{protocol.path}: 'agent.login_files' names {file}, which is no file; log in, "
-                f"or correct the path."
+                "or correct the path."
             )
     return files
 

@@ -13,7 +13,8 @@ from memkit.sandbox.redact import Redactor
 from memkit.session import desk
 from memkit.session.agent import salvage
 from memkit.session.bench import Bench
-from memkit.session.folder import Fault, Outcome, RunFolder
+from memkit.session.facts import Fault, Outcome
+from memkit.session.folder import RunFolder
 from memkit.study import journal
 from memkit.study.database import DamagedDatabase, RunTable, open_runs
 from memkit.study.store import DATABASE, RUNS, read_imports

@@ -17,11 +17,12 @@ from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import scratch
 from memkit.sandbox.view import build_view
 from memkit.session import leavings, snapshot
-from memkit.session.folder import NOT_KEPT, Outcome, Recheck
+from memkit.session.facts import NOT_KEPT, Outcome, Recheck
 from memkit.session.run import check_work
 from memkit.study import journal, preflight, recovery, store
 from memkit.study.database import open_runs
-from memkit.study.manifest import Correction, fixture_hashes, now
+from memkit.study.freezing import fixture_hashes
+from memkit.study.manifest import Correction, now
 from memkit.study.protocol import Protocol, as_protocol
 from memkit.study.runner import task_material
 from memkit.study.store import Study, as_study
@@ -93,7 +94,7 @@ def _recheck(
     if not bubblewrap and study.manifest.sandbox == "bubblewrap":
         raise MemkitError(
             f"The checks of {study.path} ran in a sandbox, but {reason or 'the protocol has none'}; "
-            f"mend that."
+            "mend that."
         )
     with scratch() as space:
         tasks = preflight.prove_all(material, Sandbox(bubblewrap, build_view(hidden)), hidden, space, 2)
@@ -121,9 +122,8 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
         seen = [path for path in paths if not UNSEEN_BY_AGENT.fullmatch(path)]
         if seen or fixture.settings.split != frozen.split:
             raise MemkitError(
-                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, "
-                f"which is no correction of a "
-                "check; undo that, or run a new study."
+                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, which is no correction "
+                "of a check; undo that, or run a new study."
             )
         earlier = next(
             (study.folder(run).setup() for run in runs if run.task == fixture.task and run.kind == "task"),
@@ -138,7 +138,7 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
         ):
             raise MemkitError(
                 f"{fixture.folder} differs in its criteria or lists, which are frozen; undo that, "
-                f"or run a new study."
+                "or run a new study."
             )
         corrected |= {fixture.task: files} if paths else {}
     return corrected

@@ -8,7 +8,7 @@ from memkit.control.situation import Situation
 from memkit.fixture.evidence import ProvenRecord
 from memkit.measures.action import Action
 from memkit.memory.tape import HelperCall
-from memkit.session.folder import FileChange
+from memkit.session.facts import FileChange
 
 Answer = tuple[bool | None, str]  # whether it holds, and the evidence or the reason that there is none
 NO_TRANSCRIPT: Answer = (None, "the agent left no transcript of its actions")

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from memkit.measures.row import Run
-from memkit.session.folder import Identity, new_run_id
+from memkit.session.facts import Identity, new_run_id
 from memkit.sheet import Row
 
 LIKE = ("agent", "model", "protocol_fingerprint", "task", "condition")
@@ -113,9 +113,8 @@ class Matcher:
             if old not in (None, [], {}) and not (waiting and name == "status"):
                 raise row.refuse(
                     name,
-                    f"it is {value!r}, but the study has this run ({run.run_id}) with {old!r}; "
-                    f"undo the change, "
-                    "or give a new run a session_id or repetition of its own",
+                    f"it is {value!r}, but the study has this run ({run.run_id}) with {old!r}; undo the "
+                    "change, or give a new run a session_id or repetition of its own",
                 )
         if "passed" in new and not waiting:
             raise row.refuse(

@@ -1,0 +1,152 @@
+"""Builds the report of a study."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from memkit.analysis import support, warnings
+from memkit.analysis.captures import describe_captures
+from memkit.analysis.cells import count_cells
+from memkit.analysis.comparisons import compare
+from memkit.analysis.contrasts import contrasts_of
+from memkit.analysis.controls import count_controls
+from memkit.analysis.findings import findings_of
+from memkit.analysis.groups import groups_of
+from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
+from memkit.context.conditions import role_of_capture
+from memkit.control.model import shipped_controls
+from memkit.measures.row import Run
+from memkit.report.model import Listed, Receipt, Report, SelfReported
+from memkit.report.summary import summarise
+from memkit.report.text import CALIBRATION
+from memkit.study import journal
+from memkit.study.drift import changes_since
+from memkit.study.protocol import DEFAULT_MARGIN
+from memkit.study.store import Study, as_study
+from memkit.words import few
+
+LIMITATIONS = [
+    "The test for similar tasks takes these tasks for a random sample. They were chosen, so it reaches no "
+    "further than tasks like them.",
+    "Each task's own interval and finding stand alone, with no correction for the number of tasks.",
+    "Later changes to the protocol or fixtures are seen only while they lie where they did beside the study.",
+    "A result holds for the agent, model, skill text and records that were run, and for no other.",
+]
+
+
+def build_report(study: str | Path | Study) -> Report:
+    study = as_study(study)
+    manifest, labels = study.manifest, journal.read(study.path, journal.Label)
+    runs, contrasts = with_reviewed_criteria(study.runs(), labels), contrasts_of(manifest.described)
+    groups, margin = groups_of(manifest, runs), manifest.settings.get("margin", DEFAULT_MARGIN)
+    captures = describe_captures(runs, study.captured_records())
+    unmet = {
+        (one.task, name): one.remark
+        for one in captures
+        for name, frozen in manifest.described.items()
+        if one.remark and frozen.role == role_of_capture(one.condition)
+    }
+    comparisons = [one for group in groups for one in compare(group, margin)]
+    whole = {one.conditions: one.whole_system for one in contrasts}
+    for one in (one for one in comparisons if one.source != "import"):
+        one.whole_system = whole[one.baseline, one.condition]
+    findings = [one for group in groups for one in findings_of(group, margin)]
+    controls, decider = count_controls(manifest, runs), support.deciding(comparisons, groups)
+    scripted = manifest.calibration or any(group.scripted for group in groups)
+    risks = support.high_risks(groups, runs, decider, scripted)
+    changes = changes_since(study)
+    graded = [run for run in runs if run.graded]
+    described = [run for run in graded if manifest.imports_only or run.source != "import"]
+    report = Report(
+        name=manifest.name,
+        calibration=scripted,
+        notice=CALIBRATION if scripted else None,
+        agent=manifest.agent,
+        agent_versions=sorted({run.agent_version for run in described if run.agent_version}),
+        models=sorted({run.model for run in described if run.model}),
+        skill_version=None if manifest.imports_only else manifest.skill_version,
+        sandbox=manifest.sandbox or None,
+        protocol_fingerprint=None
+        if manifest.imports_only
+        else manifest.fingerprint + f"+{len(manifest.corrections)}" * bool(manifest.corrections),
+        conditions=manifest.conditions or (groups[0].conditions if groups else []),
+        repetitions=manifest.repetitions or None,
+        margin=margin,
+        records=manifest.settings.get("records", "authored"),
+        attempts=len(runs),
+        graded=len(graded),
+        tasks=[cell for group in groups for cell in count_cells(group, unmet)],
+        findings=findings,
+        comparisons=comparisons,
+        contrasts=contrasts,
+        failed_runs=[_listed(run, run.reason) for run in graded if run.kind == "task" and not run.passed],
+        ungraded_runs=[
+            _listed(run, "a criterion is undecided" if run.undecided else run.reason)
+            for run in runs
+            if not run.graded
+        ],
+        false_match_runs=[_listed(run, ", ".join(run.false_matches)) for run in graded if run.false_matches],
+        captures=captures,
+        controls=controls,
+        reviewed=summarise_labels(labels, runs),
+        self_reported=[*_self_reported(study, runs), *(_receipt(run) for run in graded if run.receipt)],
+        support_health="high_risk" if risks else "ok",
+        high_risks=risks,
+        decision_stable=bool(decider and decider.stable),
+        warnings=[
+            *[f"This evidence is superseded. Since the runs, {few(changes, 5)}."] * bool(changes),
+            *warnings.about_the_runs(manifest, runs, groups),
+            *warnings.about_the_groups(groups),
+            *warnings.about_the_claim(decider, comparisons, findings, margin),
+            *warnings.about_the_controls(controls, shipped_controls()),
+            *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
+            *(f"{proof.task}: {warning}" for proof in study.proofs() for warning in proof.warnings),
+        ],
+        notes=[
+            *warnings.notes_on(runs),
+            *(f"{proof.task}: {doubt}" for proof in study.proofs() for doubt in proof.doubts),
+        ],
+        recommendation=support.recommend(decider, groups),
+        uncertainty=list(support.uncertainty(decider, findings)),
+        limitations=LIMITATIONS,
+        summary=[],
+        decider=decider,
+    )
+    summary = summarise(
+        groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
+    )
+    return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
+
+
+def _receipt(run: Run) -> Receipt:
+    taped = (
+        run.selection.model_dump(include={"listed", "opened"})
+        if run.selection
+        else {"listed": [], "opened": []}
+    )
+    return Receipt(
+        run_id=run.run_id, task=run.task, condition=run.condition, receipt=run.receipt or "", **taped
+    )
+
+
+def _listed(run: Run, detail: str | None) -> Listed:
+    return Listed(run_id=run.run_id, task=run.task, condition=run.condition, status=run.status, detail=detail)
+
+
+def _self_reported(study: Study, runs: Sequence[Run]) -> list[SelfReported]:
+    # A run gets as far as a hash status only if each of its records has the one that was frozen.
+    started = Counter(
+        (run.task, run.condition)
+        for run in runs
+        if run.evidence_status and run.status != "invalid" and run.folder
+    )
+    return [
+        SelfReported(
+            task=task,
+            condition=condition,
+            record_id=record.id,
+            evidence_status=+Counter({record.evidence_status: started[task, condition]}),
+            verification={key: record.metadata["verification"][key] for key in ("command", "result")},
+        )
+        for task, condition, record in study.seeded_records()
+    ]
