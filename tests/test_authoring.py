@@ -11,7 +11,7 @@ from memkit import tree
 from memkit.fixture.changes import apply_change
 from tests.lab import REPOSITORY, cli, contents, write
 
-CHECK = "python3 -m unittest {tests}"
+CHECK = "unittest-junit {tests}"
 CODE = "def total(items):\n    return {}\n\n\n\n\n\n\ndef mean(items):\n    return {}\n"
 TEST = (
     "import unittest\nfrom stats import *\n\nclass Test(unittest.TestCase):\n    def test(self):\n       "
@@ -181,3 +181,42 @@ def test_init_overwrites_nothing_and_a_skeleton_says_what_to_do():
     assert cli("fixture", "new", "mine").exit_code == 0 and "exists" in cli("fixture", "new", "mine").stderr
     result = cli("fixture", "check", "--repeat=1", "mine")
     assert result.exit_code == 1 and "To do: put your code in project/" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("check", "wrong"),
+    [
+        (CHECK, {"stats.py": CODE.format(TOTALS[0], "sum(items) / len(items)")}),
+        (CHECK, {"stats.py": "import sys\nsys.exit(0)\n"}),
+        ("make test", {"Makefile": "test:\n\ttrue\n"}),
+    ],
+    ids=["undoes the lesson", "exits early", "rewrites the recipe"],
+)
+def test_wrong_work_fails_a_check_from_git(repository, check, wrong):
+    recipe = "test:\n\tpython3 -m unittest tests/test_*.py\n"
+    repository.commit("Build", {"Makefile": recipe, "tests/__init__.py": ""})
+    repository.task({"tests/fixtures/test_sample.py": "raise SystemExit(1)"})
+    printed = repository.build("--check", check).stdout
+    assert ("exits early would pass" in printed) == (check != CHECK)
+    write(Path("made/fixture/task/shortcut"), wrong)
+    steps = {step.name: step.ok for step in memkit.check_fixture("made/fixture", repeat=1).steps}
+    assert steps["task with solution"] and steps["task with shortcut"]
+
+
+def test_odd_histories_are_explained(repository):
+    repository.git("mv", "tests/test_total.py", "tests/test_sum.py")
+    repository.task({"tests/client.py": "timeout = 1\n"})
+    assert "narrow --tests: tests/client.py" in repository.build().stdout
+    assert not any("hidden check" in text for text in memkit.check_fixture("made/fixture", repeat=1).warnings)
+
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{repository.first},vendor")
+    repository.commit("Vendor \x01 it", {})
+    assert "Fix the mean" in cli("fixture", "from-git", repository.root, "--suggest").stdout
+    repository.git("rm", "--cached", "vendor")
+    write(repository.root, {"vendor/lib.py": "", "tests/test_lib.py": ""})
+    repository.git("add", "--all")
+    repository.git("commit", "--message", "Copy it in")
+    assert "vendor is a submodule in one" in repository.build(out="other").stderr
+
+    repository.git("init", "../empty")
+    assert "has no commits" in cli("fixture", "from-git", "empty", "--suggest").stderr

@@ -12,6 +12,17 @@ LONG = "A small brass latch behind the cover holds the crank still until it is l
     ("files", "words"),
     [
         ({"task/prompt.md": PROMPT + f"Write `{ANSWER}`."}, "the prompt shows the task's solution"),
+        (
+            {
+                "task/prompt.md": PROMPT + ANSWER,
+                "task/solution/CHANGES.md": "The crank turns again now\nThe latch is lifted first\n",
+            },
+            "the prompt shows the task's solution",
+        ),
+        (
+            {"project/app.py": "# " + ANSWER, "task/solution/app.py": ""},
+            "a comment in project/app.py shows the task's solution",
+        ),
         ({"project/NOTES.md": f"Try {ANSWER}"}, "project/NOTES.md shows the task's solution"),
         (
             {"project/try.sh": FIXTURE["task/check/check.sh"]},

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memkit.authoring.history import History
 from memkit.authoring.paths import source_among
+from memkit.errors import MemkitError
 from memkit.fixture.protection import TESTS, matches
 
 COMMITS = 3000
@@ -64,16 +65,23 @@ def suggest_commits(repository: str | Path, *, tests: Sequence[str] = (), limit:
 
 def _changes(history: History, tests: Sequence[str]) -> Iterator[Change]:
     """Along the first parents of HEAD, oldest first. A root commit is left out, having nothing before it."""
+    if not history.git("rev-list", "-1", "--all"):
+        raise MemkitError(f"{history.path} has no commits; name a clone with history.")
     listed = history.git("rev-list", "--first-parent", "--parents", f"-{COMMITS}", "--reverse", "HEAD")
     pairs = b"".join(b" ".join(line.split()[:2]) + b"\n" for line in listed.splitlines() if b" " in line)
-    options = ("--stdin", "-r", "-z", "--name-only", "--no-renames", "--format=%x01%H%x00%s%x00%b%x02")
-    for entry in history.git("diff-tree", *options, stdin=pairs).split(b"\x01")[1:]:
-        message, _, files = entry.rpartition(b"\x02")
-        full, subject, body = message.decode(errors="replace").split("\0", 2)
+    options = ("--stdin", "-r", "-z", "--name-only", "--no-renames", "--format=%x01%H%x00%s%x00%b%x00")
+    pieces = re.split(rb"\x01([0-9a-f]{40,64})\0", history.git("diff-tree", *options, stdin=pairs))
+    for full, entry in zip(pieces[1::2], pieces[2::2], strict=True):
+        *message, files = entry.split(b"\0", 2)
+        subject, body = (part.decode(errors="replace") for part in message)
         if subject.startswith("Merge ") and body.strip():
             subject = body.strip().partition("\n")[0]
         names = [os.fsdecode(name) for name in files.lstrip(b"\0\n").split(b"\0") if name]
         tested = any(matches(name, tests) for name in names)
         yield Change(
-            full[:10], subject, frozenset(source_among(names, tests)), tested, bool(FIX.search(subject))
+            full[:10].decode(),
+            subject,
+            frozenset(source_among(names, tests)),
+            tested,
+            bool(FIX.search(subject)),
         )

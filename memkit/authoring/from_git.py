@@ -1,6 +1,7 @@
 """Builds a fixture from two or three commits of a repository."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import tomli_w
 
 from memkit import tree
 from memkit.authoring.history import LINK, SUBMODULE, Blob, Commit, Files, History, changed
-from memkit.authoring.paths import runnable_among, source_among
+from memkit.authoring.paths import doubtful_among, runnable_among, source_among
 from memkit.authoring.target import new_folder
 from memkit.authoring.texts import draft_prompt, draft_record, title_of
 from memkit.errors import MemkitError
@@ -24,6 +25,7 @@ from memkit.words import few
 
 TRACKED_FILES = 32
 LFS = b"version https://git-lfs."
+RUNNER_FILES = {"make": "Makefile", "npm": "package.json", "yarn": "package.json", "pnpm": "package.json"}
 WHY_LEFT_OUT = {
     "submodule": "Submodules are left out; copy what the project needs of them into project/",
     "link": "Links that leave the repository are left out",
@@ -60,7 +62,10 @@ def fixture_from_git(
         builder = Builder(history, root, list(tests or TESTS), check, commits["task"])
         settings: dict[str, Any] = {"title": title_of(commits["task"]), "split": "dev"}
         settings |= {"setup": setup} if setup else {}
-        settings |= {"task": builder.task(), "lesson": builder.lesson(commits["lesson"], reverify)}
+        settings |= {
+            "task": builder.task(commits["lesson"]),
+            "lesson": builder.lesson(commits["lesson"], reverify),
+        }
         if "stale" in commits:
             settings["stale"] = builder.stale(commits["stale"])
         origin = ", ".join(f"{role} {commit.short}" for role, commit in commits.items())
@@ -85,14 +90,28 @@ class Builder:
     def __post_init__(self) -> None:
         self.project = self._files(self.task_commit.parent)
 
-    def task(self) -> dict[str, Any]:
+    def task(self, lesson: Commit) -> dict[str, Any]:
         commit, after = self.task_commit, self._files(self.task_commit.id)
         tests, _ = self._parts(commit, "task")
         self.history.export(self.project, self.root / "project")
         self._write_patch("task/solution", commit.parent, commit.id, tests)
         tree.write_files({"task/prompt.md": draft_prompt(commit).encode()}, self.root)
-        # The commit's tests are laid over the work, and the others are put back as they were.
-        return {"check": self._hidden_check("task", tests, after), "protect": self.tests}
+        if doubtful := doubtful_among([name for name in tests if name in after]):
+            self.remarks.append(
+                f"These went into the hidden check; if they are source, narrow --tests: {few(doubtful)}."
+            )
+        if "junit" not in self.check.lower():
+            self.remarks.append(
+                "Work that exits early would pass; have the check write JUnit XML to $MEMKIT_JUNIT."
+            )
+        # Work that undoes the lesson's fix, or rewrites the recipe that runs the tests, must not pass.
+        earlier = [name for name in self._parts(lesson, "lesson")[0] if name in after]
+        runners = {RUNNER_FILES[word] for word in re.findall(r"[\w-]+", self.check) if word in RUNNER_FILES}
+        runners -= {Path(name).name for name in changed(self.project, after)}
+        return {
+            "check": self._hidden_check("task", tests, after, earlier),
+            "protect": [*self.tests, *sorted(runners)],
+        }
 
     def lesson(self, commit: Commit, reverify: bool) -> dict[str, Any]:
         tests, tracked = self._parts(commit, "lesson")
@@ -116,7 +135,10 @@ class Builder:
         else:
             self._write_patch("lesson/before", self.task_commit.parent, commit.parent)
             if moved_on:
-                self.remarks.append("The lesson is proved between its own parent and the task's code.")
+                self.remarks.append(
+                    "The lesson is proved between its own parent and the task's code. A capture "
+                    "would be shown all that history as the repair, so use the authored record."
+                )
             else:
                 self._write_patch("lesson/after", self.task_commit.parent, commit.id)
         self._lesson_id, record = draft_record(commit, tracked)
@@ -182,14 +204,16 @@ class Builder:
                 f"--{role} {commit.short} adds or changes no test under {few(self.tests)}; "
                 "name the tests' paths with --tests, or choose a commit that has some."
             )
-        kept = [name for name in others if _is_file(after, name)]
+        kept = [name for name in others if _is_file(after, name) and name.isprintable()]
         if not (others if role == "task" else kept):
             raise MemkitError(
                 f"--{role} {commit.short} changes no file but tests; choose a commit with a fix."
             )
         return tests, (source_among(kept, self.tests) or kept)[:TRACKED_FILES]
 
-    def _hidden_check(self, role: str, tests: Sequence[str], after: Files) -> str:
+    def _hidden_check(
+        self, role: str, tests: Sequence[str], after: Files, also_run: Sequence[str] = ()
+    ) -> str:
         present = {name: after[name] for name in tests if name in after}
         self.history.export(present, self.root / role / "check")
         removal = (
@@ -198,11 +222,20 @@ class Builder:
             else []
         )
         runnable = runnable_among([*present]) or runnable_among([n for n in after if matches(n, self.tests)])
+        runnable += [name for name in runnable_among(also_run) if name not in runnable]
         command = self.check.replace("{tests}", shlex.join(runnable))
         return " && ".join([*removal, 'cp -RPf "$MEMKIT_CHECK/." .', f"({command})"])
 
     def _write_patch(self, name: str, old: str, new: str, without: Sequence[str] = ()) -> None:
         (self.root / name).parent.mkdir(exist_ok=True)
+        for path in changed(self._files(old), self._files(new)):
+            if gone := next(
+                (str(folder) for folder in Path(path).parents if str(folder) in self._left_out), None
+            ):
+                raise MemkitError(
+                    f"{gone} is a {self._left_out[gone]} in one of these commits and a folder in "
+                    f"another; choose commits on one side of that change."
+                )
         if patch := self.history.patch(old, new, [*without, *self._left_out]):
             (self.root / f"{name}.patch").write_bytes(patch)
 
