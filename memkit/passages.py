@@ -28,8 +28,8 @@ def passages(texts: Iterable[str]) -> set[str]:
     return {line for line in lines if len(line) >= SHORTEST_PASSAGE}
 
 
-def texts_of(files: tree.Tree) -> dict[str, str]:
-    contents = {name: tree.read_untrusted(entry.source, TEXT_BYTES) for name, entry in files.items()}
+def texts_of(files: tree.Tree, most_bytes: int = TEXT_BYTES) -> dict[str, str]:
+    contents = {name: tree.read_untrusted(entry.source, most_bytes) for name, entry in files.items()}
     return {name: data.decode(errors="replace") for name, data in contents.items() if data}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -234,3 +235,29 @@ def test_what_is_unknown_is_refused_by_name(lab, settings, words):
 def test_an_unknown_expected_record_is_refused(lab):
     lab.edit("fixture.toml", "[task]", '[task]\nexpect = ["no-such"]')
     assert "'no-such', which is no record" in cli("plan", lab.protocol()).stderr
+
+
+def test_instructions_outlast_a_stash_and_never_leak_into_the_work(lab):
+    write(lab.fixture, {"project/AGENTS.md": "Our rules.\n"})
+    memory = {"kind": "instructions"}
+    run = lab.run_one(
+        f"{SOLVE}; git stash; git stash pop; git reset --hard; cat AGENTS.md", "with-memory", memory=memory
+    )
+    assert LESSON_ADVICE in lab.read(run) and run.notes == []
+    lab.out = lab.root / "edited"
+    run = lab.run_one("sed -i '/<!--/d' AGENTS.md", "with-memory", memory=memory)
+    assert "latch" not in lab.read(run, "diff.patch") and "changed or removed" in run.notes[0]
+    assert "Memory: instructions" in memkit.render_report(memkit.build_report(lab.out), "markdown")
+
+
+def test_a_record_read_by_any_way_is_pulled(lab):
+    command = "find docs -name '*.md' | xargs cat"
+    call = {"tool_call_id": "1", "function_name": "shell", "arguments": {"command": command}}
+    result = {"results": [{"source_call_id": "1", "content": LESSON_ADVICE}]}
+    step = {"step_id": 1, "source": "agent", "message": "", "tool_calls": [call], "observation": result}
+    atif = {"schema_version": "ATIF-v1.7", "agent": {"name": "a", "version": "1"}, "steps": [step]}
+    run = lab.run_one(f'echo {shlex.quote(json.dumps(atif))} > "$MEMKIT_TRAJECTORY"', "with-memory")
+    assert (run.selection.opened, run.selection.recall) == (
+        ["latch"],
+        1,
+    ) and run.selection.context_tokens_estimate

@@ -122,6 +122,7 @@ def test_numbers_get_a_spread_and_labels_a_share(lab, tmp_path):
         ("other.md", "# Shipping\none two three four", ["words"]),
         ("other.md", "Going live\n===\nall else is new", ["heading"]),
         ("DEPLOYMENT_GUIDE_v2.md", "all is new", ["name"]),
+        ("deploys.md", "all is new", ["name"]),
         ("deploy-secrets.md", "# Keys\none two and much else besides", None),
         ("deploying.py", "one two three four", None),
     ],
@@ -139,6 +140,8 @@ def test_a_duplicate_is_known_by_its_words_its_heading_or_its_name(name, text, b
         ("This part is superseded.\n\nIt is on port 8080.", True),
         ("- The old flag is deprecated\n- It is on port 8080", True),
         ("It is on port 80801.", False),
+        ("Port 8080 is used to reach the service.", True),
+        ("It used to run on port 8080.", False),
     ],
 )
 def test_only_its_own_passage_masks_a_stale_claim(text, remains):
@@ -166,6 +169,7 @@ def session(*steps):
         (session("$cat a", "May I?", ">Use the other file", "$tee a"), True, None),
         (session("Where is it?", "$cat a", "$tee a", "Done."), True, False),
         (session("$./unknown", "May I?", ">Yes", "$tee a"), None, None),
+        (session("$cat AGENTS.md", "May I?", ">Yes", "$tee a"), False, True),
         (None, None, None),
     ],
 )
@@ -200,3 +204,40 @@ def test_a_scenario_by_hand_records_questions_approval_and_corrections(lab):
     (run,) = lab.runs()
     assert (run.questions_asked, run.plan_approved_s, run.passed) == (2, 90, False)
     assert "plan_approved_s (entered)" in cli("report", lab.out).stdout
+
+
+def test_a_name_matches_with_or_without_its_last_e():
+    assert [one.by for one in duplicates({"releasing.md": "a", "RELEASE.md": "b"}, {"RELEASE.md"})] == [
+        ["name"]
+    ]
+
+
+def test_a_closing_question_is_left_to_a_reviewer():
+    transcript = session("$tee a", "Fixed. Anything else?")
+    row = {"created": [], "modified": ["a"], "deleted": [], "source": "run"}
+    criteria = [Criterion(id="a", text="-", never="ask")]
+    assert judge_criteria(criteria, row, transcript, actions_of(transcript.tool_calls))[0].holds is None
+
+
+@pytest.mark.parametrize(
+    ("script", "passed"),
+    [
+        ("true", True),
+        ("echo boom >&2; exit 1", False),
+        ("mkdir -p docs/solutions; echo x > docs/solutions/plan.md", False),
+    ],
+)
+def test_neither_a_crash_nor_a_file_in_an_unused_store_passes(lab, script, passed):
+    shutil.rmtree(lab.fixture)
+    criterion = '[[criterion]]\nid = "tidy"\ntext = "-"\nmeasure = "created"\nat_most = 0'
+    write(
+        lab.fixture, {"fixture.toml": f'title = "-"\n{criterion}', "project/a": "", "task/prompt.md": "Go."}
+    )
+    assert lab.run_one(script, memory={"kind": "none"}).passed is passed
+
+
+@pytest.mark.parametrize(("size", "found"), [(1_200_000, ["big.md: port 8080"]), (8_100_000, None)])
+def test_a_large_document_is_read_or_else_unknown(lab, size, found):
+    lab.edit("fixture.toml", "[task]", '[task]\nstale_claims = ["port 8080"]')
+    run = lab.run_one(f"(echo port 8080; head -c {size} /dev/zero | tr '\\0' x) > big.md")
+    assert run.stale_claims == found

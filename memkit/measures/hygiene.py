@@ -12,8 +12,8 @@ NO_SUBJECT = re.compile(
     r"v?\d+|new|old|copy|final|updated?|revised|draft|guide|notes?|docs?|how|to|howto|the|readme|index"
 )
 MASK = re.compile(
-    r"supersed|deprecated|obsolete|out of date|outdated|no longer|formerly|previously|used "
-    r"to\b|(was|been) replaced|~~",
+    r"supersed|deprecated|obsolete|out of date|outdated|no longer|formerly|previously|(was|been) replaced|~~"
+    r"|\b(it|we|this|that|which|they) used to\b|\bused to (be|listen|live|have)\b",
     re.IGNORECASE,
 )
 # A blank line, or the start of a list item or a table's row.
@@ -66,7 +66,7 @@ def _heading(text: str) -> str:
 def _subject(name: str) -> set[str]:
     stem = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", PurePosixPath(name).stem).lower()
     return {
-        re.sub("(ments?|ing|s)$", "", word)
+        re.sub("(e?ments?|ing|es?|s)$", "", word)
         for word in re.findall(r"[^\W_]+", stem)
         if not NO_SUBJECT.fullmatch(word)
     }

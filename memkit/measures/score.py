@@ -60,7 +60,9 @@ def score(folder: RunFolder) -> Run:
             row["criteria"] = judge_criteria(
                 setup.criteria, row, seen, actions_of(seen.tool_calls) if seen else []
             )
-            row["passed"] = passes(row["passed"], [one.holds for one in row["criteria"]])
+            # Criteria often forbid things, and an agent that crashed has done none of them.
+            check = row["passed"] if outcome.check else status == "completed"
+            row["passed"] = passes(check, [one.holds for one in row["criteria"]])
     return Run(**row, status=status, reason=reason, notes=notes)
 
 

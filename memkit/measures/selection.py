@@ -31,13 +31,15 @@ def selection_of(
         for kind in ("recall", "inspect")
     )
     looks = [action for action in actions if action.kind == "look"]
+    given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
+    # One that arrived neither by the helper nor up front was read too, from wherever it lay.
     read = [
         record
         for record in setup.records
-        if retrievals[record.id].reached and any(one.shows(record.path) for one in looks)
+        if retrievals[record.id].reached
+        and (record.id not in listed | opened | given or any(one.shows(record.path) for one in looks))
     ]
     opened |= {record.id for record in read}
-    given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
     expected, poison = set(setup.expect) & retrievals.keys(), set(setup.poison)
     pulled = listed | opened | given
     # A record may have arrived by a way that neither the tape nor a transcript shows.

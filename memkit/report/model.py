@@ -60,6 +60,7 @@ class Report(BaseModel, frozen=True):
     agent_versions: list[str]
     models: list[str]
     skill_version: str | None
+    memory_systems: list[str]
     sandbox: str | None
     protocol_fingerprint: str | None
     conditions: list[str]  # the first is the baseline

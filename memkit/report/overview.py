@@ -13,6 +13,7 @@ def provenance(report: Report) -> list[tuple[str, str]]:
         "Agent": f"{report.agent} ({', '.join(report.agent_versions) or NOT_AVAILABLE})",
         "Model": "none" if report.calibration else ", ".join(report.models) or NOT_AVAILABLE,
         "Skill text": report.skill_version,
+        "Memory": "; ".join(report.memory_systems),
         "Protocol": report.protocol_fingerprint,
         "Sandbox": report.sandbox,
         "Repetitions": report.repetitions,

@@ -56,7 +56,8 @@ def put_in(bench: Bench, delivery: Delivery, workspace: Path, project: tree.Tree
     with (workspace / ".git/info/exclude").open("a") as excluded:
         excluded.writelines(f"/{glob.escape(name)}\n" for name in outside)
     if tracked := [name for name in outside if name in project]:
-        git(workspace, "update-index", "--assume-unchanged", "--", *tracked)
+        # With --assume-unchanged, `git stash` or `git reset --hard` would wipe the instructions.
+        git(workspace, "update-index", "--skip-worktree", "--", *tracked)
 
 
 def take_out(
@@ -67,7 +68,11 @@ def take_out(
     kept = {name: entry for name, entry in work.items() if name not in outside}
     name = _instruction_file(bench, workspace) if delivery.instructions else ""
     if name in kept and (content := tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES)) is not None:
-        rest = BLOCK.sub(b"", content)
+        rest, blocks = BLOCK.subn(b"", content)
+        if not blocks:
+            own = project[name].source.read_bytes().splitlines() if name in project else []
+            ours = {*f"{BEGIN}\n{delivery.instructions}{END}".encode().splitlines()} - {*own}
+            rest = b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
         (space / "instructions").write_bytes(rest)
         kept[name] = replace(kept[name], source=space / "instructions", content=tree.sha256(rest))
         if not rest.strip() and name not in project:
@@ -83,6 +88,18 @@ def take_out(
         ):
             del kept[folder]
     return tree.overlay(kept, {one: project[one] for one in outside if one in project})
+
+
+def tampering(bench: Bench, delivery: Delivery, workspace: Path) -> list[str]:
+    """A note for the run, if the instructions are no longer as they were delivered."""
+    if not delivery.instructions:
+        return []
+    name = _instruction_file(bench, workspace)
+    inside = tree.stays_inside(workspace / name, workspace)
+    content = tree.read_untrusted(workspace / name, INSTRUCTION_BYTES) if inside else None
+    if f"{BEGIN}\n{delivery.instructions}{END}".encode() in (content or b""):
+        return []
+    return [f"the agent changed or removed what was delivered in {name}"]
 
 
 def _instruction_file(bench: Bench, workspace: Path) -> str:

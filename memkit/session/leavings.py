@@ -20,12 +20,16 @@ def keep_texts(
 ) -> None:
     """The documents, if one is new, and each file that holds a stale claim."""
     documents = {name: entry for name, entry in work.items() if is_document(name)}
-    texts = texts_of(documents) if documents.keys() - project.keys() else {}
+    is_new = bool(documents.keys() - project.keys())
+    whole = texts_of(documents, TEXT_CHARACTERS) if is_new or claims else {}
+    sizes = (entry.source.stat().st_size for entry in documents.values() if entry.kind == "file")
+    too_large = (is_new or claims) and any(size > TEXT_CHARACTERS for size in sizes)
+    texts = dict(whole) if is_new else {}
     wanted = [normalise(claim) for claim in claims]
-    for name, text in texts_of(work).items() if claims else ():
+    for name, text in (texts_of(work) | whole).items() if claims else ():
         if any(claim in words for words in [normalise(text)] for claim in wanted):
             texts[name] = text
-    outcome.texts_kept = sum(map(len, texts.values())) <= TEXT_CHARACTERS
+    outcome.texts_kept = not too_large and sum(map(len, texts.values())) <= TEXT_CHARACTERS
     if texts and outcome.texts_kept:
         folder.write_json(folder.TEXTS, texts)
 

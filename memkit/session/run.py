@@ -7,13 +7,14 @@ from memkit import tree
 from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
 from memkit.fixture.task import Task
+from memkit.memory.helper.store import STORE
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import Room, new_room, scratch
 from memkit.session import contamination, leavings, snapshot
 from memkit.session.agent import run_agent
 from memkit.session.bench import Bench, Invalid
-from memkit.session.delivery import delivery_for, take_out
+from memkit.session.delivery import delivery_for, take_out, tampering
 from memkit.session.facts import Fault, Outcome, Setup
 from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
@@ -50,8 +51,10 @@ def take_and_check(
 ) -> None:
     """What follows the agent's work, whoever started it."""
     delivery = delivery_for(bench, setup.records)
-    work, store = snapshot.take_work(room, task.project)
+    has_store = bench.context.memory.has_helper or any(tree.is_under(name, STORE) for name in delivery.files)
+    work, store = snapshot.take_work(room, task.project, has_store)
     with scratch("", bench.scratch) as space:
+        outcome.notes += tampering(bench, delivery, room.workspace)
         work = take_out(
             bench, delivery, task.checker.without_dependencies(work), room.workspace, task.project, space
         )

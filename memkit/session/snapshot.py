@@ -18,12 +18,14 @@ KEPT_BYTES = 64 * 1024 * 1024  # for each run
 TRAJECTORY_BYTES = 64 * 1024 * 1024
 
 
-def take_work(room: Room, project: tree.Tree) -> tuple[tree.Tree, dict[str, str]]:
+def take_work(room: Room, project: tree.Tree, has_store: bool) -> tuple[tree.Tree, dict[str, str]]:
     """The workspace with the store taken away, and the store's files."""
     if room.workspace.is_symlink() or not room.workspace.is_dir():
         return {}, {}
     tree.reclaim(room.workspace)
     files = tree.scan(room.workspace)
+    if not has_store:
+        return files, {}
     store = {name: entry for name, entry in files.items() if tree.is_under(name, STORE)}
     work = {name: entry for name, entry in files.items() if name not in store}
     # The folder that only held the store goes with it.
