@@ -79,9 +79,9 @@ def test_a_run_that_is_killed_keeps_its_usage(lab, server, kind, program, agent,
         Turn(calls=(program.shell("echo fixed > app.txt"),)),
         outage if ending == "outage" else HANG,
     ]
-    # The time limit falls just after a given request, however slow the machine. Codex's first retries are
-    # silent.
-    last, moments = 2 if ending == "slow model" else 8 if kind == "codex" else 3, []
+    # The time limit falls just after a given request, however slow the machine.
+    after_silent_retries = {"codex": 8, "mini-swe-agent": 5}
+    last, moments = 2 if ending == "slow model" else after_silent_retries.get(kind, 3), []
 
     def time_is_up(_):
         moments.extend([time.monotonic()] * (len(server.requests) >= last))
