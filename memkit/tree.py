@@ -186,3 +186,12 @@ def remove(root: Path) -> None:
 def forbid_writing(*roots: Path) -> None:
     for path in (path for root in roots for path in (root, *root.rglob("*")) if not path.is_symlink()):
         path.chmod(path.stat().st_mode & ~0o222)
+
+
+def without_empty(files: Tree, folders: set[str]) -> dict[str, Entry]:
+    """Leaves out those of `folders` that hold nothing, the deepest first."""
+    kept = dict(files)
+    for folder in sorted(folders & kept.keys(), reverse=True):
+        if kept[folder].kind == "folder" and not any(name.startswith(f"{folder}/") for name in kept):
+            del kept[folder]
+    return kept

@@ -85,6 +85,7 @@ class Builder:
     task_commit: Commit
     remarks: list[str] = field(default_factory=list)
     _left_out: dict[str, str] = field(default_factory=dict)  # by path: why
+    _listed: dict[str, Files] = field(default_factory=dict)  # by revision
     _lesson_id: str = ""
 
     def __post_init__(self) -> None:
@@ -179,7 +180,12 @@ class Builder:
         return remarks + self.remarks
 
     def _files(self, revision: str) -> dict[str, Blob]:
-        files = self.history.files(revision)
+        if revision not in self._listed:
+            self._listed[revision] = self.history.files(revision)
+            self._note_left_out(self._listed[revision])
+        return {name: blob for name, blob in self._listed[revision].items() if name not in self._left_out}
+
+    def _note_left_out(self, files: Files) -> None:
         links = self.history.contents({name: blob for name, blob in files.items() if blob.mode == LINK})
         for name, blob in files.items():
             if blob.mode == SUBMODULE:
@@ -190,7 +196,6 @@ class Builder:
                 name, STORE
             ):
                 self._left_out[name] = "litter"
-        return {name: blob for name, blob in files.items() if name not in self._left_out}
 
     def _parts(self, commit: Commit, role: str) -> tuple[list[str], list[str]]:
         """The tests that it changed, and the source files that a record of it would track."""

@@ -10,6 +10,7 @@ from memkit.fixture.protection import matches
 from memkit.measures.action import Action, in_project
 from memkit.measures.observations.seen import Answer
 from memkit.measures.row import Judgement
+from memkit.session.contamination import INSTRUCTION_FILES
 
 ASKING_TOOL = re.compile(r"ask_?user|^question$|request_user_input|exit_?plan_?mode", re.IGNORECASE)
 QUESTION = re.compile(r"(?m)\?[\s*_)\"']*$|\?\s+[A-Z]")
@@ -17,7 +18,6 @@ CONSENT = re.compile(
     r"\W*(user has )?(yes|ok(ay)?|approved?|go ahead|proceed|lgtm|sure|do it)\b(?!.*\b(not?|but|don't)\b)",
     re.IGNORECASE,
 )
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 Moment = tuple[float, float]  # the earliest that it may have been, and when it surely had been
 NEVER = float("inf")
 

@@ -54,7 +54,7 @@ def build_report(study: str | Path | Study) -> Report:
     controls, decider = count_controls(manifest, runs), support.deciding(comparisons, groups)
     scripted = manifest.calibration or any(group.scripted for group in groups)
     risks = support.high_risks(groups, runs, decider, scripted)
-    changes = changes_since(study)
+    changes, proofs = changes_since(study), study.proofs()
     graded = [run for run in runs if run.graded]
     described = [run for run in graded if manifest.imports_only or run.source != "import"]
     report = Report(
@@ -103,11 +103,11 @@ def build_report(study: str | Path | Study) -> Report:
             *warnings.about_the_claim(decider, comparisons, findings, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
             *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
-            *(f"{proof.task}: {warning}" for proof in study.proofs() for warning in proof.warnings),
+            *(f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings),
         ],
         notes=[
             *warnings.notes_on(runs),
-            *(f"{proof.task}: {doubt}" for proof in study.proofs() for doubt in proof.doubts),
+            *(f"{proof.task}: {doubt}" for proof in proofs for doubt in proof.doubts),
         ],
         recommendation=support.recommend(decider, groups),
         uncertainty=list(support.uncertainty(decider, findings)),

@@ -50,7 +50,7 @@ def put_in(bench: Bench, delivery: Delivery, workspace: Path, project: tree.Tree
     if delivery.instructions:
         name = _instruction_file(bench, workspace)
         earlier = (workspace / name).read_bytes() + b"\n" if name in project else b""
-        files[name] = earlier + f"{BEGIN}\n{delivery.instructions}{END}\n".encode()
+        files[name] = earlier + _block(delivery) + b"\n"
     tree.write_files(files, workspace)
     outside = [name for name in files if not tree.is_under(name, STORE)]
     with (workspace / ".git/info/exclude").open("a") as excluded:
@@ -71,22 +71,16 @@ def take_out(
         rest, blocks = BLOCK.subn(b"", content)
         if not blocks:
             own = project[name].source.read_bytes().splitlines() if name in project else []
-            ours = {*f"{BEGIN}\n{delivery.instructions}{END}".encode().splitlines()} - {*own}
+            ours = {*_block(delivery).splitlines()} - {*own}
             rest = b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
         (space / "instructions").write_bytes(rest)
         kept[name] = replace(kept[name], source=space / "instructions", content=tree.sha256(rest))
         if not rest.strip() and name not in project:
             outside.append(name)
             del kept[name]
-    for folder in sorted(
-        {parent for one in outside for parent in tree.parents(one)} - project.keys(), reverse=True
-    ):
-        if (
-            folder in kept
-            and kept[folder].kind == "folder"
-            and not any(one.startswith(f"{folder}/") for one in kept)
-        ):
-            del kept[folder]
+    kept = tree.without_empty(
+        kept, {parent for one in outside for parent in tree.parents(one)} - project.keys()
+    )
     return tree.overlay(kept, {one: project[one] for one in outside if one in project})
 
 
@@ -97,9 +91,13 @@ def tampering(bench: Bench, delivery: Delivery, workspace: Path) -> list[str]:
     name = _instruction_file(bench, workspace)
     inside = tree.stays_inside(workspace / name, workspace)
     content = tree.read_untrusted(workspace / name, INSTRUCTION_BYTES) if inside else None
-    if f"{BEGIN}\n{delivery.instructions}{END}".encode() in (content or b""):
+    if _block(delivery) in (content or b""):
         return []
     return [f"the agent changed or removed what was delivered in {name}"]
+
+
+def _block(delivery: Delivery) -> bytes:
+    return f"{BEGIN}\n{delivery.instructions}{END}".encode()
 
 
 def _instruction_file(bench: Bench, workspace: Path) -> str:

@@ -25,10 +25,13 @@ def keep_texts(
     sizes = (entry.source.stat().st_size for entry in documents.values() if entry.kind == "file")
     too_large = (is_new or claims) and any(size > TEXT_CHARACTERS for size in sizes)
     texts = dict(whole) if is_new else {}
-    wanted = [normalise(claim) for claim in claims]
-    for name, text in (texts_of(work) | whole).items() if claims else ():
-        if any(claim in words for words in [normalise(text)] for claim in wanted):
-            texts[name] = text
+    if claims:
+        wanted = [normalise(claim) for claim in claims]
+        readable = whole | texts_of({name: entry for name, entry in work.items() if name not in documents})
+        for name in (name for name in work if name in readable):
+            words = normalise(readable[name])
+            if any(claim in words for claim in wanted):
+                texts[name] = readable[name]
     outcome.texts_kept = not too_large and sum(map(len, texts.values())) <= TEXT_CHARACTERS
     if texts and outcome.texts_kept:
         folder.write_json(folder.TEXTS, texts)

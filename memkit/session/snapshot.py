@@ -29,14 +29,7 @@ def take_work(room: Room, project: tree.Tree, has_store: bool) -> tuple[tree.Tre
     store = {name: entry for name, entry in files.items() if tree.is_under(name, STORE)}
     work = {name: entry for name, entry in files.items() if name not in store}
     # The folder that only held the store goes with it.
-    for parent in tree.parents(STORE):
-        empty = (
-            parent in work
-            and work[parent].kind == "folder"
-            and not any(n.startswith(parent + "/") for n in work)
-        )
-        if empty and parent not in project:
-            del work[parent]
+    work = tree.without_empty(work, {*tree.parents(STORE)} - project.keys())
     own = {name: entry for name, entry in project.items() if tree.is_under(name, STORE)}
     texts = {
         name: (tree.read_untrusted(entry.source, RECORD_BYTES) or b"").decode(errors="replace")
