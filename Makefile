@@ -5,7 +5,7 @@ OUT ?= studies/local
 
 AGENTS := .real-agents
 
-.PHONY: demo test test-agents install-agents simulate lint local-study
+.PHONY: demo test test-agents install-agents simulate bench lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
@@ -38,6 +38,15 @@ $(AGENTS)/%/installed: tests/real_agents/pins/%.txt
 
 simulate: .venv/installed
 	@$(BIN)/python scripts/simulate.py
+
+# PARTS="overhead start recall large jobs" picks some. See docs/benchmark.md.
+bench: .venv/installed .bench/installed
+	@$(BIN)/python scripts/bench/run.py --peer .bench $(PARTS)
+
+.bench/installed: scripts/bench/peer.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

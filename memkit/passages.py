@@ -11,9 +11,8 @@ TEXT_BYTES = 1024 * 1024
 
 
 def is_document(name: str) -> bool:
-    return name.lower().endswith(DOCUMENTS) and not re.search(
-        r"(?i)(^|/)(requirements|constraints|cmakelists)[^/]*$", name
-    )
+    file = name.rpartition("/")[2].lower()
+    return file.endswith(DOCUMENTS) and not file.startswith(("requirements", "constraints", "cmakelists"))
 
 
 def normalise(text: str) -> str:
@@ -37,7 +36,7 @@ def find_knowledge(knowledge: Mapping[str, Sequence[str]], places: Mapping[str, 
     """For each name in `knowledge`, the first of the named places that holds one of its texts whole."""
     wanted = [(name, normalise(text)) for name, texts in knowledge.items() for text in texts]
     found: dict[str, str] = {}
-    for place, content in places.items():
+    for place, content in places.items() if wanted else ():
         words = normalise(content)
         for name, text in wanted:
             if len(text) >= SHORTEST_PASSAGE and text in words:

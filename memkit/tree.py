@@ -1,25 +1,40 @@
-"""Folders as values: scan, compare, combine and write them, never following a link."""
+"""Folders as values: scan, compare, combine and write them, never following a link.
+
+Whatever is done for each file uses `os` and strings, since pathlib would double the cost of a run.
+"""
 
 import contextlib
 import hashlib
 import os
-import shutil
 import stat
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
+
+from memkit.limits import FIXTURE, GIB, LARGE_FILE_BYTES, PATH_BYTES, Limit, TooLarge
 
 # Tools leave these behind. They are nobody's work, and forged bytecode must not reach a check.
 LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
+CHUNK_BYTES = 64 * 1024
+MODES = (0o644, 0o755)  # of a copy: plain, and executable
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     kind: Literal["file", "link", "folder"]
-    source: Path = field(compare=False)
+    path: str = field(compare=False)
     content: str = ""  # a file's SHA-256 or a link's target
     executable: bool = False
+    large: bool = False  # it was not read, and `content` is its size
+    # Its date, if it has one name and the permissions of a copy, so that a hard link would do for a copy.
+    plain_at_ns: int | None = field(default=None, compare=False)
+
+    @property
+    def source(self) -> Path:
+        return Path(self.path)
 
 
 Tree = Mapping[str, Entry]
@@ -40,31 +55,64 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def hash_file(path: str | Path) -> str:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        digest = hashlib.sha256(os.read(descriptor, CHUNK_BYTES))
+        while chunk := os.read(descriptor, CHUNK_BYTES):
+            digest.update(chunk)
+    finally:
+        os.close(descriptor)
+    return digest.hexdigest()
 
 
-def scan(root: Path) -> dict[str, Entry]:
+def scan(root: Path, limit: Limit = FIXTURE, *, reclaiming: bool = False) -> dict[str, Entry]:
     """Every file, link and folder below `root`, by relative path. Pipes and devices are left out."""
-    tree: dict[str, Entry] = {}
-    pending = [(root, "")] if root.is_dir() else []
+    # Listed first, so that a folder over the limit is refused before any of it is read.
+    tree = dict(sorted(_listing(root, limit, reclaiming)))
+    for entry in tree.values():
+        if entry.kind == "file" and not entry.large:
+            entry.content = hash_file(entry.path)
+    return tree
+
+
+def _entry(path: str, status: os.stat_result) -> Entry | None:
+    mode = status.st_mode
+    if stat.S_ISREG(mode):
+        large, plain = status.st_size > LARGE_FILE_BYTES, status.st_nlink == 1 and stat.S_IMODE(mode) in MODES
+        content, date = str(status.st_size) if large else "", status.st_mtime_ns if plain else None
+        return Entry("file", path, content, bool(mode & stat.S_IXUSR), large, date)
+    if stat.S_ISDIR(mode):
+        return Entry("folder", path)
+    return Entry("link", path, os.readlink(path)) if stat.S_ISLNK(mode) else None
+
+
+def _listing(root: Path, limit: Limit, reclaiming: bool) -> Iterator[tuple[str, Entry]]:
+    pending, entries, total = [(str(root), "")] if root.is_dir() else [], 0, 0
+    if reclaiming and pending:
+        _reclaim_one(str(root), root.stat().st_mode)
     while pending:
         folder, prefix = pending.pop()
-        for child in os.scandir(folder):
-            if child.name in LITTER:
-                continue
-            name, source = prefix + child.name, Path(child.path)
-            if child.is_symlink():
-                tree[name] = Entry("link", source, str(source.readlink()))
-            elif child.is_dir():
-                tree[name] = Entry("folder", source)
-                pending.append((source, name + "/"))
-            elif child.is_file():
-                tree[name] = Entry(
-                    "file", source, hash_file(source), bool(child.stat().st_mode & stat.S_IXUSR)
-                )
-    return dict(sorted(tree.items()))
+        with os.scandir(folder) as children:
+            for child in (child for child in children if child.name not in LITTER):
+                name = prefix + child.name
+                if len(name) > PATH_BYTES // 4 and len(os.fsencode(name)) > PATH_BYTES:
+                    raise TooLarge(root, f"has a path of over {PATH_BYTES:,} bytes")
+                status = child.stat(follow_symlinks=False)
+                mode, size = status.st_mode, status.st_size
+                if size > LARGE_FILE_BYTES and not limit.large_files:
+                    raise TooLarge(root, f"holds {name}, which is over {LARGE_FILE_BYTES // GIB} GiB")
+                entries, total = entries + 1, total + (size if size <= LARGE_FILE_BYTES else 0)
+                if entries > limit.entries:
+                    raise TooLarge(root, f"holds over {limit.entries:,} files and folders")
+                if total > limit.total_bytes:
+                    raise TooLarge(root, f"holds over {limit.total_bytes // GIB} GiB")
+                if reclaiming:
+                    _reclaim_one(child.path, mode)
+                if stat.S_ISDIR(mode):
+                    pending.append((child.path, name + "/"))
+                if entry := _entry(child.path, status):
+                    yield name, entry
 
 
 def hashes(tree: Tree) -> dict[str, str]:
@@ -81,12 +129,15 @@ def fingerprint(tree: Tree) -> str:
 
 
 def compare(before: Tree, after: Tree) -> Difference:
-    old = {name: entry for name, entry in before.items() if entry.kind != "folder"}
-    new = {name: entry for name, entry in after.items() if entry.kind != "folder"}
+    differing = [name for name, entry in after.items() if before.get(name) != entry]
+    pairs = [
+        (name, leaf(before, name), leaf(after, name))
+        for name in sorted([*differing, *before.keys() - after.keys()])
+    ]
     return Difference(
-        created=sorted(new.keys() - old.keys()),
-        modified=sorted(name for name in old.keys() & new.keys() if old[name] != new[name]),
-        deleted=sorted(old.keys() - new.keys()),
+        created=[name for name, old, new in pairs if new and not old],
+        modified=[name for name, old, new in pairs if old and new],
+        deleted=[name for name, old, new in pairs if old and not new],
     )
 
 
@@ -96,15 +147,21 @@ def leaf(files: Tree, name: str) -> Entry | None:
 
 
 def parents(name: str) -> list[str]:
-    return [str(parent) for parent in PurePosixPath(name).parents][:-1]
+    """The nearest first."""
+    found = []
+    while name := name.rpartition("/")[0]:
+        found.append(name)
+    return found
 
 
 def is_under(name: str, folder: str) -> bool:
-    return name == folder or name.startswith(folder + "/")
+    return name.startswith(folder) and name[len(folder) : len(folder) + 1] in ("", "/")
 
 
 def overlay(base: Tree, top: Tree) -> dict[str, Entry]:
     """`top` laid over `base`. Where one has a folder and the other a file or link, `top` wins."""
+    if not top:
+        return dict(base)
     folders = {parent for name in top for parent in parents(name)}
     leaves = {name for name, entry in top.items() if entry.kind != "folder"}
     kept = {
@@ -115,37 +172,101 @@ def overlay(base: Tree, top: Tree) -> dict[str, Entry]:
     return dict(sorted({**kept, **top}.items()))
 
 
-def write_tree(tree: Tree, root: Path, *, mtime: int | None = None) -> None:
-    """Writes a copy. Permissions are reset, so that neither the umask nor a read-only source matters."""
-    root.mkdir(parents=True, exist_ok=True)
+def write_tree(tree: Tree, root: Path, *, mtime: int | None = None, spend: Path | None = None) -> None:
+    """Writes a copy. Permissions are reset, so that neither the umask nor a read-only source matters.
+
+    Nobody needs the files below `spend` again, so those that a copy would equal are linked.
+    """
+    folders, spent = _Folders(root), f"{spend}/"
+    as_copied = mtime * 10**9 if spend and mtime else -1
+    folders.make("")
     for name, entry in tree.items():
-        target = root / name
         if entry.kind == "folder":
-            target.mkdir(parents=True, exist_ok=True)
+            folders.make(name)
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
+        target = folders.place_for(name)
+        linkable = entry.large or (entry.plain_at_ns == as_copied and entry.path.startswith(spent))
         if entry.kind == "link":
-            target.symlink_to(entry.content)
-            continue
-        shutil.copyfile(entry.source, target)
-        target.chmod(0o755 if entry.executable else 0o644)
-        if mtime is not None:
-            os.utime(target, (mtime, mtime))
+            os.symlink(entry.content, target)
+        elif not (linkable and _linked(entry.path, target)):
+            _write(target, entry.path, MODES[entry.executable], mtime)
 
 
 def write_files(files: Mapping[str, bytes], root: Path) -> None:
     """Writes contents by relative path. A file that starts with #! is made executable."""
+    folders = _Folders(root)
     for name, content in files.items():
-        target = root / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-        target.chmod(0o755 if content.startswith(b"#!") else 0o644)
+        _write(folders.place_for(name), content, MODES[content.startswith(b"#!")])
+
+
+class _Folders:
+    """Makes each folder below a root once."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
+        self._made: set[str] = set()
+
+    def make(self, name: str) -> None:
+        if name in self._made:
+            return
+        if name:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self.place_for(name))
+        elif not os.path.isdir(self._root):
+            os.makedirs(self._root, exist_ok=True)
+        self._made.add(name)
+
+    def place_for(self, name: str) -> str:
+        self.make(name.rpartition("/")[0])
+        return f"{self._root}/{name}"
+
+
+def _write(target: str, content: bytes | str, mode: int | None = None, mtime: int | None = None) -> None:
+    """`content` is the bytes, or the path of a file that has them."""
+    descriptor = os.open(target, NEW_FILE, 0o666)
+    try:
+        if isinstance(content, str):
+            _copy(content, descriptor)
+        else:
+            _write_all(content, descriptor)
+        if mode:
+            os.fchmod(descriptor, mode)
+        if mtime is not None:
+            os.utime(descriptor, (mtime, mtime))
+    except OSError as error:
+        error.filename = error.filename or target
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _copy(path: str, target: int) -> None:
+    source = os.open(path, os.O_RDONLY)
+    try:
+        while chunk := os.read(source, CHUNK_BYTES):
+            _write_all(chunk, target)
+    finally:
+        os.close(source)
+
+
+def _write_all(data: bytes, descriptor: int) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _linked(source: str, target: str) -> bool:
+    try:
+        os.link(source, target)
+    except OSError:  # on another filesystem
+        return False
+    return True
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.partial")
+    _write(partial, content)
+    os.replace(partial, path)
 
 
 def read_untrusted(path: Path, limit: int) -> bytes | None:
@@ -162,25 +283,39 @@ def stays_inside(path: Path, root: Path) -> bool:
 
 
 def reclaim(root: Path) -> None:
-    """Gives the owner back the access that an agent may have taken away."""
+    """Gives the owner back the access that a program may have taken away."""
     pending = [root]
     while pending:
         path = pending.pop()
-        mode = path.lstat().st_mode
-        needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
-        if mode & needed != needed:
-            path.chmod(mode | needed)
+        _reclaim_one(str(path), mode := path.lstat().st_mode)
         if stat.S_ISDIR(mode):
             pending.extend(path.iterdir())
 
 
+def _reclaim_one(path: str, mode: int) -> None:
+    needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
+    if mode & needed != needed:
+        os.chmod(path, mode | needed)
+
+
 def remove(root: Path) -> None:
-    """Deletes a scratch folder. What cannot be deleted is no reason to lose a run."""
-    shutil.rmtree(root, ignore_errors=True)
-    if root.exists():
-        with contextlib.suppress(OSError):
-            reclaim(root)
-        shutil.rmtree(root, ignore_errors=True)
+    """Deletes a scratch folder in which nothing runs. What cannot be deleted is no reason to lose a run."""
+    if root.is_symlink() or not root.is_dir():
+        return
+    folders = [str(root)]
+    try:
+        for folder in folders:
+            for child in list(os.scandir(folder)):
+                if child.is_dir(follow_symlinks=False):
+                    folders.append(child.path)
+                else:
+                    os.unlink(child.path)
+        for folder in reversed(folders):
+            os.rmdir(folder)
+    except OSError:  # a folder is locked, or lies deeper than a path can reach
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            with contextlib.suppress(OSError):
+                subprocess.run([*command, root.absolute()], stderr=subprocess.DEVNULL)
 
 
 def forbid_writing(*roots: Path) -> None:

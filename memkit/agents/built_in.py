@@ -10,7 +10,7 @@ from typing import Any
 
 from memkit import tree
 from memkit.agents.base import Brief, Launch
-from memkit.sandbox.bytecode import with_bytecode
+from memkit.sandbox.archive import archive
 
 # A crash of memkit's own program is not the model's failure.
 START = """import sys, traceback
@@ -38,13 +38,15 @@ class Program:
         return f"sha256:{tree.sha256(b''.join(self.sources.values()))[:12]}"
 
     def launch(self, brief: Brief, settings: Mapping[str, Any]) -> Launch:
-        folder = brief.room.kit / "agent"
+        program, settings_file = brief.room.kit / "agent.pyz", brief.room.kit / "settings.json"
+        modules = {
+            f"programs/{name}": source for name, source in {"__init__.py": b"", **self.sources}.items()
+        }
         return Launch(
-            command=[sys.executable, "-I", "-S", "-B", str(folder), str(folder / "settings.json")],
+            command=[sys.executable, "-I", "-S", "-B", str(program), str(settings_file)],
             prompt=brief.task.prompt,
             files={
-                **with_bytecode({f"agent/programs/{name}": source for name, source in self.sources.items()}),
-                "agent/__main__.py": START.format(entry=self.modules[0]).encode(),
-                "agent/settings.json": json.dumps({**settings, "version": self.version}).encode(),
+                program.name: archive(modules, START.format(entry=self.modules[0])),
+                settings_file.name: json.dumps({**settings, "version": self.version}).encode(),
             },
         )

@@ -150,7 +150,7 @@ class VendorAgent(Agent):
                 if any(tree.is_under(name, target) for name in files):
                     raise MemkitError(f"two entries of 'agent.{key}' are called {source.name}; rename one.")
                 if source.is_file():
-                    files[target] = tree.Entry("file", source, tree.hash_file(source))
+                    files[target] = tree.Entry("file", str(source), tree.hash_file(source))
                 files |= {f"{target}/{name}": entry for name, entry in tree.scan(source).items()}
         return files
 

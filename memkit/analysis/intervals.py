@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from scipy.special import ndtri, stdtrit
-
 Interval = tuple[float, float]
 QUANTILE = 0.975
-Z = float(ndtri(QUANTILE))
+Z = 1.959963984540054  # that quantile of the normal distribution
 
 
 def wilson(count: int, n: int) -> Interval:
@@ -31,6 +29,8 @@ def t_interval(values: Sequence[float]) -> Interval | None:
     n = len(values)
     if n < 2 or math.isclose(min(values), max(values), abs_tol=1e-12):
         return None
+    from scipy.special import stdtrit  # slow to load, and most tables need only Z
+
     mean = math.fsum(values) / n
     error = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n)
     half = float(stdtrit(n - 1, QUANTILE)) * error

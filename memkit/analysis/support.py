@@ -1,5 +1,6 @@
 """How far a study's runs support a claim."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -42,7 +43,7 @@ def high_risks(
     risks = ["the agent is scripted"] * scripted
     if not (group and graded):
         risks.append("no task run is graded" if runs else "the study has no runs")
-    elif max(len(group.graded(run.task, run.condition)) for run in graded) < FEWEST_REPETITIONS or (
+    elif max(Counter((run.task, run.condition) for run in graded).values()) < FEWEST_REPETITIONS or (
         decider and decider.verdict == "withheld"
     ):
         where = " on the holdout tasks" if decider and decider.split == "holdout" else ""

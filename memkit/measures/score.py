@@ -21,17 +21,25 @@ from memkit.session.facts import Outcome, Setup
 from memkit.session.folder import RunFolder
 
 
-def score(folder: RunFolder) -> Run:
-    (setup, outcome), transcript = folder.as_last_checked(), folder.transcript()
-    row: dict[str, Any] = {
+def pending_run(setup: Setup, folder: RunFolder) -> Run:
+    return Run(**_known_at_start(setup, folder), status="pending")
+
+
+def _known_at_start(setup: Setup, folder: RunFolder) -> dict[str, Any]:
+    return {
         **setup.identity.model_dump(),
         "folder": f"{folder.root.parent.name}/{folder.root.name}",
         "record_ids": [record.id for record in setup.records],
         "interventions": 0 if setup.identity.source == "run" else None,
     }
-    if outcome is None:
-        return Run(**row, status="pending")
 
+
+def score(folder: RunFolder) -> Run:
+    setup, outcome = folder.as_last_checked()
+    if outcome is None:
+        return pending_run(setup, folder)
+
+    row, transcript = _known_at_start(setup, folder), folder.transcript()
     status, reason = status_of(folder, setup, outcome, transcript)
     notes = list(outcome.notes)
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})

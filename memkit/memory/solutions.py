@@ -11,10 +11,11 @@ from typing import Any
 from memkit import tree
 from memkit.memory.helper.record import render
 from memkit.memory.helper.store import STORE, Store
-from memkit.sandbox.bytecode import with_bytecode
+from memkit.sandbox.archive import archive
 
 SKILL = Path(__file__).with_name("skill.md")
 SOCKET = "memory.sock"
+PROGRAM = "memory.pyz"
 # Every seeded record has one date, so that its age cannot tell the condition.
 SEEDED_AT = "2025-01-01T00:00:00Z"
 
@@ -28,49 +29,47 @@ def helper_hash() -> str:
     return tree.sha256(b"".join(helper_source().values()))
 
 
-def helper_files(kit: Path) -> dict[str, bytes]:
-    """The files that put `memory` on a session's PATH, for a kit folder that the agent sees at `kit`."""
+def helper_files(kit: Path, foreign: list[str] | None = None) -> dict[str, bytes]:
+    """The files that put `memory` on a session's PATH, for a kit folder that the agent sees at `kit`.
+
+    With `foreign`, that helper is taped in the place of ours.
+    """
     # The socket is named here and not in a variable, since agents filter their tools' environment.
-    start = f"import sys\nfrom helper.cli import main\nsys.exit(main(sys.argv[1:], {str(kit / SOCKET)!r}))\n"
-    command = shlex.join([sys.executable, "-I", "-S", "-B", str(kit / "memory")])
-    return {
-        **with_bytecode({f"memory/helper/{name}": source for name, source in helper_source().items()}),
-        "memory/__main__.py": start.encode(),
-        "bin/memory": f'#!/bin/sh\nexec {command} "$@"\n'.encode(),
-    }
-
-
-def foreign_files(kit: Path, command: list[str]) -> dict[str, bytes]:
-    """Laid over `helper_files`, these tape another helper in the place of ours."""
-    return _package(
+    socket = str(kit / SOCKET)
+    if not foreign:
+        return _command(
+            kit, f"from memory.helper.cli import main\nsys.exit(main(sys.argv[1:], {socket!r}))\n"
+        )
+    start = (
         "from functools import partial\n"
         "from memory.foreign import execute_foreign\nfrom memory.helper.cli import answer, execute_on_tape\n"
-        f"sys.exit(answer(execute_on_tape(sys.argv[1:], {str(kit / SOCKET)!r}, "
-        f"partial(execute_foreign, {command!r}))))\n",
-        "foreign.py",
+        f"sys.exit(answer(execute_on_tape(sys.argv[1:], {socket!r}, partial(execute_foreign, "
+        f"{foreign!r}))))\n"
     )
+    return _command(kit, start, "foreign.py")
 
 
 def file_tape_files(kit: Path, settings: Mapping[str, Any]) -> dict[str, bytes]:
     """Laid over `helper_files`, these make the helper append to a file. The paths are in `settings`."""
-    file = "memory/settings.json"
+    file = kit / "memory.json"
     start = (
-        "from memory.file_tape import main\nsys.exit(main(sys.argv[1:], "
-        f"pathlib.Path({str(kit / file)!r})))\n"
+        "from pathlib import Path\nfrom memory.file_tape import main\n"
+        f"sys.exit(main(sys.argv[1:], Path({str(file)!r})))\n"
     )
-    return {
-        **_package(start, "file_tape.py", "colleague.py", "foreign.py"),
-        file: json.dumps(settings).encode(),
-    }
+    modules = ("file_tape.py", "colleague.py", "foreign.py")
+    return {**_command(kit, start, *modules), file.name: json.dumps(settings).encode()}
 
 
-def _package(start: str, *modules: str) -> dict[str, bytes]:
-    return {
-        **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in modules},
+def _command(kit: Path, start: str, *more: str) -> dict[str, bytes]:
+    modules = {
         "memory/__init__.py": b"",
-        "memory/__main__.py": (
-            f"import pathlib, sys\nsys.path[0] = str(pathlib.Path(__file__).parents[1])\n{start}"
-        ).encode(),
+        **{f"memory/helper/{name}": source for name, source in helper_source().items()},
+        **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in more},
+    }
+    command = shlex.join([sys.executable, "-I", "-S", "-B", str(kit / PROGRAM)])
+    return {
+        PROGRAM: archive(modules, f"import gc, sys\ngc.disable()\n{start}"),
+        "bin/memory": f'#!/bin/sh\nexec {command} "$@"\n'.encode(),
     }
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import selectors
 import socket
 import threading
 import time
@@ -70,7 +71,6 @@ class TapeRecorder:
         self._tape = tape
         self._redactor = redactor
         self._lock = threading.Lock()
-        self._closing = False
         self._handlers: list[threading.Thread] = []
         self._failure: OSError | None = None
 
@@ -80,16 +80,15 @@ class TapeRecorder:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(self._address))
         self._listener.listen(64)
+        self._closed, self._closer = socket.socketpair()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing = True
-        # Linux wakes a waiting accept() on shutdown; elsewhere its time-out does.
-        with contextlib.suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)
+        self._closer.close()
         self._acceptor.join()
+        self._closed.close()
         self._listener.close()
         for handler in self._handlers:
             handler.join(timeout=5)
@@ -97,10 +96,14 @@ class TapeRecorder:
             raise self._failure
 
     def _accept(self) -> None:
-        self._listener.settimeout(0.2)
-        while not self._closing:
+        self._listener.setblocking(False)
+        selector = selectors.PollSelector()
+        for source in (self._listener, self._closed):
+            selector.register(source, selectors.EVENT_READ)
+        while all(key.fileobj is self._listener for key, _ in selector.select()):
             with contextlib.suppress(OSError):
                 connection, _ = self._listener.accept()
+                connection.setblocking(True)
                 handler = threading.Thread(target=self._handle, args=[connection], daemon=True)
                 handler.start()
                 self._handlers = [*(old for old in self._handlers if old.is_alive()), handler]

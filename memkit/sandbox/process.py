@@ -50,7 +50,9 @@ class Sandbox:
 
     def inside(self, room: Room) -> Room:
         """The room as the command sees it."""
-        return replace(room, root=ROOM_INSIDE.root) if self.bubblewrap else room
+        if not self.bubblewrap:
+            return room
+        return replace(room, root=ROOM_INSIDE.root) if room.attached else ROOM_INSIDE
 
     def search_path(self, inside: Room) -> str:
         return os.pathsep.join([*map(str, inside.programs), *self.view.path])
@@ -114,7 +116,7 @@ class Sandbox:
     ) -> bool:
         """Copies output until the process has ended, and says whether it had to be ended."""
         cut_short = False
-        with selectors.DefaultSelector() as selector:
+        with selectors.PollSelector() as selector:
             for descriptor in readers:
                 selector.register(descriptor, selectors.EVENT_READ)
             while selector.get_map():

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
@@ -40,31 +41,31 @@ class Room:
         }
         for place in free if as_links else ():
             (self.root / place).symlink_to(free[place])
-        return Room(self.root, free)
+        return Room(self.root, free) if free else self
 
-    @property
+    @cached_property
     def workspace(self) -> Path:
         return self.root / "project"
 
-    @property
+    @cached_property
     def home(self) -> Path:
         return self.root / "home"
 
-    @property
+    @cached_property
     def tmp(self) -> Path:
         return self.root / "tmp"
 
-    @property
+    @cached_property
     def out(self) -> Path:
         """Where the program leaves a trajectory or a JUnit file."""
         return self.root / "out"
 
-    @property
+    @cached_property
     def kit(self) -> Path:
         """What memkit hands to the program, read-only. Its `bin` is first on the PATH."""
         return self.root / "kit"
 
-    @property
+    @cached_property
     def writable(self) -> tuple[Path, ...]:
         return self.workspace, self.home, self.tmp, self.out
 
@@ -73,8 +74,8 @@ class Room:
 def scratch(prefix: str = "memkit-", parent: Path | None = None) -> Iterator[Path]:
     """A private temporary folder, removed afterwards whatever was done to it."""
     # A socket's path may have about 100 bytes, and one is made three levels below this folder.
-    base = parent or (Path("/tmp") if len(tempfile.gettempdir()) > 30 else None)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=base)).resolve()
+    base = parent or Path("/tmp" if len(tempfile.gettempdir()) > 30 else tempfile.gettempdir()).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=base))
     try:
         yield folder
     finally:

@@ -47,6 +47,11 @@ class View:
             (path, shown) for path, shown in sorted(self.rules.items()) if shown != self.shows(path.parent)
         ]
 
+    @cached_property
+    def _symlinks(self) -> list[str]:
+        missing = ((link, target) for link, target in self.links.items() if not self.shows(link.parent))
+        return [word for link, target in missing for word in ("--symlink", str(target), str(link))]
+
     def mounts(self) -> list[str]:
         """The rules as arguments for bubblewrap."""
         arguments: list[str] = []
@@ -61,10 +66,7 @@ class View:
                 sealed += ["--remount-ro", str(path)]
             else:
                 arguments += ["--ro-bind", os.devnull, str(path)]
-        for link, target in self.links.items():
-            if not self.shows(link.parent):
-                arguments += ["--symlink", str(target), str(link)]
-        return arguments + sealed
+        return arguments + self._symlinks + sealed
 
 
 def build_view(

@@ -2,6 +2,7 @@
 
 import glob
 import re
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.repository import git
 from memkit.memory.helper.record import HelperError, check_path
 from memkit.memory.helper.store import STORE
+from memkit.sandbox.room import Room
 from memkit.session.bench import Bench
 
 BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
@@ -56,25 +58,32 @@ def put_in(bench: Bench, delivery: Delivery, workspace: Path, project: tree.Tree
     with (workspace / ".git/info/exclude").open("a") as excluded:
         excluded.writelines(f"/{glob.escape(name)}\n" for name in outside)
     if tracked := [name for name in outside if name in project]:
-        # With --assume-unchanged, `git stash` or `git reset --hard` would wipe the instructions.
+        # Keeps them out of `git status`, and safe from `git stash` and `git reset --hard`.
         git(workspace, "update-index", "--skip-worktree", "--", *tracked)
 
 
 def take_out(
-    bench: Bench, delivery: Delivery, work: tree.Tree, workspace: Path, project: tree.Tree, space: Path
+    bench: Bench, delivery: Delivery, work: tree.Tree, room: Room, project: tree.Tree, notes: list[str]
 ) -> tree.Tree:
     """The work without what was delivered. The agent's own edits to its instruction file stay."""
     outside = [name for name in delivery.files if not tree.is_under(name, STORE)]
+    if not (outside or delivery.instructions):
+        return work
     kept = {name: entry for name, entry in work.items() if name not in outside}
-    name = _instruction_file(bench, workspace) if delivery.instructions else ""
-    if name in kept and (content := tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES)) is not None:
+    name = _instruction_file(bench, room.workspace) if delivery.instructions else ""
+    content = tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES) if name in kept else None
+    if name and _block(delivery) not in (content or b""):
+        notes.append(f"the agent changed or removed what was delivered in {name}")
+    if content is not None:
         rest, blocks = BLOCK.subn(b"", content)
         if not blocks:
             own = project[name].source.read_bytes().splitlines() if name in project else []
             ours = {*_block(delivery).splitlines()} - {*own}
             rest = b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
-        (space / "instructions").write_bytes(rest)
-        kept[name] = replace(kept[name], source=space / "instructions", content=tree.sha256(rest))
+        # A new name, since an agent with no sandbox could have put a link at a known one.
+        with tempfile.NamedTemporaryFile(dir=room.root, delete=False) as file:
+            file.write(rest)
+        kept[name] = replace(kept[name], path=file.name, content=tree.sha256(rest), plain_at_ns=None)
         if not rest.strip() and name not in project:
             outside.append(name)
             del kept[name]
@@ -82,18 +91,6 @@ def take_out(
         kept, {parent for one in outside for parent in tree.parents(one)} - project.keys()
     )
     return tree.overlay(kept, {one: project[one] for one in outside if one in project})
-
-
-def tampering(bench: Bench, delivery: Delivery, workspace: Path) -> list[str]:
-    """A note for the run, if the instructions are no longer as they were delivered."""
-    if not delivery.instructions:
-        return []
-    name = _instruction_file(bench, workspace)
-    inside = tree.stays_inside(workspace / name, workspace)
-    content = tree.read_untrusted(workspace / name, INSTRUCTION_BYTES) if inside else None
-    if _block(delivery) in (content or b""):
-        return []
-    return [f"the agent changed or removed what was delivered in {name}"]
 
 
 def _block(delivery: Delivery) -> bytes:

@@ -18,6 +18,7 @@ from memkit.memory.tape import TAPE_BYTES, HelperCall
 from memkit.sandbox.room import Room
 from memkit.session import snapshot
 from memkit.session.bench import Bench, Invalid
+from memkit.session.delivery import delivery_for
 from memkit.session.facts import Entered, Fault, Outcome, OutputFormat, Setup
 from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
@@ -56,7 +57,8 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
     try:
         room.home.mkdir()
         room.out.mkdir()
-        room, launch = lay_out(bench, task, setup, room)
+        delivery = delivery_for(bench, setup.records)
+        room, launch = lay_out(bench, task, setup, delivery, room)
         tree.remove(room.home)  # the agent keeps its own
         settings = {
             "tape": str(room.out / folder.TAPE),
@@ -67,7 +69,7 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
         }
         if bench.context.memory.has_helper:
             tree.write_files(solutions.file_tape_files(room.kit, settings), room.kit)
-        statuses = confirm_memory(bench, task, setup, room, launch)
+        statuses = confirm_memory(bench, task, setup, delivery, room, launch)
         folder.create(setup)
         folder.write(folder.PROMPT, launch.prompt.encode())
         desk = Desk(
@@ -98,7 +100,7 @@ def take_in(
         folder.keep_logs(transcripts)
         snapshot.write_trajectory(folder, setup)
     try:
-        take_and_check(bench, task, setup, desk.room, folder, outcome)
+        take_and_check(bench, task, setup, delivery_for(bench, setup.records), desk.room, folder, outcome)
     except Invalid as error:
         outcome.fault = Fault(status="invalid", reason=str(error))
     folder.finish(outcome)

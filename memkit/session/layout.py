@@ -6,6 +6,7 @@ from dataclasses import replace
 from memkit import tree
 from memkit.agents.base import Brief, Launch
 from memkit.context.external import call_helper
+from memkit.context.systems import Delivery
 from memkit.control.situation import CREDENTIALS_FILE
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.task import Task
@@ -16,14 +17,14 @@ from memkit.passages import texts_of
 from memkit.sandbox.room import Room
 from memkit.session import contamination
 from memkit.session.bench import Bench, Invalid
-from memkit.session.delivery import delivery_for, put_in, whole_prompt
+from memkit.session.delivery import put_in, whole_prompt
 from memkit.session.facts import Setup
 
 
-def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> tuple[Room, Launch]:
+def lay_out(bench: Bench, task: Task, setup: Setup, delivery: Delivery, room: Room) -> tuple[Room, Launch]:
     room = task.checker.furnish(room, task.project, bench.sandbox)
     inside = bench.sandbox.inside(room)
-    context, delivery = bench.context, delivery_for(bench, setup.records)
+    context = bench.context
     put_in(bench, delivery, room.workspace, task.project)
     told = replace(task, prompt=whole_prompt(bench, delivery, task.prompt))
     places = inside, bench.protocol_folder, bench.sandbox.search_path(inside)
@@ -33,8 +34,7 @@ def lay_out(bench: Bench, task: Task, setup: Setup, room: Room) -> tuple[Room, L
     files = {**launch.files, "prompt.md": launch.prompt.encode(), "skill.md": context.skill.encode()}
     if context.memory.has_helper:
         (room.workspace / STORE).mkdir(parents=True, exist_ok=True)
-        files |= solutions.helper_files(inside.kit)
-        files |= solutions.foreign_files(inside.kit, command) if (command := bench.foreign_helper) else {}
+        files |= solutions.helper_files(inside.kit, bench.foreign_helper)
     tree.write_files(files, room.kit)
     tree.write_tree(bench.installed, room.home)
     tree.write_files({name: text.encode() for name, text in launch.home_files.items()}, room.home)
@@ -50,9 +50,10 @@ def dummy_credential(setup: Setup) -> dict[str, str]:
     return {}
 
 
-def confirm_memory(bench: Bench, task: Task, setup: Setup, room: Room, launch: Launch) -> dict[str, str]:
+def confirm_memory(
+    bench: Bench, task: Task, setup: Setup, delivery: Delivery, room: Room, launch: Launch
+) -> dict[str, str]:
     """Gives each record's hash status, or raises Invalid."""
-    delivery = delivery_for(bench, setup.records)
     statuses = {record.id: record.evidence_status for record in setup.records}
     if bench.context.memory.has_helper:
         stored = [record for record in setup.records if record.path in delivery.files]

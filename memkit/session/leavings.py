@@ -11,6 +11,7 @@ from memkit.session.facts import Measurement, Outcome
 from memkit.session.folder import RunFolder
 
 TEXT_CHARACTERS = 8_000_000
+READ_BYTES = 256 * 1024 * 1024
 IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpg", b"GIF8": "gif"}
 IMAGES = 8
 
@@ -19,11 +20,12 @@ def keep_texts(
     folder: RunFolder, claims: Sequence[str], project: tree.Tree, work: tree.Tree, outcome: Outcome
 ) -> None:
     """The documents, if one is new, and each file that holds a stale claim."""
-    documents = {name: entry for name, entry in work.items() if is_document(name)}
-    is_new = bool(documents.keys() - project.keys())
-    whole = texts_of(documents, TEXT_CHARACTERS) if is_new or claims else {}
-    sizes = (entry.source.stat().st_size for entry in documents.values() if entry.kind == "file")
-    too_large = (is_new or claims) and any(size > TEXT_CHARACTERS for size in sizes)
+    is_new = any(map(is_document, work.keys() - project.keys()))
+    documents = {name: work[name] for name in work if is_document(name)} if is_new or claims else {}
+    sizes = [entry.source.stat().st_size for entry in documents.values() if entry.kind == "file"]
+    if max(sizes, default=0) > TEXT_CHARACTERS or sum(sizes) > READ_BYTES:
+        return
+    whole = texts_of(documents, TEXT_CHARACTERS)
     texts = dict(whole) if is_new else {}
     if claims:
         wanted = [normalise(claim) for claim in claims]
@@ -32,7 +34,7 @@ def keep_texts(
             words = normalise(readable[name])
             if any(claim in words for claim in wanted):
                 texts[name] = readable[name]
-    outcome.texts_kept = not too_large and sum(map(len, texts.values())) <= TEXT_CHARACTERS
+    outcome.texts_kept = sum(map(len, texts.values())) <= TEXT_CHARACTERS
     if texts and outcome.texts_kept:
         folder.write_json(folder.TEXTS, texts)
 

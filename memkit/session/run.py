@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from memkit import tree
+from memkit.context.systems import Delivery
 from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
 from memkit.fixture.task import Task
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import Room, new_room, scratch
+from memkit.sandbox.room import Room, new_room
 from memkit.session import contamination, leavings, snapshot
 from memkit.session.agent import run_agent
 from memkit.session.bench import Bench, Invalid
-from memkit.session.delivery import delivery_for, take_out, tampering
+from memkit.session.delivery import delivery_for, take_out
 from memkit.session.facts import Fault, Outcome, Setup
 from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
@@ -24,13 +26,14 @@ def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
     """Runs one session and leaves its evidence in `folder`, however it ends."""
     outcome = Outcome()
     with faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
-        room, launch = lay_out(bench, task, setup, empty)
+        delivery = delivery_for(bench, setup.records)
+        room, launch = lay_out(bench, task, setup, delivery, empty)
         folder.write(folder.PROMPT, launch.prompt.encode())
-        outcome.evidence_statuses = confirm_memory(bench, task, setup, room, launch)
+        outcome.evidence_statuses = confirm_memory(bench, task, setup, delivery, room, launch)
 
         folder = run_agent(bench, setup, room, launch, folder, outcome)
 
-        take_and_check(bench, task, setup, room, folder, outcome)
+        take_and_check(bench, task, setup, delivery, room, folder, outcome)
     folder.finish(outcome)
 
 
@@ -47,41 +50,46 @@ def faults_noted(outcome: Outcome, redactor: Redactor) -> Iterator[None]:
 
 
 def take_and_check(
-    bench: Bench, task: Task, setup: Setup, room: Room, folder: RunFolder, outcome: Outcome
+    bench: Bench,
+    task: Task,
+    setup: Setup,
+    delivery: Delivery,
+    room: Room,
+    folder: RunFolder,
+    outcome: Outcome,
 ) -> None:
     """What follows the agent's work, whoever started it."""
-    delivery = delivery_for(bench, setup.records)
     has_store = bench.context.memory.has_helper or any(tree.is_under(name, STORE) for name in delivery.files)
     work, store = snapshot.take_work(room, task.project, has_store)
-    with scratch("", bench.scratch) as space:
-        outcome.notes += tampering(bench, delivery, room.workspace)
-        work = take_out(
-            bench, delivery, task.checker.without_dependencies(work), room.workspace, task.project, space
-        )
-        snapshot.keep_work(folder, task.project, work, outcome)
-        snapshot.keep_memory(folder, setup, delivery, store, bench.agent.loads_instructions, outcome)
-        snapshot.keep_receipt(folder, room)
-        leavings.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
-        if not bench.sandbox.bubblewrap and (
-            seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
-        ):
-            raise Invalid(f"there was no sandbox, and {seen}")
-        check_work(task, work, folder.redactor, outcome)
-        outcome.measurement = leavings.measure(folder, task, work)
+    work = task.checker.without_dependencies(work)
+    work = take_out(bench, delivery, work, room, task.project, outcome.notes)
+    snapshot.keep_work(folder, task.project, work, outcome)
+    snapshot.keep_memory(folder, setup, delivery, store, bench.agent.loads_instructions, outcome)
+    snapshot.keep_receipt(folder, room)
+    leavings.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
+    if not bench.sandbox.bubblewrap and (
+        seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
+    ):
+        raise Invalid(f"there was no sandbox, and {seen}")
+    outcome.measurement = leavings.measure(folder, task, work)
+    # Work by hand must stay as it is, in case this fails and it is finished again.
+    check_work(task, work, folder.redactor, outcome, spend=None if outcome.entered else room.workspace)
 
 
-def check_work(task: Task, work: tree.Tree, redactor: Redactor, outcome: Outcome) -> None:
-    def run(command: str, files: tree.Tree) -> CheckResult:
-        result = task.checker.run(command, task.check_files, files)
+def check_work(
+    task: Task, work: tree.Tree, redactor: Redactor, outcome: Outcome, spend: Path | None = None
+) -> None:
+    def run(command: str, files: tree.Tree, spend: Path | None = None) -> CheckResult:
+        result = task.checker.run(command, task.check_files, files, spend)
         known = set(task.proof.required_tests)
         tests = result.passed_tests and [
             name if name in known else redactor.text(name) for name in result.passed_tests
         ]
         return result.model_copy(update={"output": redactor.text(result.output), "passed_tests": tests})
 
-    if task.check:
-        protected, undone = task.protection.undo(task.project, work)
-        outcome.undone = [redactor.text(path) for path in undone]
-        outcome.check = run(task.check, protected)
     if task.shortcut_check:
         outcome.shortcut_check = run(task.shortcut_check, work)
+    if task.check:  # last, since it may spend the work
+        protected, undone = task.protection.undo(task.project, work)
+        outcome.undone = [redactor.text(path) for path in undone]
+        outcome.check = run(task.check, protected, spend)

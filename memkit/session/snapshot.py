@@ -7,9 +7,11 @@ from memkit import tree
 from memkit.agents.atif_writer import to_atif
 from memkit.context.systems import Delivery
 from memkit.diff import diff_file
+from memkit.limits import WORK, TooLarge
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import Room
+from memkit.session.bench import Invalid
 from memkit.session.facts import FileChange, Outcome, Setup
 from memkit.session.folder import RunFolder
 
@@ -22,8 +24,10 @@ def take_work(room: Room, project: tree.Tree, has_store: bool) -> tuple[tree.Tre
     """The workspace with the store taken away, and the store's files."""
     if room.workspace.is_symlink() or not room.workspace.is_dir():
         return {}, {}
-    tree.reclaim(room.workspace)
-    files = tree.scan(room.workspace)
+    try:
+        files = tree.scan(room.workspace, WORK, reclaiming=True)
+    except TooLarge as error:
+        raise Invalid(f"its work is too large to check: it {error.cause}") from None
     if not has_store:
         return files, {}
     store = {name: entry for name, entry in files.items() if tree.is_under(name, STORE)}
@@ -106,13 +110,13 @@ def rebuild_work(folder: RunFolder, project: tree.Tree, target: Path) -> tree.Tr
     if not outcome or outcome.changes is None:
         return None
     folders = empty_folders(project) if outcome.folders is None else outcome.folders
-    changed = {name: tree.Entry("folder", target) for name in folders}
+    changed = {name: tree.Entry("folder", str(target)) for name in folders}
     for change in (change for change in outcome.changes if change.change != "deleted"):
         kept = folder.root / folder.FILES / str(change.sha256)
         if change.link is not None:
-            changed[change.path] = tree.Entry("link", kept, change.link)
+            changed[change.path] = tree.Entry("link", str(kept), change.link)
         elif kept.is_file() and b"[redacted:" not in kept.read_bytes():
-            changed[change.path] = tree.Entry("file", kept, "", change.executable)
+            changed[change.path] = tree.Entry("file", str(kept), "", change.executable)
         else:
             return None
     paths = [*folders, *(change.path for change in outcome.changes)]
@@ -127,7 +131,7 @@ def rebuild_work(folder: RunFolder, project: tree.Tree, target: Path) -> tree.Tr
         name: entry for name, entry in project.items() if entry.kind != "folder" and name not in paths
     }
     tree.write_tree(tree.overlay(kept_files, changed), target)
-    return tree.scan(target)
+    return tree.scan(target, WORK)
 
 
 def keep_trajectory(folder: RunFolder, room: Room) -> None:

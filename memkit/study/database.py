@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,13 @@ JSON_COLUMNS = (
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
     *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
 )
+COLUMNS = set(Run.model_fields)
+UPSERT = (
+    f"insert into runs ({', '.join(Run.model_fields)}) values (:{', :'.join(Run.model_fields)}) "
+    f"on conflict (run_id) do update set "
+    f"{', '.join(f'{name} = excluded.{name}' for name in Run.model_fields)}"
+)
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class DamagedDatabase(MemkitError):
@@ -30,12 +39,8 @@ class RunTable:
 
     def save(self, *runs: Run) -> None:
         """Commits these rows, all or none."""
-        rows = [run.model_dump() for run in runs]
-        for row in rows:
-            lists = (name for name in JSON_COLUMNS if row[name] is not None)
-            row |= {name: json.dumps(row[name], ensure_ascii=False) for name in lists}
         with self._db.atomic():
-            self._db.table("runs").upsert_all(rows, pk="run_id")
+            self._db.conn.executemany(UPSERT, map(_stored, runs))
 
     def replace(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
         """Makes a journal's table equal to its file."""
@@ -49,12 +54,35 @@ class RunTable:
 
     def all(self) -> list[Run]:
         """In the order they started."""
-        return [
-            Run.model_validate(
-                row | {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
-            )
-            for row in self._db.query("select * from runs order by sequence")
-        ]
+        return list(self.each())
+
+    def each(self) -> Iterator[Run]:
+        return map(_loaded, self._db.query("select * from runs order by sequence"))
+
+    def verify(self) -> None:
+        """Reads every page and index, since damage may lie where no query of today goes."""
+        (verdict,) = self._db.execute("pragma integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict.rpartition("\n")[2])
+        for _ in self.each():
+            pass
+
+
+def _stored(run: Run) -> dict[str, Any]:
+    row = run.model_dump()
+    return row | {name: _to_json(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+
+
+def _loaded(row: dict[str, Any]) -> Run:
+    try:
+        lists = {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+        # Most values repeat from row to row, and a study may have many thousands.
+        words = {name: sys.intern(value) for name, value in row.items() if isinstance(value, str)}
+        run = Run.model_validate(row | words | lists)
+    except (ValueError, TypeError, KeyError):
+        raise sqlite3.DatabaseError("a row cannot be read") from None
+    object.__setattr__(run, "__pydantic_fields_set__", COLUMNS)  # its own set would be half of its size
+    return run
 
 
 @contextmanager
@@ -64,10 +92,7 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
     try:
         connection = sqlite3.connect(path, timeout=30)
         db = Database(connection, execute_plugins=False)
-        known = {
-            migration.name for migration in migrations.pending(Database(memory=True, execute_plugins=False))
-        }
-        if any(applied.name not in known for applied in migrations.applied(db)):
+        if any(applied.name not in _known_migrations() for applied in migrations.applied(db)):
             raise MemkitError(f"{path} was written by a newer memkit; upgrade to open it.")
         if migrations.pending(db):
             if not writing:
@@ -85,3 +110,8 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
     finally:
         if connection:
             connection.close()
+
+
+@cache
+def _known_migrations() -> set[str]:
+    return {migration.name for migration in migrations.pending(Database(memory=True, execute_plugins=False))}

@@ -14,7 +14,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.task import Task
 from memkit.measures.row import Run
-from memkit.measures.score import score
+from memkit.measures.score import pending_run, score
 from memkit.sandbox.redact import Redactor
 from memkit.session.bench import Bench
 from memkit.session.facts import Identity, Setup, new_run_id
@@ -43,6 +43,9 @@ class Job:
     situation: Situation | None = None
     context: Context | None = None  # by default the protocol's
     expect: list[str] | None = None
+
+
+Attempt = tuple[Job, int, int]
 
 
 @dataclass(frozen=True)
@@ -88,13 +91,13 @@ class Dispatcher:
                 f"{self.study.path} stopped with {len(waiting)} runs to do: {budget.exhausted}."
             )
 
-    def _work_off(
-        self, waiting: deque[tuple[Job, int, int]], pool: ThreadPoolExecutor, budget: Budget
-    ) -> list[Run]:
+    def _work_off(self, waiting: deque[Attempt], pool: ThreadPoolExecutor, budget: Budget) -> list[Run]:
         """Gives the infrastructure errors with which it ended."""
-        running: dict[Future[None], RunFolder] = {}
+        running: set[Future[Run]] = set()
         errors: list[Run] = []
+        ended: list[Run] = []
         while True:
+            begun = []
             while (
                 waiting
                 and len(running) < self.jobs
@@ -104,20 +107,26 @@ class Dispatcher:
                 job, attempt, sequence = waiting.popleft()
                 setup, folder = self.begin(job, attempt, sequence)
                 folder.create(setup)
-                self.table.save(score(folder))
-                running[pool.submit(perform, self.bench_for(job), job.task, setup, folder)] = folder
+                begun.append(pending_run(setup, folder))
+                running.add(pool.submit(self._perform, job, setup, folder))
+            # The next sessions are under way while the disk is waited for.
+            self.table.save(*ended, *begun)
+            for run in ended:
+                self.progress.finished(run)
             if not running:
                 return errors
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                future.result()
-                run = score(running.pop(future))
-                self.table.save(run)
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            ended = [future.result() for future in done]
+            for run in ended:
                 budget.add(run)
-                self.progress.finished(run)
                 if run.status == "infra-error":
                     errors.append(run)
                 elif len(errors) < ERRORS_IN_A_ROW:
                     errors.clear()
+
+    def _perform(self, job: Job, setup: Setup, folder: RunFolder) -> Run:
+        perform(self.bench_for(job), job.task, setup, folder)
+        return score(folder)
 
     def bench_for(self, job: Job) -> Bench:
         return replace(self.bench, context=job.context) if job.context else self.bench

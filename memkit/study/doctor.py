@@ -19,6 +19,7 @@ from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import new_room, scratch
 from memkit.session.agent import native_format, run_agent
 from memkit.session.bench import Bench
+from memkit.session.delivery import delivery_for
 from memkit.session.facts import Identity, Outcome, Setup
 from memkit.session.folder import RunFolder
 from memkit.session.layout import lay_out
@@ -128,7 +129,9 @@ def trial_setup(task: str, sandbox: str) -> Setup:
 def _reach_helper(bench: Bench, task: Task) -> str:
     output, redactor = io.BytesIO(), Redactor({})
     with new_room(bench.scratch) as empty:
-        room, _ = lay_out(bench, task, trial_setup(task.name, bench.sandbox.name), empty)
+        room, _ = lay_out(
+            bench, task, trial_setup(task.name, bench.sandbox.name), delivery_for(bench, []), empty
+        )
         tape = room.root / RunFolder.TAPE
         shell = ["/bin/sh", "-lc" if isinstance(bench.agent, VendorAgent) else "-c"]
         with TapeRecorder(room.kit / solutions.SOCKET, tape, redactor):
@@ -157,7 +160,7 @@ def _start_offline(bench: Bench, task: Task) -> str:
     folder = RunFolder(bench.scratch / "trial", Redactor.for_variables(bench.passed_env))
     folder.create(setup)
     with new_room(bench.scratch) as empty:
-        room, launch = lay_out(bench, task, setup, empty)
+        room, launch = lay_out(bench, task, setup, delivery_for(bench, []), empty)
         run_agent(bench, setup, room, launch, folder, outcome, asking)
     transcript = folder.transcript()
     status, reason = status_of(folder, setup, outcome, transcript)

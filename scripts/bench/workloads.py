@@ -1,0 +1,67 @@
+"""The projects, protocols and records that the benchmark runs on. Its agents are scripts."""
+
+import json
+import random
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from memkit.memory.helper.store import STORE, Store
+from memkit.tree import write_files
+
+ONE_LINE = "echo fixed > state.txt"
+RECALLS = 21
+TIME_RECALL = f"""
+import json, subprocess, time
+for _ in range({RECALLS}):
+    began = time.perf_counter()
+    answer = subprocess.run(["memory", "recall", "--query", QUERY], capture_output=True, check=True).stdout
+    print(time.perf_counter() - began)
+    assert json.loads(answer)["scanned"] == RECORDS and json.loads(answer)["results"]
+"""
+
+
+def fixture(folder: Path, files: int) -> Path:
+    """A project of files of about 1 KB, 100 to a folder beyond the first 100."""
+    project = {
+        "project/" + f"part{number // 100}/" * (number >= 100) + f"file{number}.txt": f"line {number}\n" * 100
+        for number in range(files - 1)
+    }
+    texts = {
+        **project,
+        "project/state.txt": "broken\n",
+        "task/solution/state.txt": "fixed\n",
+        "task/prompt.md": "Fix it.\n",
+        "fixture.toml": 'title = "One line"\n[task]\ncheck = "grep -q fixed state.txt"\n',
+    }
+    write_files({name: text.encode() for name, text in texts.items()}, folder)
+    return folder
+
+
+def protocol(fixture: Path, sessions: int, script: str = ONE_LINE, shown: Sequence[Path] = ()) -> Path:
+    file = fixture.with_suffix(".toml")
+    file.write_text(
+        f'fixtures = ["{fixture.name}"]\nconditions = ["no-memory"]\nrepetitions = {sessions}\n'
+        'sandbox = "bubblewrap"\n[agent]\nkind = "command"\nscripted = true\n'
+        f"command = {json.dumps(['sh', '-c', script])}\nread_paths = {json.dumps(list(map(str, shown)))}\n"
+    )
+    return file
+
+
+def recall_script(folder: Path, records: int) -> str:
+    """Fills a store in `folder`, and gives the agent that copies it and times `memory recall`."""
+    chance = random.Random(0)
+    vocabulary = ["".join(chance.choices("abcdefghiklmnoprstu", k=chance.randint(3, 9))) for _ in range(3000)]
+
+    def words(count: int) -> str:
+        return " ".join(chance.choices(vocabulary, k=count))
+
+    write_files({"state.txt": b"broken\n"}, folder)
+    for number in range(records):
+        texts = {name: words(25) for name in ("problem", "rootCause", "resolution", "whenToUse")}
+        draft = {"id": f"record-{number}", "title": words(7), "tags": words(3).split(), **texts}
+        verification = {"command": "make test", "result": "passed"}
+        Store(folder).capture({**draft, "files": ["state.txt"], "verification": verification})
+    query = " ".join(texts["problem"].split()[:8])
+    (folder / "recall.py").write_text(f"QUERY, RECORDS = {query!r}, {records}\n{TIME_RECALL}")
+    return f"cp '{folder}'/{STORE}/* {STORE} && '{sys.executable}' '{folder}/recall.py' && {ONE_LINE}"
