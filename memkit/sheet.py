@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ DELIMITERS = ",;\t|"
 TITLE_LINES = 50
 UNKNOWN = ("", "not available", "n/a", "#n/a", "na", "null", "nan", "-")
 CELL_CHARACTERS = 16 * 1024 * 1024
+LEVELS = 100
+_CLEANER = Redactor({})
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Row:
     file: Path
     number: int  # as a spreadsheet counts
     cells: dict[str, Any]  # by known column; an unknown value is left out
+    unknown: dict[str, str] = field(default_factory=dict)  # the word, such as "n/a", that was left out
 
     def refuse(self, column: str, problem: str) -> MemkitError:
         return MemkitError(f"{self.file}, row {self.number}, column '{column}': {problem}.")
@@ -34,6 +37,14 @@ class Sheet:
     rows: list[Row]
     delimiter: str | None  # None for JSON
     ignored: list[str]  # headers that name no known column
+
+
+class _Object(dict[str, Any]):
+    """Keeps a key that is given twice, of which `json` would take the last."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
 
 
 def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) -> Sheet:
@@ -52,13 +63,32 @@ def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) ->
             if name and names.count(name) > 1:
                 raise row.refuse(name, "this column is there twice; remove one")
             if not name:
-                ignored[header.strip()] = True
-            elif (value := _cell(value, guarded=bool(delimiter))) is not None:
-                row.cells[name] = value
+                ignored[storable(header).strip()] = True
+                continue
+            try:
+                cell = _cell(value, guarded=bool(delimiter))
+            except ValueError as error:
+                raise row.refuse(name, str(error)) from None
+            if cell is not None:
+                row.cells[name] = cell
+            elif isinstance(value, str):
+                row.unknown[name] = value.strip()
         if missing := [name for name in required if name not in names]:
             raise row.refuse(missing[0], "it is missing; add it")
         rows.append(row)
     return Sheet(rows, delimiter, [header for header in ignored if header])
+
+
+def storable(value: Any) -> Any:
+    """Parsed JSON as pydantic and SQLite can save it. Raises ValueError with the mend."""
+    level = [value]
+    for _ in range(LEVELS):
+        inner = (
+            one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
+        )
+        if not (level := [item for items in inner for item in items]):
+            return _CLEANER.value(value)
+    raise ValueError(f"it is nested over {LEVELS} levels deep; flatten it")
 
 
 def _squeezed(header: str) -> str:
@@ -67,8 +97,8 @@ def _squeezed(header: str) -> str:
 
 def _cell(value: Any, guarded: bool) -> Any:
     if not isinstance(value, str):
-        return None if value != value else Redactor({}).value(value)  # NaN is how pandas writes unknown
-    text = Redactor({}).text(value).strip()
+        return None if value != value else storable(value)  # NaN is how pandas writes unknown
+    text = storable(value).strip()
     if text.lower() in UNKNOWN:
         return None
     return text[1:] if guarded and re.match(r"'+\s*[=+\-@]", text) else text
@@ -87,7 +117,7 @@ def _decode(file: Path) -> str:
 
 
 def _json_records(file: Path, text: str) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
-    decoder, values = json.JSONDecoder(), []
+    decoder, values = json.JSONDecoder(object_pairs_hook=_Object), []
     at = len(text) - len(text.lstrip())
     while at < len(text):
         try:
@@ -98,9 +128,9 @@ def _json_records(file: Path, text: str) -> Iterator[tuple[int, list[tuple[str, 
         while at < len(text) and text[at].isspace():
             at += 1
     for number, value in enumerate(values, 1):
-        if not isinstance(value, dict):
+        if not isinstance(value, _Object):
             raise MemkitError(f"{file}, row {number}: it is not an object; give one object a row.")
-        yield number, list(value.items())
+        yield number, value.pairs
 
 
 def _table_records(
@@ -111,22 +141,32 @@ def _table_records(
     start, delimiter = _header(file, lines, required)
     body = io.StringIO("\n".join(lines[start:]))
     reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
-    records, headers, number = [], list[str](), start
+    rows, headers, number = {}, list[str](), start
     try:
         for number, cells in enumerate(reader, start + 1):
             headers = headers or cells
-            repeats_header = list(map(_squeezed, cells)) == list(map(_squeezed, headers))
-            if repeats_header or not any(cell.strip() for cell in cells):
+            words = list(map(_squeezed, cells))
+            if words == list(map(_squeezed, headers)) or not any(cell.strip() for cell in cells):
                 continue
-            if any(cell.strip() for cell in cells[len(headers) :]):
+            if set(map(_squeezed, required)) <= set(words):
                 raise MemkitError(
-                    f"{file}, row {number}: it has more cells than the header; "
-                    f"put quotes around a value that holds '{delimiter}'."
+                    f"{file}, row {number}: it is a second header, with other columns than the first; "
+                    "give each table a file of its own."
                 )
-            records.append((number, list(zip(headers, cells + [""] * len(headers), strict=False))))
+            rows[number] = cells
     except csv.Error as error:
         raise MemkitError(f"{file}, row {number + 1}: {error}; see to its quotation marks.") from None
-    return delimiter, records
+    # Some writers end every row with a delimiter. In one row alone, 12,5 may have pushed an empty cell out.
+    width = max(len(headers), min(map(len, rows.values()), default=0))
+    for number, cells in rows.items():
+        pushed = len(cells) > width and cells[len(headers) - 1].strip()
+        if pushed or any(cell.strip() for cell in cells[len(headers) :]):
+            raise MemkitError(
+                f"{file}, row {number}: it has more cells than the header; "
+                f"put quotes around a value that holds '{delimiter}', or remove the spare '{delimiter}'."
+            )
+    padding = [""] * len(headers)
+    return delimiter, [(n, list(zip(headers, cells + padding, strict=False))) for n, cells in rows.items()]
 
 
 def _header(file: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[int, str]:

@@ -5,7 +5,9 @@ import glob
 import importlib
 import json
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,11 +89,25 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path, table: type[T]) -> T:
+    text = read_text(path)
     try:
-        data = tomllib.loads(read_text(path))
+        data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise MemkitError(f"{path} is not valid TOML: {error}; correct the syntax there.") from None
+        raise MemkitError(f"{path} is not valid TOML: {error}; {_toml_mend(text, str(error))}.") from None
     return parse_table(data, table, path)
+
+
+def _toml_mend(text: str, error: str) -> str:
+    """Names what pasting leaves behind, which looks right in an editor. The line may hold a key, so it is
+    not quoted.
+    """
+    if place := re.search(r"at line (\d+), column (\d+)", error):
+        rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+        if rest.startswith("```"):
+            return "remove the Markdown fence"
+        if not rest[:1].isascii():
+            return f"retype the {unicodedata.name(rest[0], 'character').lower()} there in plain ASCII"
+    return "correct the syntax there"
 
 
 def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: str = "") -> T:
@@ -108,7 +124,11 @@ def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: st
             cause = (f"in '{field}', " if field else "") + str(problem["ctx"]["error"])
         else:
             rule = "should be a table" if problem["type"] == "model_type" else problem["msg"].split(" ", 1)[1]
-            cause = f"'{field}' {rule}, but is {problem['input']!r}; correct it"
+            quoted = problem["type"] in ("int_type", "float_type", "bool_type") and re.fullmatch(
+                r"'([\d.]+|true|false)'", repr(problem["input"])
+            )
+            mend = "remove the quotation marks" if quoted else "correct it"
+            cause = f"'{field}' {rule}, but is {problem['input']!r}; {mend}"
         raise MemkitError(f"{path}: {cause}{'' if cause.endswith('?') else '.'}") from None
 
 

@@ -23,6 +23,7 @@ def refused(lab, *words, out=None):
         ({"repetitons": 2}, ["repetitons", "did you mean 'repetitions'"]),
         ({"repetitions": 0}, ["'repetitions'", "1"]),
         ({"repetitions": True}, ["'repetitions'", "integer"]),
+        ({"repetitions": "3"}, ["'repetitions'", "remove the quotation marks"]),
         ({"timeout": "long"}, ["'timeout'", "number"]),
         ({"sandbox": "docker"}, ["'sandbox'", "bubblewrap"]),
         ({"conditions": ["with_memory"]}, ["did you mean 'with-memory'"]),
@@ -55,6 +56,9 @@ def test_in_the_protocol(lab, settings, words):
     [
         ("protocol.toml", "name = ", ["not valid TOML"]),
         ("protocol.toml", b"name = '\xe9'", ["UTF-8"]),
+        ("protocol.toml", "\nname =\xa0'a'", ["line 2", "no-break space"]),
+        ("protocol.toml", "name = \u201ca\u201d", ["left double quotation mark"]),
+        ("protocol.toml", "```toml\nname = 'a'\n```", ["Markdown fence"]),
         ("protocol.toml", "", ["'fixtures' is missing"]),
         ("fixtures/widget/fixture.toml", "[task\n", ["not valid TOML", "line 1"]),
         ("fixtures/widget/lesson/record.toml", "colour = 1", ["unknown key 'colour'"]),
@@ -101,6 +105,17 @@ def test_a_patch_that_leaves_the_project_or_does_not_apply(lab, path):
     shutil.rmtree(lab.fixture / "task/solution")
     write(lab.fixture, {"task/solution.patch": f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+fixed\n"})
     refused(lab, "solution.patch", "does not apply")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [("--- a\n".encode("utf-16"), "UTF-16"), ("\n", "is empty"), ("\x1b[1mdiff --git", "--no-color")],
+)
+def test_a_patch_that_a_shell_spoiled(lab, content, words):
+    lab.protocol()
+    shutil.rmtree(lab.fixture / "task/solution")
+    write(lab.fixture, {"task/solution.patch": content})
+    refused(lab, "solution.patch", words)
 
 
 def test_a_matched_folder_that_is_no_fixture_is_not_skipped(lab):

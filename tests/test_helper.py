@@ -5,13 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from memkit.context.corpus import load_corpus
 from memkit.memory.helper import record as records
 from memkit.memory.helper import store as stores
 from memkit.memory.helper.cli import execute
-from memkit.memory.helper.search import search
 from memkit.tree import sha256
 from tests.lab import REPOSITORY, write
 
@@ -217,10 +215,15 @@ def test_the_best_record_comes_first_and_the_limit_is_reported():
     assert ([result["id"] for result in recalled["results"]], recalled["truncated"]) == (["cron-mail"], True)
 
 
-@given(st.text(min_size=1, max_size=200).filter(str.strip), st.text(max_size=60))
-def test_any_text_survives_a_record_and_any_query_a_search(text, query):
-    fields = records.check_draft(DRAFT | {"resolution": text})
-    files = [{"path": "a.txt", "sha256": "0"}]
-    metadata = {"schemaVersion": 1, **fields, "files": files, "createdAt": "t", "updatedAt": "t"}
-    assert records.parse(records.render(metadata)) == (metadata, records.render_body(metadata))
-    assert len(search(query, [stores.Record("p", "d", metadata, "")])) <= 1
+def test_a_record_with_stray_spaces_keeps_its_id_and_files_in_a_corpus(tmp_path):
+    capture()
+    write(tmp_path, {"corpus/saved.md": "\n" + RECORD.read_text().replace("---\n", "---  \n")})
+    (record,) = load_corpus(tmp_path / "corpus")
+    assert (record.id, record.text) == (DRAFT["id"], RECORD.read_text())
+
+
+@pytest.mark.parametrize("start", ["", "\n"])
+def test_a_notes_front_matter_may_follow_an_empty_line_and_escape_an_emoji(tmp_path, start):
+    write(tmp_path, {"corpus/note.md": start + '---\ntitle: "Ship \\ud83d\\ude80"\n---\nText.\n'})
+    metadata, body = records.parse(load_corpus(tmp_path / "corpus")[0].text.encode())
+    assert (metadata["title"], body) == ("Ship \U0001f680", "Text.\n")

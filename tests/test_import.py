@@ -4,13 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import memkit
-from memkit.report.text import to_csv
-from memkit.sheet import UNKNOWN, read_sheet
-from memkit.study.importing.numbers import Numbers
 from tests.lab import ALL_CONDITIONS, cli, contents
 
 CLEAN = """task,condition,passed,elapsed_s,input_tokens,cost_usd
@@ -50,8 +45,9 @@ def runs():
         CLEAN.replace("with-memory", "With Memory").replace("1200", '"1,200"').replace("1.25", "$1.25"),
         json.dumps(OBJECTS),
         "\n".join(map(json.dumps, OBJECTS)),
+        CLEAN.replace("\n", ",\n").replace("usd,", "usd"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_sheet_as_people_save_it_gives_the_same_runs(content):
     assert load(content).exit_code == 0
@@ -82,8 +78,17 @@ def test_a_sheet_as_people_save_it_gives_the_same_runs(content):
         ('[{"task": "a", "condition": "b"}]', "row 1, column 'passed'"),
         ("task,condition,passed\n", "has no rows"),
         (b"PK\x03\x04", "save its sheet as CSV"),
+        ("task,condition,passed,elapsed_s,cost_usd\na,b,1,3,\na,b,1,12,5,\n", "row 3: it has more cells"),
+        ("task,condition,passed\na,b,1\ncondition,task,passed\nb,a,0\n", "row 3: it is a second header"),
+        ('{"task": "a", "condition": "b", "passed": true, "passed": false}', "there twice"),
+        (CLEAN.replace("café,no", "cafe\u0301,no"), r"'caf\xe9' and 'cafe\u0301' may be one task"),
+        ("task,condition,passed\na b,c,1\na\xa0b,c,1\n", "row 3, column 'task'"),
+        ("task,condition,passed\na,mine,1\na,mine\u200b,1\n", "row 3, column 'condition'"),
+        ("task,condition,passed,created\na,b,1,['a' 'b]']]']\n", "write it as JSON"),
+        (f"task,condition,passed,exit_code\na,b,1,{2**70}\n", "is no exit code"),
+        ('{"task":"a","condition":"b","passed":1,"settings":' + '{"a":' * 600 + "1" + "}" * 601, "flatten"),
     ],
-    ids=range(19),
+    ids=range(28),
 )
 def test_what_is_ambiguous_is_refused_and_nothing_is_imported(content, words):
     result = load(content)
@@ -140,21 +145,6 @@ def test_imported_runs_are_never_pooled_nor_take_a_planned_runs_place(lab):
     assert "imported, not observed" in cli("show", "study", runs()[0].run_id).stdout
 
 
-@given(st.text(st.sampled_from("=+-@'a\",;\t\n é"), min_size=1).filter(lambda text: text == text.strip()))
-def test_any_text_survives_export_and_starts_no_formula(tmp_path_factory, text):
-    file = tmp_path_factory.getbasetemp() / "sheet.csv"
-    file.write_text(exported := to_csv(["task", "end"], [[text, "x"]]))
-    assert not list(csv.reader(io.StringIO(exported)))[1][0].startswith(tuple("=+-@"))
-    assert read_sheet(file, ["task"], ["task"]).rows[0].cells == ({} if text in UNKNOWN else {"task": text})
-
-
-@given(st.decimals(0, 10**7, places=3), st.sampled_from([".", ","]), st.sampled_from(["", " ", "other"]))
-def test_a_number_is_read_rightly_in_either_convention(number, mark, between):
-    between = ",."[mark == ","] if between == "other" else between
-    text = f"{number:,}".translate({ord(","): between, ord("."): mark})
-    assert Numbers(mark).read(text, whole=False) == float(number)
-
-
 def test_a_later_sheet_may_name_the_model_and_another_tools_ids_tell_rows_apart():
     load("task,condition,passed,run_id\na,b,yes,x1\n")
     assert "1 added" in load("task,condition,passed,run_id\na,b,yes,x2\n").stdout
@@ -166,3 +156,13 @@ def test_a_later_sheet_may_name_the_model_and_another_tools_ids_tell_rows_apart(
         "column 'attempt'"
         in load("task,condition,passed,repetition,attempt\nd,b,no,1,1\nd,b,yes,1,2\n").stderr
     )
+
+
+def test_lists_and_tables_as_pandas_writes_them():
+    load("""task,condition,passed,created,settings\na,b,1,"['a, b.py', 'c.py']","{'fast': True}"\n""")
+    assert (runs()[0].created, runs()[0].settings) == (["a, b.py", "c.py"], {"fast": True})
+
+
+def test_half_an_emoji_in_a_cells_json_is_spelled_out():
+    load('task,condition,passed,notes\na,b,1,"[""cut \\ud83d""]"\n')
+    assert runs()[0].notes == ["cut \\ud83d"]

@@ -118,3 +118,14 @@ def test_only_a_torn_last_line_of_the_journal_is_dropped(lab, cut, kept):
     assert [
         name for (name,) in sqlite3.connect(lab.out / "runs.db").execute("select reviewer from labels")
     ] == kept
+
+
+def test_an_answer_that_the_rubric_offers_is_never_taken_for_an_empty_cell(lab):
+    questions = [{"id": "tidy", "text": "Tidy?", "answers": ["yes", "na"]}, {"id": "brief", "text": "Brief?"}]
+    lab.run(review={"question": questions})
+    review = memkit.Review(lab.out, "first")
+    code = review.items[0].code
+    Path("sheet.csv").write_text(f"item,question,answer\n{code},tidy,NA\n{code},brief,NA\n")
+    assert memkit.import_review(review, "sheet.csv") == 1
+    (line,) = (lab.out / "journal/labels.jsonl").read_text().splitlines()
+    assert (json.loads(line)["question"], json.loads(line)["answer"]) == ("tidy", "na")

@@ -2,8 +2,6 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import memkit
 from memkit.agents import VENDORS
@@ -16,7 +14,7 @@ from memkit.measures.status import status_of
 from memkit.session.facts import Outcome, OutputFormat
 from memkit.session.folder import RunFolder
 from memkit.study.doctor import trial_setup
-from tests.lab import REPOSITORY, cli, write
+from tests.lab import REPOSITORY, cli, trajectory, write
 
 RECORDINGS = REPOSITORY / "tests/recordings"
 CASES = {
@@ -197,32 +195,6 @@ def test_two_sessions_are_not_added_up(places):
     assert result.exit_code == 1 and "more than one session" in result.stderr
 
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.just("\ud800"),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
-    max_leaves=3,
-)
-
-
-@given(st.data())
-def test_no_damage_to_an_event_crashes_a_reader(data):
-    kind, name = data.draw(st.sampled_from([key for key, case in CASES.items() if case["http_statuses"]]))
-    file = data.draw(st.sampled_from(files(kind, name)))
-    text = file.read_text()
-    events = [json.loads(line) for line in (text.strip().split("\n") if file.suffix == ".jsonl" else [text])]
-    for _ in range(5):
-        node = data.draw(st.sampled_from(events))
-        while True:
-            key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-            if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 3))):
-                break
-            node = node[key]
-        node[key] = data.draw(JSON)
-    if transcript := read_native(kind, ["\n".join(map(json.dumps, events))]):
-        assert all(count is None or count >= 0 for count in counts(transcript))
-        assert json.loads(transcript.model_dump_json()) and actions_of(transcript.tool_calls) is not None
-
-
 @pytest.mark.parametrize("kind", VENDORS)
 def test_a_server_that_counts_nothing_gives_no_zeros(kind):
     texts = [
@@ -236,3 +208,41 @@ def test_a_server_that_counts_nothing_gives_no_zeros(kind):
 def test_a_stray_log_is_not_taken_for_a_sub_agents():
     for stray in (files("codex", "code_mode")[1], files("gemini-cli", "success")[0]):
         assert "more than one session" in cli("transcript", *files("codex", "success"), stray).stderr
+
+
+@pytest.mark.parametrize("kind", VENDORS)
+def test_a_count_written_with_a_point_is_that_count(kind):
+    text = re.sub(r'(?i)("\w*(cache|read)\w*":\s*\d+)', r"\1.0", files(kind, "success")[0].read_text())
+    assert ".0" in text and counts(read_native(kind, [text])) == served(kind, "success")
+
+
+def test_events_in_one_array_are_the_same_session():
+    text = files("claude-code", "success")[0].read_text()
+    listed = json.dumps([json.loads(line) for line in text.splitlines()])
+    assert counts(read_native("claude-code", [listed])) == served("claude-code", "success")
+
+
+def test_a_step_that_dsh_prints_twice_counts_once():
+    text = re.sub(r".*step_end.*\n", r"\g<0>\g<0>", files("dsh", "success")[0].read_text())
+    assert counts(read_native("dsh", [text])) == served("dsh", "success")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("cost", [float("nan"), "n/a", True])
+def test_a_mark_half_an_emoji_or_an_unknown_cost_loses_no_trajectory(encoding, cost):
+    totals = {"total_prompt_tokens": 9, "total_completion_tokens": 2, "total_cost_usd": cost}
+    document = trajectory(("bash", {}, "cut at \ud83d"), final_metrics=totals)
+    transcript = read_atif(json.dumps(document).encode(encoding))
+    assert (transcript.usage.total_tokens, transcript.usage.cost_usd) == (11, None)
+    assert transcript.tool_calls[0].result == "cut at \\ud83d"
+
+
+def test_true_is_no_token_count():
+    document = trajectory("ls", final_metrics={"total_prompt_tokens": True})
+    assert read_native("atif", [json.dumps(document)]) is None
+
+
+def test_a_log_that_is_torn_after_a_message_is_partial():
+    text = files("gemini-cli", "success")[1].read_text()
+    transcript = read_native("gemini-cli", [text[: text.index('"toolCalls"')]])
+    assert transcript.usage_partial and counts(transcript) == [1009, 211, 0, 41, 13]

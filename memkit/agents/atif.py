@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, WrapValidator
 
+from memkit.agents.events import decode, parse_json
 from memkit.agents.transcript import Message, ToolCall, ToolOutcome, Transcript, Usage
 
 
@@ -14,9 +15,23 @@ def _flatten(content: Any) -> Any:
     return content
 
 
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would count it as 0 or 1
+        raise ValueError("it is no number")
+    return value
+
+
+def _cost(value: Any, parse: Callable[[Any], Any]) -> Any:
+    """A model without a price may cost NaN. That is unknown, and the rest is still read."""
+    try:
+        return parse(_no_flag(value))
+    except ValueError:
+        return None
+
+
 Text = Annotated[str | None, BeforeValidator(_flatten)]
-Count = Annotated[NonNegativeInt, Field(lt=2**53)] | None
-Dollars = Annotated[NonNegativeFloat, Field(allow_inf_nan=False)] | None
+Count = Annotated[Annotated[NonNegativeInt, Field(lt=2**53)] | None, BeforeValidator(_no_flag)]
+Dollars = Annotated[Annotated[NonNegativeFloat, Field(lt=2**53)] | None, WrapValidator(_cost)]
 
 
 class _MoreTokens(BaseModel):
@@ -110,7 +125,7 @@ class _Trajectory(BaseModel):
 
 def read_atif(data: bytes) -> Transcript:
     """Raises ValueError if the data is not ATIF."""
-    trajectory = _Trajectory.model_validate_json(data)
+    trajectory = _Trajectory.model_validate(parse_json(decode(data)).value)
     steps = [step for step in trajectory.steps if not step.is_copied_context]
     calls: list[ToolCall] = []
     messages: list[Message] = []

@@ -56,7 +56,6 @@ class Dsh(VendorAgent):
     @staticmethod
     def read_output(event: Node, account: Account) -> None:
         kind, name = event["phase"].text or event["type"].text, event["callId"].text
-        step = f"step {len(account.answers)}"
         if kind == "session" and event["sessionId"]:
             account.begin(event["sessionId"].text)
         elif not account.recognised:
@@ -68,6 +67,8 @@ class Dsh(VendorAgent):
         elif kind == "tool_result":
             _read_result(name, event["result"].text, event["status"].text != "completed", account)
         elif kind == "step_end":  # one that was retried or failed has no usage here
+            # It has no id, but with its turn and step it is like no other, unless it is repeated.
+            step = json.dumps(event.value) if event["step"] else f"step {len(account.answers)}"
             account.answer(step, _usage(event["usage"]))
         elif kind == "turn_end":
             if event["reason"]["error"] and account.answers and account.usage.total_tokens is None:

@@ -38,7 +38,8 @@ class Node:
 
     @property
     def integer(self) -> int | None:
-        return self.value if type(self.value) is int and abs(self.value) < 2**48 else None
+        whole = type(self.value) is int or (type(self.value) is float and self.value.is_integer())
+        return int(self.value) if whole and abs(self.value) < 2**48 else None
 
     @property
     def count(self) -> int | None:
@@ -52,23 +53,34 @@ class Node:
     @property
     def arguments(self) -> dict[str, Any]:
         """A tool's arguments, which may be an object, JSON in a string, or free text."""
-        parsed = _parse(self.value).value if isinstance(self.value, str) else self.value
+        parsed = parse_json(self.value).value if isinstance(self.value, str) else self.value
         if isinstance(parsed, dict):
             return parsed
         return {} if self.value is None else {"input": self.value}
 
 
+def decode(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def parse_events(text: str) -> tuple[list[Node], bool]:
     """The objects of a JSON or JSON Lines file, and whether some are missing from its middle."""
-    if (whole := _parse(text)).fields:
+    if (whole := parse_json(text)).fields:
         return [whole], False
+    if listed := [event for event in whole if event.fields]:  # as Claude Code's `--output-format json` prints
+        return listed, False
     # Not splitlines(): several agents write U+2028 raw.
-    lines = [(line, _parse(line)) for line in text.strip().split("\n")]
+    lines = [(line, parse_json(line)) for line in text.strip().split("\n")]
     lost = any(GAP.match(line) or (line.startswith("{") and not event.fields) for line, event in lines[:-1])
     return [event for _, event in lines if event.fields], lost
 
 
-def _parse(text: str) -> Node:
+def ends_torn(text: str) -> bool:
+    last = text.rstrip().rpartition("\n")[2]
+    return last.startswith("{") and not parse_json(last).fields
+
+
+def parse_json(text: str) -> Node:
     try:
         value = json.loads(text, parse_constant=str)
         return Node(_CLEANER.value(value) if "\\ud" in text.lower() else value)

@@ -1,13 +1,13 @@
 """Turns the files that an agent wrote, in any known format, into its transcript."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from memkit.agents import VENDORS
 from memkit.agents.account import Account, transcript_of
 from memkit.agents.atif import read_atif
-from memkit.agents.events import parse_events
+from memkit.agents.events import decode as decode
+from memkit.agents.events import ends_torn, parse_events
 from memkit.agents.transcript import Transcript
 from memkit.errors import MemkitError
 from memkit.userfiles import read_bytes, suggest
@@ -32,10 +32,6 @@ def read_transcript(files: Sequence[str | Path], agent: str | None = None) -> Tr
     """One session's output, its log, or both. None if they are not in the format of `agent`, or of any."""
     texts = [decode(read_bytes(Path(file))) for file in files]
     return read_native(format_of(files, texts, agent), texts)
-
-
-def decode(data: bytes) -> str:
-    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def format_of(files: Sequence[str | Path], texts: Sequence[str], agent: str | None) -> str:
@@ -68,12 +64,15 @@ def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
 
 def _accounts(kind: str, texts: Sequence[str]) -> tuple[Account, Account]:
     vendor, output, log = VENDORS[kind], Account(), Account()
-    for events, lost in map(parse_events, dict.fromkeys(texts)):
+    for text in dict.fromkeys(texts):
+        events, lost = parse_events(text)
         account, read = (
             (log, vendor.read_log) if any(map(vendor.is_log, events)) else (output, vendor.read_output)
         )
         for event in events:
             read(event, account)
+        # Gemini CLI's log has no final event, so only a torn line shows that it went on.
+        lost = lost or (account is log and ends_torn(text))
         if lost and events and account.recognised and account.totals is None:
             account.incomplete = True
         account.notes += [GAP] if lost and events else []

@@ -14,7 +14,8 @@ from memkit.memory.helper.record import RECORD_BYTES, TEXT_LIMITS, HelperError, 
 from memkit.memory.helper.store import STORE
 from memkit.userfiles import read_text
 
-FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n?---[ \t]*(\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n?---[ \t]*(\n|\Z)", re.DOTALL)
+RECORD_FENCES = re.compile(r"\s*---[ \t]*\n(record: .*)\n---[ \t]*\n")
 # Where a note may keep each field: a key of its front matter, or a heading.
 FIELDS = {
     "problem": "problem|symptoms?|summary|description",
@@ -49,6 +50,8 @@ def load_corpus(folder: Path) -> list[ProvenRecord]:
 
 def _record(file: Path, name: str) -> ProvenRecord:
     text = read_text(file)
+    if fenced := RECORD_FENCES.match(text):  # else a stray space would make it a note, under another id
+        text = f"---\n{fenced[1]}\n---\n{text[fenced.end() :]}"
     try:
         name = parse(text.encode())[0]["id"]
     except HelperError:
@@ -113,13 +116,12 @@ def _metadata(file: Path, name: str, front: dict[str, Any], body: str) -> Json:
 
 
 def _text(value: Any) -> str:
-    return (
-        "; ".join(filter(None, map(_text, value)))
-        if isinstance(value, list)
-        else value.strip()
-        if isinstance(value, str)
-        else ""
-    )
+    if isinstance(value, list):
+        return "; ".join(filter(None, map(_text, value)))
+    if not isinstance(value, str):
+        return ""
+    # YAML leaves an emoji that was escaped as in JSON in two halves, which cannot be saved.
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
 
 
 def _slug(name: str) -> str:

@@ -49,15 +49,20 @@ def import_review(review: Review, file: str | Path) -> int:
     items = {item.code: item for item in review.items}
     labels: dict[tuple[str, str], journal.Label] = {}
     for row in read_sheet(Path(file), COLUMNS, ("item", "question", "answer")).rows:
-        if "answer" not in row.cells:
+        item, name = items.get(str(row.cells.get("item")).lower()), str(row.cells.get("question")).lower()
+        answer = row.cells.get("answer")
+        # A rubric may offer a word, such as "na", that otherwise stands for an empty cell.
+        word = row.unknown.get("answer", "").lower()
+        if item and any(one.id == name and word in one.answers for one in item.questions):
+            answer = word
+        if answer is None:
             continue
-        if not (item := items.get(str(row.cells.get("item")).lower())):
+        if not item:
             raise row.refuse("item", f"{review.study.path} has no such item; use the sheet that it exported")
-        name = str(row.cells.get("question")).lower()
         if name not in (names := [question.id for question in item.questions]):
             raise row.refuse("question", f"this item has no such question; use one of {', '.join(names)}")
         try:
-            label = review.label(item, name, row.cells["answer"], str(row.cells.get("note", "")))
+            label = review.label(item, name, answer, str(row.cells.get("note", "")))
         except MemkitError as error:
             raise row.refuse("answer", str(error).rstrip(".")) from None
         if labels.setdefault((item.code, name), label).answer != label.answer:

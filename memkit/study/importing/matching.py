@@ -1,6 +1,7 @@
 """Tells a sheet's new rows from those that the study already has."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import product
@@ -11,7 +12,7 @@ from memkit.session.facts import Identity, new_run_id
 from memkit.sheet import Row
 
 LIKE = ("agent", "model", "protocol_fingerprint", "task", "condition")
-NAMES = ("task", "agent", "model")
+NAMES = ("task", "condition", "agent", "model")
 OUR_ID = re.compile("r[0-9a-f]{10}")
 BLANK = dict.fromkeys(name for name, key in Identity.model_fields.items() if key.is_required())
 Key = tuple[Any, ...]
@@ -29,8 +30,9 @@ class Matcher:
         self._by_key = {(*_like(vars(run)), run.repetition, run.attempt): run for run in imported}
         self._graded = {(*_like(vars(run)), run.repetition): run.attempt for run in imported if run.graded}
         self._spellings = {
-            (key, str(getattr(run, key)).lower()): getattr(run, key) for run in imported for key in NAMES
+            (key, _folded(str(getattr(run, key)))): getattr(run, key) for run in imported for key in NAMES
         }
+        self._stored_names = {(key, getattr(run, key)) for run in imported for key in NAMES}
         self._splits = {run.task: run.split for run in imported if run.split}
         self._sequence = max((run.sequence for run in stored), default=0)
         self._places: Counter[Key] = Counter()
@@ -130,12 +132,21 @@ class Matcher:
     def _refuse_two_spellings(self, row: Row, keys: dict[str, Any]) -> None:
         task, split = keys["task"], keys.get("split")
         for key, name in ((key, keys[key]) for key in NAMES if key in keys):
-            if (other := self._spellings.setdefault((key, name.lower()), name)) not in (name, None):
-                raise row.refuse(
-                    key, f"'{name}' and '{other}' may be one {key} or two; spell them alike or apart"
+            other = self._spellings.setdefault((key, _folded(name)), name)
+            if other not in (name, None) and (key, name) not in self._stored_names:
+                # Where the two look alike, only their escapes show the difference.
+                both = (
+                    f"{name!r} and {other!r}" if name.lower() == other.lower() else f"{name!a} and {other!a}"
                 )
+                raise row.refuse(key, f"{both} may be one {key} or two; spell them alike or apart")
         if split and (earlier := self._splits.setdefault(task, split)) != split:
             raise row.refuse("split", f"the task {task} is {earlier} in another row; give it one split")
+
+
+def _folded(name: str) -> str:
+    """Without what a reader can hardly see: letter case, kinds of space, how an accent is stored."""
+    shown = (char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf")
+    return " ".join("".join(shown).lower().split())
 
 
 def _like(keys: dict[str, Any]) -> Key:

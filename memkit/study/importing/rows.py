@@ -1,5 +1,6 @@
 """Turns a sheet's rows into the keys of runs."""
 
+import ast
 import json
 import re
 from typing import Any, get_args
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from memkit.agents.transcript import TOKEN_KEYS
 from memkit.context.conditions import BUILT_IN
 from memkit.measures.row import GRADED, Run, Status
-from memkit.sheet import Row, Sheet
+from memkit.sheet import Row, Sheet, storable
 from memkit.study.importing.numbers import Numbers
 
 REQUIRED = ("task", "condition", "passed")
@@ -90,7 +91,11 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
                 f"{value!r} is neither yes nor no; write pass, fail, yes, no, true, false, 1 or 0"
             )
         return WORDS[word]
-    if isinstance(value, list | dict) or name == "exit_code":
+    if name == "exit_code":
+        if not (code := re.fullmatch(r"([-+]?[0-9]{1,10})([.,]0+)?", str(value))):
+            raise ValueError(f"{value!r} is no exit code; give a whole number, or leave the cell empty")
+        return int(code[1])
+    if isinstance(value, list | dict):
         return value
     text = str(value)
     if name in (
@@ -104,7 +109,7 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
         "measures",
         "criteria",
     ):
-        return _collection(name, text)
+        return storable(_collection(name, text))
     if name == "split" and text.lower() not in ("dev", "holdout"):
         raise ValueError(f"'{text}' is no split; write dev or holdout")
     if name in (*CHOICES, "verdict"):
@@ -115,6 +120,11 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
 def _collection(name: str, text: str) -> Any:
     if re.match(r'\[\s*["{\]]|\{\s*["}]', text):
         return json.loads(text)
+    if re.fullmatch(r"(?s)\['.*['\"]\]|\{'.*\}", text):  # as pandas and csv write a list or a dict
+        try:
+            return json.loads(json.dumps(ast.literal_eval(text)))
+        except (SyntaxError, TypeError, ValueError):
+            raise ValueError(f"{text!r} is no whole list or table; write it as JSON") from None
     if name in LISTS:
         return (
             []
