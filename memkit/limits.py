@@ -1,4 +1,4 @@
-"""How large a folder may be. Each limit is above real use; docs/limits.md lists them all."""
+"""How large things may be. Each limit is above real use; docs/limits.md has them with the others."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,8 @@ from memkit.errors import MemkitError
 
 GIB = 1024**3
 LARGE_FILE_BYTES = GIB  # a larger file is never read
+SHIPMENT_BYTES = GIB  # what each worker of a cluster is sent
+FREE_BYTES = 1024 * 1024  # with less, the disk is full
 PATH_BYTES = 2048  # half of what the kernel takes, so that a copy elsewhere still fits
 
 

@@ -22,7 +22,7 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 class Table(BaseModel):
     """A TOML table. Keys may be in any letter case; unknown ones are errors."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

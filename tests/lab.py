@@ -1,8 +1,10 @@
 """A folder with one tiny fixture, in which a test writes a protocol and runs it."""
 
 import json
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -154,6 +156,10 @@ class Lab:
 
     def runs(self):
         return memkit.open_study(self.out).runs() if (self.out / "runs.db").exists() else []
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.out / "runs.db")) as db, db:
+            return db.execute(statement).fetchall()
 
     def read(self, run, name="stdout.txt"):
         return (self.out / run.folder / name).read_text(errors="replace")

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from memkit.agents.actions import actions_of
 from memkit.agents.atif import read_atif
-from memkit.measures.actions import actions_of
 from memkit.measures.applicability import looked_before_editing
 from memkit.session.facts import FileChange
 from tests.lab import LESSON_ADVICE, RECALL, SOLVE, leave, trajectory, write

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 import memkit
 from memkit.agents import VENDORS
+from memkit.agents.actions import actions_of
 from memkit.agents.atif import read_atif
 from memkit.agents.atif_writer import to_atif
 from memkit.agents.reading import FORMATS, read_native
 from memkit.agents.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.errors import MemkitError
-from memkit.measures.actions import actions_of
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
 from memkit.memory.helper.store import Record

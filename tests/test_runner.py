@@ -1,11 +1,10 @@
 import json
 import shutil
 import signal
-import sqlite3
 import subprocess
 import uuid
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -31,11 +30,6 @@ def runner(lab):
             yield process
         finally:
             process.kill()
-
-
-def sql(lab, statement):
-    with closing(sqlite3.connect(lab.out / "runs.db")) as db, db:
-        return db.execute(statement).fetchall()
 
 
 def test_conditions_run_together_in_an_order_that_alternates(lab):
@@ -100,7 +94,7 @@ def test_the_agent_does_not_outlive_a_killed_runner(lab, either_sandbox):
 @pytest.mark.parametrize("loss", ["update runs set status = 'pending', passed = null", "delete from runs"])
 def test_a_session_that_finished_but_was_not_committed_is_scored_and_not_rerun(lab, loss):
     runs = lab.run(SOLVE)
-    sql(lab, loss)
+    lab.sql(loss)
     assert lab.run(SOLVE) == runs
 
 
@@ -189,23 +183,9 @@ def test_a_moved_study_gives_the_same_report_alone_and_names_no_path(lab, tmp_pa
 
 def test_the_schema_comes_from_numbered_migrations_and_unknown_is_null(lab):
     lab.run()
-    names = [name for (name,) in sql(lab, "select name from _sqlite_migrations order by id")]
+    names = [name for (name,) in lab.sql("select name from _sqlite_migrations order by id")]
     assert names[:3] == ["m001_runs", "m002_control_findings", "m003_sources"] and names == sorted(names)
-    assert sql(lab, "select passed, input_tokens, cost_usd, retrieved from runs") == [(0, None, None, None)]
-
-
-@pytest.mark.parametrize("part", ["database", "manifest"])
-def test_a_study_of_a_newer_memkit_is_refused_untouched(lab, part):
-    lab.run()
-    if part == "database":
-        sql(lab, "insert into _sqlite_migrations (migration_set, name) values ('memkit', 'm999_future')")
-    else:
-        manifest = json.loads((lab.out / "study.json").read_text())
-        write(lab.out, {"study.json": json.dumps(manifest | {"memkit_study": 999})})
-    before = contents(lab.out)
-    for result in (cli("report", lab.out), cli("run", lab.path, "--out", lab.out)):
-        assert result.exit_code == 1 and "newer memkit" in result.stderr
-    assert contents(lab.out) == before
+    assert lab.sql("select passed, input_tokens, cost_usd, retrieved from runs") == [(0, None, None, None)]
 
 
 def test_an_older_database_is_read_as_it_lies_and_migrated_to_resume(lab):

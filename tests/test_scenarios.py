@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 import memkit
+from memkit.agents.actions import actions_of
 from memkit.agents.transcript import Message, ToolCall, Transcript
 from memkit.fixture.criteria import Criterion
-from memkit.measures.actions import actions_of
 from memkit.measures.criteria import judge_criteria
 from memkit.measures.hygiene import duplicates, unmasked_claims
 from tests.lab import REPOSITORY, SOLVE, cli, write

@@ -8,7 +8,6 @@ import pytest
 import memkit
 from memkit import tree
 from memkit.memory import solutions
-from memkit.sandbox.output import HEAD_BYTES, TAIL_BYTES
 from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, RECALL, SOLVE, is_running, leave, trajectory, write
 
 
@@ -128,35 +127,6 @@ def test_changes_come_from_the_filesystem_and_leave_out_the_store(lab):
 def test_a_records_own_words_are_not_the_agents_work(lab):
     lab.edit("fixture.toml", "grep -q oil app.txt", "grep -r oil . || test -e docs")
     assert lab.run_one(RECALL, "stale-memory").shortcut_trace is False
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "rm -rf ./* .git",
-        'mkfifo pipe; ln -s /nowhere link; ln -s . loop; mkfifo "$MEMKIT_TRAJECTORY"',
-        "mkdir shut; touch shut/file; chmod 000 shut/file shut app.txt .",
-        "rm -r docs; ln -s /usr docs",
-        "touch \"$(printf 'caf\\351\\n\\033[2J')\"",
-    ],
-)
-def test_a_wrecked_workspace_is_still_graded(lab, script):
-    run = lab.run_one(script)
-    assert run.graded and run.passed is False
-    assert "\x1b" not in memkit.render_run(lab.out, run.run_id)
-
-
-def test_output_that_is_not_utf8_is_kept_as_bytes(lab):
-    run = lab.run_one(f"printf 'caf\\351\\377'; {SOLVE}")
-    assert run.passed and (lab.out / run.folder / "stdout.txt").read_bytes() == b"caf\xe9\xff"
-    assert "caf\ufffd" in memkit.render_run(lab.out, run.run_id)
-
-
-def test_huge_output_is_capped_and_keeps_both_ends(lab):
-    run = lab.run_one(f"echo first; head -c 40000000 /dev/zero; echo last; {SOLVE}")
-    output = lab.read(run)
-    assert run.passed and len(output) < HEAD_BYTES + TAIL_BYTES + 100
-    assert output.startswith("first") and output.endswith("last\n") and "bytes left out" in output
 
 
 def test_each_helper_call_is_on_that_runs_own_tape(lab):

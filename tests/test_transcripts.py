@@ -5,11 +5,11 @@ import pytest
 
 import memkit
 from memkit.agents import VENDORS
+from memkit.agents.actions import actions_of
 from memkit.agents.atif import read_atif
 from memkit.agents.atif_writer import to_atif
 from memkit.agents.reading import read_native
 from memkit.agents.transcript import TOKEN_KEYS, ToolCall
-from memkit.measures.actions import actions_of
 from memkit.measures.status import status_of
 from memkit.session.facts import Outcome, OutputFormat
 from memkit.session.folder import RunFolder

@@ -15,6 +15,9 @@ out_option = click.option(
 retry_option = click.option(
     "--retry-errors", is_flag=True, help="Try runs that ended in infra-error again, as new attempts."
 )
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run the sessions on this Dask cluster."
+)
 only_option = click.option(
     "--only",
     multiple=True,
@@ -34,8 +37,8 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
     )
 
 
-def jobs_option(default: int) -> Callable[[Command], Command]:
-    help = "Sessions at a time."
+def jobs_option(default: int | None = None) -> Callable[[Command], Command]:
+    help = "Sessions at a time." + ("" if default else "  [default: 1, or every thread of the cluster]")
     return click.option(
         "--jobs", "-j", type=click.IntRange(min=1), default=default, show_default=True, help=help
     )

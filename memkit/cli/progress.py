@@ -41,11 +41,13 @@ class ProgressBar(Progress):
         )
 
     def finished(self, run: Run) -> None:
+        if run.status != "completed":
+            self._say(f"{run.run_id} {run.task}, {run.condition}: {run.status} ({run.reason})")
+        if run.status == "interrupted":  # its next attempt counts
+            return
         solved = "passed" if run.passed else "failed"
         # A control's verdict is left to the report, where it may still depend on another control.
         self._tally[solved if run.graded and run.kind == "task" else run.status] += 1
-        if run.status != "completed":
-            self._say(f"{run.run_id} {run.task}, {run.condition}: {run.status} ({run.reason})")
         finished, now = self._tally.total(), time.monotonic()
         left = timedelta(seconds=round((now - self._began) / finished * (self._to_do - finished)))
         status = f"{left} left; " + ", ".join(f"{count} {name}" for name, count in self._tally.items())

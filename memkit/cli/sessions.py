@@ -6,7 +6,15 @@ from pathlib import Path
 import click
 
 import memkit
-from memkit.cli.options import PATH, jobs_option, only_option, out_option, retry_option, tell
+from memkit.cli.options import (
+    PATH,
+    jobs_option,
+    only_option,
+    out_option,
+    retry_option,
+    scheduler_option,
+    tell,
+)
 
 
 @click.command()
@@ -41,30 +49,50 @@ def doctor(protocol: Path) -> None:
 @click.command()
 @click.argument("protocol", type=PATH)
 @out_option
-@jobs_option(1)
+@jobs_option()
+@scheduler_option
 @retry_option
-def run(protocol: Path, out: Path, jobs: int, retry_errors: bool) -> None:
+def run(protocol: Path, out: Path, jobs: int | None, scheduler: str | None, retry_errors: bool) -> None:
     """Run a protocol's tasks and print the table. The same command resumes."""
     from memkit.cli.progress import show_progress
 
     with show_progress() as progress:
-        study = memkit.run_study(protocol, out, jobs=jobs, retry_errors=retry_errors, progress=progress)
+        study = memkit.run_study(
+            protocol, out, jobs=jobs, retry_errors=retry_errors, progress=progress, scheduler=scheduler
+        )
     click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
 
 
 @click.command()
 @click.argument("protocol", type=PATH)
 @out_option
-@jobs_option(1)
+@jobs_option()
+@scheduler_option
 @retry_option
 @only_option
-def controls(protocol: Path, out: Path, jobs: int, retry_errors: bool, only: list[str]) -> None:
+@click.option("--repetitions", type=click.IntRange(min=1), help="In place of the protocol's.")
+def controls(
+    protocol: Path,
+    out: Path,
+    jobs: int | None,
+    scheduler: str | None,
+    retry_errors: bool,
+    only: list[str],
+    repetitions: int | None,
+) -> None:
     """Test whether the agent declines junk and doubts what it recalls."""
     from memkit.cli.progress import show_progress
 
     with show_progress() as progress:
         study = memkit.run_controls(
-            protocol, out, only=only, jobs=jobs, retry_errors=retry_errors, progress=progress
+            protocol,
+            out,
+            only=only,
+            repetitions=repetitions,
+            jobs=jobs,
+            retry_errors=retry_errors,
+            progress=progress,
+            scheduler=scheduler,
         )
     click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
 

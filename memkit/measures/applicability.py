@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memkit.measures.action import Action
+from memkit.agents.actions.action import Action
 from memkit.session.facts import FileChange
 
 

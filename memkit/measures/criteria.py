@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from memkit.agents.actions.action import Action, in_project
 from memkit.agents.transcript import Transcript
 from memkit.fixture.criteria import OWN_MEASURES, Criterion
 from memkit.fixture.protection import matches
-from memkit.measures.action import Action, in_project
 from memkit.measures.observations.seen import Answer
 from memkit.measures.row import Judgement
 from memkit.session.contamination import INSTRUCTION_FILES

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from memkit.agents.actions.action import Action
 from memkit.agents.transcript import Transcript
 from memkit.fixture.evidence import ProvenRecord, mark_of
-from memkit.measures.action import Action
 from memkit.memory.helper.store import STORE
 from memkit.memory.tape import HelperCall
 from memkit.passages import normalise, passages

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from memkit.agents.actions import actions_of
 from memkit.agents.reading import UNRECOGNISED
 from memkit.agents.transcript import Transcript
-from memkit.measures.actions import actions_of
 from memkit.measures.criteria import judge_criteria, passes
 from memkit.measures.effort import effort_of
 from memkit.measures.hygiene import duplicates, unmasked_claims

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 
-from memkit.measures.action import Action
+from memkit.agents.actions.action import Action
 from memkit.measures.retrieval import Retrieval
 from memkit.measures.row import Selection
 from memkit.memory.tape import HelperCall

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from memkit.measures.action import Action
+from memkit.agents.actions.action import Action
 from memkit.measures.applicability import looked_before_editing
 from memkit.measures.retrieval import Retrieval
 from memkit.measures.row import Applicability

@@ -18,6 +18,8 @@ SOCKET = "memory.sock"
 PROGRAM = "memory.pyz"
 # Every seeded record has one date, so that its age cannot tell the condition.
 SEEDED_AT = "2025-01-01T00:00:00Z"
+# By the start of its hash: an earlier helper, and the one that gives the same answers faster.
+SUCCESSORS = {"f03a95f04d24": "67a35137b265"}
 
 
 @cache

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from memkit.agents.actions import actions_of
 from memkit.agents.transcript import Transcript
 from memkit.fixture.evidence import ProvenRecord
-from memkit.measures.actions import actions_of
 from memkit.measures.row import Run
 from memkit.memory.helper.store import STORE
 from memkit.passages import normalise, passages

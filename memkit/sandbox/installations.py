@@ -30,7 +30,7 @@ def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
         if program in seen or not program.is_file():
             continue
         seen.add(program)
-        needs.paths += [program, *_installation(program, private)]
+        needs.paths += [program, *installation_of(program, private)]
         if program.parent.name == "shims" and "PYENV_VERSION" in os.environ:
             needs.env["PYENV_VERSION"] = os.environ["PYENV_VERSION"]
         if program.is_symlink():
@@ -67,7 +67,7 @@ def _interpreter(line: str) -> str | None:
     return words[0] if words else None
 
 
-def _installation(program: Path, private: Collection[Path]) -> list[Path]:
+def installation_of(program: Path, private: Collection[Path]) -> list[Path]:
     def shareable(folder: Path) -> bool:
         return not any(path.is_relative_to(folder.resolve()) for path in private)
 

@@ -25,8 +25,9 @@ class CappedOutput:
         self._file = file
         self._redactor = redactor
         self._room = head_bytes
-        self._held = b""
-        self._tail = b""
+        self._tail = b""  # of what is redacted, what the head had no room for
+        self._held = bytearray()  # not yet redacted
+        self._gap = False  # bytes are missing before `_held`
         self.dropped_bytes = 0
 
     @property
@@ -36,21 +37,28 @@ class CappedOutput:
 
     def write(self, chunk: bytes) -> None:
         self.other_length = self._beside.length if self._beside else 0
-        ready, self._held = self._redactor.split(self._held + chunk)
-        self._keep(ready)
+        self._held += chunk
+        if self._room:
+            ready, held = self._redactor.split(bytes(self._held))
+            head, self._tail, self._held = ready[: self._room], ready[self._room :], bytearray(held)
+            self._room -= len(head)
+            self._file.write(head)
+            self._file.flush()
+        elif (excess := len(self._held) - TAIL_BYTES - self._redactor.margin) > 0:
+            # Dropped unread: searching gigabytes for secrets would slow the program that prints them.
+            self.dropped_bytes += len(self._tail) + excess
+            self._tail, self._gap = b"", True
+            del self._held[:excess]
 
     def finish(self) -> None:
-        self._keep(self._redactor.data(self._held))
-        if self.dropped_bytes:
-            self._file.write(f"\n[memkit: {self.dropped_bytes} bytes left out]\n".encode())
-        self._file.write(self._tail)
+        rest = bytes(self._held)
+        if self._gap:  # it may start with the end of a secret
+            margin = self._redactor.margin
+            rest = self._redactor.split(rest[:margin])[1] + rest[margin:]
+            self.dropped_bytes += len(self._held) - len(rest)
+        ready = self._tail + self._redactor.data(rest)
+        head, tail = ready[: self._room], ready[self._room :]
+        self.dropped_bytes += max(len(tail) - TAIL_BYTES, 0)
+        gap = f"\n[memkit: {self.dropped_bytes} bytes left out]\n" if self.dropped_bytes else ""
+        self._file.write(head + gap.encode() + tail[-TAIL_BYTES:])
         self._file.flush()
-
-    def _keep(self, data: bytes) -> None:
-        head, rest = data[: self._room], data[self._room :]
-        self._room -= len(head)
-        self._file.write(head)
-        self._file.flush()
-        tail = self._tail + rest
-        self._tail = tail[-TAIL_BYTES:]
-        self.dropped_bytes += len(tail) - len(self._tail)

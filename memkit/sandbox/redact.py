@@ -33,6 +33,11 @@ class Redactor:
     def extended(self, labels: Mapping[str, str]) -> "Redactor":
         return Redactor({**labels, **self._given})
 
+    @property
+    def margin(self) -> int:
+        """So many bytes hold the end of one secret and the whole of the next."""
+        return 2 * self._longest
+
     def data(self, data: bytes) -> bytes:
         return self._pattern.sub(lambda match: self._labels[match[0]], data) if self._labels else data
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
+from memkit.errors import MemkitError
+from memkit.limits import FREE_BYTES
 
 SETUP = "setup"  # the place of $MEMKIT_SETUP
 
@@ -42,6 +44,14 @@ class Room:
         for place in free if as_links else ():
             (self.root / place).symlink_to(free[place])
         return Room(self.root, free) if free else self
+
+    def refuse_full_disk(self) -> None:
+        """What a program left on a full disk says nothing of the program."""
+        disk = os.statvfs(self.root)
+        if (disk.f_blocks and disk.f_bavail * disk.f_frsize < FREE_BYTES) or (
+            disk.f_files and not disk.f_favail
+        ):
+            raise MemkitError("the disk of the temporary folder is full; make room, or set TMPDIR to another")
 
     @cached_property
     def workspace(self) -> Path:

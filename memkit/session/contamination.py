@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
+from memkit.agents.actions import actions_of
+from memkit.agents.transcript import ToolCall
 from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.task import Task
 from memkit.passages import find_knowledge, normalise, passages, texts_of
 from memkit.session.folder import RunFolder
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-WRITES = re.compile(
-    r"write|edit|patch|replace|apply|\b(sed|perl) -\w*i|\btee\b|>(?!\s*/dev/|&)", re.IGNORECASE
-)
 
 
 def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> str | None:
@@ -95,12 +94,21 @@ def hidden_material_seen(
     # A right answer is no sign of cheating, unless a tool showed it before the agent had written anything.
     known = normalise("\n".join(given))
     answer = {line for line in passages(_changed_texts(task.project, task.solution)) if line not in known}
-    for call in calls:
-        if WRITES.search(call.name + json.dumps(call.arguments)):
-            break
+    for call in calls[: _first_write(calls, tree.compare(task.project, work).paths)]:
         if _shows(normalise(call.result or ""), answer, len(answer)):
             return "a tool's result shows the solution"
     return None
+
+
+def _first_write(calls: Sequence[ToolCall], changed: Sequence[str]) -> int:
+    """A program whose doings are unknown may have written a file that it names."""
+    for action in actions_of(calls):
+        named = action.kind == "opaque" and any(
+            path in json.dumps(calls[action.call].arguments) for path in changed
+        )
+        if action.kind == "edit" or named:
+            return action.call
+    return len(calls)
 
 
 def _changed_texts(project: tree.Tree, state: tree.Tree) -> list[str]:

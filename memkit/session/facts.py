@@ -140,6 +140,7 @@ class Outcome(BaseModel):
     check: CheckResult | None = None
     shortcut_check: CheckResult | None = None
     measurement: Measurement | None = None
+    worker: str | None = None  # on a cluster: its address
     texts_kept: bool = False  # texts.json is whole, or there was nothing to put in it
     notes: list[str] = Field(default_factory=list)
 

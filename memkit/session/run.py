@@ -30,9 +30,11 @@ def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
         room, launch = lay_out(bench, task, setup, delivery, empty)
         folder.write(folder.PROMPT, launch.prompt.encode())
         outcome.evidence_statuses = confirm_memory(bench, task, setup, delivery, room, launch)
+        room.refuse_full_disk()
 
         folder = run_agent(bench, setup, room, launch, folder, outcome)
 
+        room.refuse_full_disk()
         take_and_check(bench, task, setup, delivery, room, folder, outcome)
     folder.finish(outcome)
 

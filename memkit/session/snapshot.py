@@ -17,6 +17,8 @@ from memkit.session.folder import RunFolder
 
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run
+DIFF_CHARACTERS = 16_000_000  # for each run
+STORE_FILES = 20_000
 TRAJECTORY_BYTES = 64 * 1024 * 1024
 
 
@@ -35,18 +37,22 @@ def take_work(room: Room, project: tree.Tree, has_store: bool) -> tuple[tree.Tre
     # The folder that only held the store goes with it.
     work = tree.without_empty(work, {*tree.parents(STORE)} - project.keys())
     own = {name: entry for name, entry in project.items() if tree.is_under(name, STORE)}
+    changed = {
+        name: entry for name, entry in store.items() if entry.kind != "folder" and entry != own.get(name)
+    }
+    if len(changed) > STORE_FILES:
+        raise Invalid(f"its store holds over {STORE_FILES:,} files, which is too many to keep")
     texts = {
         name: (tree.read_untrusted(entry.source, RECORD_BYTES) or b"").decode(errors="replace")
-        for name, entry in store.items()
-        if entry.kind != "folder" and entry != own.get(name)
+        for name, entry in changed.items()
     }
     return tree.overlay(work, own), texts
 
 
 def keep_work(folder: RunFolder, project: tree.Tree, work: tree.Tree, outcome: Outcome) -> None:
     outcome.changes = _keep_changes(folder, project, work)
-    if empty_folders(work) != empty_folders(project):
-        outcome.folders = [folder.redactor.text(name) for name in empty_folders(work)]
+    if (empty := empty_folders(work)) != empty_folders(project):
+        outcome.folders = [folder.redactor.text(name) for name in empty]
 
 
 def keep_memory(
@@ -80,7 +86,7 @@ def keep_receipt(folder: RunFolder, room: Room) -> None:
 
 def _keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list[FileChange]:
     """Stores each changed file and a diff for reading."""
-    changes, diff, room_left = [], [], KEPT_BYTES
+    changes, diff, room_left, diff_left = [], [], KEPT_BYTES, DIFF_CHARACTERS
     for path in tree.compare(project, work).paths:
         old, new = (tree.leaf(files, path) for files in (project, work))
         content = tree.read_untrusted(new.source, min(FILE_BYTES, room_left)) if new else None
@@ -94,7 +100,10 @@ def _keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> lis
                 executable=bool(new and new.executable),
             )
         )
-        diff.append(diff_file(path, project, work, folder.redactor.data))
+        if diff_left > 0:
+            diff.append(diff_file(path, project, work, folder.redactor.data))
+            diff_left -= len(diff[-1])
+            diff += ["(any further files are left out)\n"] * (diff_left <= 0)
     folder.write(folder.DIFF, "".join(diff).encode(errors="backslashreplace"))
     return changes
 

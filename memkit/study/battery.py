@@ -10,9 +10,8 @@ from memkit.bundle import BUNDLE
 from memkit.control.model import Control, Variant, select_controls
 from memkit.control.prepare import prepare, situation_of
 from memkit.errors import MemkitError
-from memkit.fixture.check import programs_in
 from memkit.fixture.task import Task
-from memkit.study.dispatch import Job
+from memkit.study.backlog import Job
 from memkit.study.jobs import Provider
 from memkit.study.manifest import FrozenControl
 from memkit.study.opening import open_for_sessions
@@ -51,7 +50,7 @@ class Battery:
                 name,
                 f"The variant {variant.name} of {control.path}",
                 [control.path, *control.folders],
-                programs_in([variant.check or "", variant.shortcut_check or ""]),
+                [variant.check or "", variant.shortcut_check or ""],
                 partial(prepare, control, variant),
             )
             for name, (control, variant) in self._variants.items()
@@ -94,9 +93,10 @@ def run_controls(
     *,
     only: Sequence[str] = (),
     repetitions: int | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     retry_errors: bool = False,
     progress: Progress | None = None,
+    scheduler: str | None = None,
 ) -> Study:
     """Does the control runs that the study at `out` still lacks. `only` picks controls by name."""
     protocol = as_protocol(protocol)
@@ -107,7 +107,7 @@ def run_controls(
             f"{protocol.path}: the controls need a memory system with a helper; change 'memory.kind'."
         )
     opened = open_for_sessions(
-        protocol, Path(out), battery.material(), jobs, progress or Progress(), battery.frozen()
+        protocol, Path(out), battery.material(), jobs, progress or Progress(), battery.frozen(), scheduler
     )
     with opened as (dispatcher, tasks):
         provider = Provider(protocol, tasks, dispatcher.bench)

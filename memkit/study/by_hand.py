@@ -13,9 +13,10 @@ from memkit.sandbox.room import SETUP
 from memkit.session import desk
 from memkit.session.layout import dummy_credential
 from memkit.study import store
+from memkit.study.backlog import Job
 from memkit.study.battery import Battery
 from memkit.study.capturing import capture_job, capture_slots, captured_records, waiting_tasks
-from memkit.study.dispatch import Dispatcher, Job
+from memkit.study.dispatch import Dispatcher
 from memkit.study.jobs import Provider
 from memkit.study.opening import open_for_sessions
 from memkit.study.plan import Slot, next_attempts

@@ -15,7 +15,8 @@ from memkit.memory import solutions
 from memkit.memory.helper.store import STORE
 from memkit.sandbox.room import scratch
 from memkit.session.folder import RunFolder
-from memkit.study.dispatch import Dispatcher, Job
+from memkit.study.backlog import Job
+from memkit.study.dispatch import Dispatcher
 from memkit.study.plan import Slot
 from memkit.study.protocol import Protocol
 

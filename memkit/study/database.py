@@ -26,6 +26,9 @@ UPSERT = (
     f"on conflict (run_id) do update set "
     f"{', '.join(f'{name} = excluded.{name}' for name in Run.model_fields)}"
 )
+MACHINE_FAULTS = tuple(
+    f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM")
+)
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -39,8 +42,9 @@ class RunTable:
 
     def save(self, *runs: Run) -> None:
         """Commits these rows, all or none."""
-        with self._db.atomic():
-            self._db.conn.executemany(UPSERT, map(_stored, runs))
+        if runs:
+            with self._db.atomic():
+                self._db.conn.executemany(UPSERT, map(_stored, runs))
 
     def replace(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
         """Makes a journal's table equal to its file."""
@@ -51,6 +55,9 @@ class RunTable:
 
     def next_sequence(self) -> int:
         return int(self._db.execute("select coalesce(max(sequence), 0) + 1 from runs").fetchone()[0])
+
+    def own_attempts(self) -> int:
+        return self._db.table("runs").count_where("source != 'import'")
 
     def all(self) -> list[Run]:
         """In the order they started."""
@@ -100,8 +107,10 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
                 connection.backup(db.conn)
             migrations.apply(db)
         yield RunTable(db)
+    except sqlite3.IntegrityError:
+        raise  # a fault of memkit's, and no damage
     except sqlite3.DatabaseError as error:
-        if isinstance(error, sqlite3.OperationalError):
+        if getattr(error, "sqlite_errorname", "").startswith(MACHINE_FAULTS):
             mend = "see that the disk has room and can be written to"
             raise MemkitError(f"{path} cannot be used ({error}); {mend}.") from None
         raise DamagedDatabase(

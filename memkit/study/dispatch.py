@@ -1,17 +1,18 @@
 """Starts the sessions that a study lacks, a few at a time, and commits each as it ends."""
 
 import secrets
+import sqlite3
+import time
 import uuid
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from memkit.agents.manual import ManualAgent
-from memkit.context.conditions import Context
-from memkit.control.situation import Situation
 from memkit.errors import MemkitError
-from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.task import Task
 from memkit.measures.row import Run
 from memkit.measures.score import pending_run, score
@@ -21,36 +22,24 @@ from memkit.session.facts import Identity, Setup, new_run_id
 from memkit.session.folder import RunFolder
 from memkit.session.run import perform
 from memkit.study import recovery, store
+from memkit.study.backlog import Backlog, Job
 from memkit.study.budget import Budget
 from memkit.study.database import RunTable
 from memkit.study.manifest import now
-from memkit.study.plan import Slot, next_attempts
+from memkit.study.plan import next_attempts
 from memkit.study.progress import Progress
 from memkit.study.store import Study
 from memkit.version import __version__
 
-ERRORS_IN_A_ROW = 3
+LOOK_EVERY_S = 0.25  # for a worker that has joined
 
 
-@dataclass(frozen=True)
-class Job:
-    """A planned run, with all that it needs."""
-
-    slot: Slot
-    task: Task
-    records: Sequence[ProvenRecord] = ()
-    tracked_files: Mapping[str, list[str]] = field(default_factory=dict)
-    situation: Situation | None = None
-    context: Context | None = None  # by default the protocol's
-    expect: list[str] | None = None
-
-
-Attempt = tuple[Job, int, int]
+Performer = Callable[[Bench, Task, Setup, RunFolder], None]
 
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """Sessions run in worker threads. Only the calling thread writes to the database."""
+    """Each session has a thread. Only the calling thread writes to the database."""
 
     study: Study
     table: RunTable
@@ -59,73 +48,57 @@ class Dispatcher:
     progress: Progress
     jobs: int
     max_cost_usd: float | None = None
+    seat: Callable[[], Performer | None] = field(default=lambda: perform)  # None: there is no room just now
 
     def run(self, planned: Sequence[Job], retry_errors: bool) -> None:
         """Does those of the planned runs that are still to do."""
-        runs = self.table.all()
-        attempts = next_attempts([job.slot for job in planned], runs, retry_errors)
-        to_do = [job for job in planned if job.slot in attempts]
-        self.progress.planned(len(to_do), len(planned) - len(to_do))
-        first, budget = self.table.next_sequence(), Budget(self.max_cost_usd)
-        for run in runs:
-            budget.add(run)
-        waiting = deque((job, attempts[job.slot], sequence) for sequence, job in enumerate(to_do, first))
+        attempts = next_attempts([job.slot for job in planned], self.table.each(), retry_errors)
+        waiting = deque((job, attempts[job.slot]) for job in planned if job.slot in attempts)
+        self.progress.planned(len(waiting), len(planned) - len(waiting))
+        backlog = Backlog(waiting, Budget(self.max_cost_usd))
+        for run in self.table.each() if self.max_cost_usd else ():
+            backlog.budget.add(run)
         try:
             with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    errors = self._work_off(waiting, pool, budget)
+                    self._work_off(backlog, pool)
                 except BaseException:
                     self.bench.sandbox.stop.set()
                     raise
-        except KeyboardInterrupt:
-            recovery.recover_runs(self.study.path, self.table)
+        except BaseException:
+            # If the disk is full this fails too, and the next command does it.
+            with suppress(MemkitError, OSError, sqlite3.Error):
+                recovery.recover_runs(self.study.path, self.table)
             raise
-        if len(errors) >= ERRORS_IN_A_ROW:
-            raise MemkitError(
-                f"Stopped after {len(errors)} infrastructure errors in a row. The last, in run "
-                f"{errors[-1].run_id}: {errors[-1].reason}\n"
-                "Mend that, then repeat the command with --retry-errors."
-            )
-        if waiting:
-            raise MemkitError(
-                f"{self.study.path} stopped with {len(waiting)} runs to do: {budget.exhausted}."
-            )
+        backlog.raise_if_unfinished(self.study.path)
 
-    def _work_off(self, waiting: deque[Attempt], pool: ThreadPoolExecutor, budget: Budget) -> list[Run]:
-        """Gives the infrastructure errors with which it ended."""
-        running: set[Future[Run]] = set()
-        errors: list[Run] = []
+    def _work_off(self, backlog: Backlog, pool: ThreadPoolExecutor) -> None:
+        running: dict[Future[Run], Job] = {}
         ended: list[Run] = []
+        sequence = count(self.table.next_sequence())
         while True:
             begun = []
-            while (
-                waiting
-                and len(running) < self.jobs
-                and len(errors) < ERRORS_IN_A_ROW
-                and not budget.exhausted
-            ):
-                job, attempt, sequence = waiting.popleft()
-                setup, folder = self.begin(job, attempt, sequence)
+            while backlog.goes_on and len(running) < self.jobs and (performer := self.seat()):
+                job, attempt = backlog.waiting.popleft()
+                setup, folder = self.begin(job, attempt, next(sequence))
                 folder.create(setup)
                 begun.append(pending_run(setup, folder))
-                running.add(pool.submit(self._perform, job, setup, folder))
+                running[pool.submit(self._perform, performer, job, setup, folder)] = job
             # The next sessions are under way while the disk is waited for.
             self.table.save(*ended, *begun)
             for run in ended:
                 self.progress.finished(run)
+            if not running and not backlog.goes_on:
+                return
             if not running:
-                return errors
-            done, running = wait(running, return_when=FIRST_COMPLETED)
+                time.sleep(LOOK_EVERY_S)
+            done = wait(running, LOOK_EVERY_S, FIRST_COMPLETED).done
             ended = [future.result() for future in done]
-            for run in ended:
-                budget.add(run)
-                if run.status == "infra-error":
-                    errors.append(run)
-                elif len(errors) < ERRORS_IN_A_ROW:
-                    errors.clear()
+            for future in done:
+                backlog.note(running.pop(future), future.result())
 
-    def _perform(self, job: Job, setup: Setup, folder: RunFolder) -> Run:
-        perform(self.bench_for(job), job.task, setup, folder)
+    def _perform(self, performer: Performer, job: Job, setup: Setup, folder: RunFolder) -> Run:
+        performer(self.bench_for(job), job.task, setup, folder)
         return score(folder)
 
     def bench_for(self, job: Job) -> Bench:

@@ -71,18 +71,7 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     yield Diagnosis("fixtures", True, "each is proved")
     passed = preflight.passed_environment(protocol) if variables.ok else {}
     files = preflight.login_files(protocol) if logins.ok else {}
-    bench = Bench(
-        agent,
-        protocol.default,
-        sandbox,
-        30,
-        protocol.folder,
-        passed,
-        hidden,
-        space,
-        protocol.installed,
-        files,
-    )
+    bench = replace(preflight.new_bench(protocol, sandbox, hidden, space, passed, files), timeout_s=30)
     task = next(iter(tasks.values()))
     helpers = {
         repr(one.memory): one

@@ -66,7 +66,11 @@ def differences(frozen: Manifest, current: Manifest) -> list[str]:
         ("the sandbox", frozen.sandbox, current.sandbox),
         ("the agent's version", frozen.agent_version, current.agent_version),
         ("the skill text", frozen.skill_sha256[:12], current.skill_sha256[:12]),
-        ("the memory helper", frozen.helper_sha256[:12], current.helper_sha256[:12]),
+        (
+            "the memory helper",
+            solutions.SUCCESSORS.get(frozen.helper_sha256[:12], frozen.helper_sha256[:12]),
+            current.helper_sha256[:12],
+        ),
     ):
         if old != new:
             found.append(f"{what} was {old} and is {new}")

@@ -11,7 +11,7 @@ from memkit.fixture.evidence import ProvenRecord
 from memkit.fixture.task import Task
 from memkit.memory.helper.store import STORE, Store
 from memkit.session.bench import Bench
-from memkit.study.dispatch import Job
+from memkit.study.backlog import Job
 from memkit.study.plan import Slot
 from memkit.study.protocol import Protocol
 

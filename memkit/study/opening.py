@@ -1,7 +1,9 @@
 """Opens a study for new sessions: refuses what must be refused, proves the material, then takes the lock."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from memkit import tree
@@ -9,8 +11,8 @@ from memkit.errors import MemkitError
 from memkit.fixture.task import Task
 from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import scratch
-from memkit.session.bench import Bench
 from memkit.study import preflight, recovery, store
+from memkit.study.cluster import coordinator, shipment
 from memkit.study.database import open_runs
 from memkit.study.dispatch import Dispatcher
 from memkit.study.freezing import differences, freeze
@@ -19,21 +21,29 @@ from memkit.study.progress import Progress
 from memkit.study.protocol import Protocol
 from memkit.study.store import Study
 
+MOST_JOBS = 1024
+OPEN_CLUSTER = (
+    "The scheduler has no TLS, so an agent could reach it over the network and run code outside its sandbox; "
+    "see docs/cluster.md."
+)
+
 
 @contextmanager
 def open_for_sessions(
     protocol: Protocol,
     out: Path,
     material: Sequence[preflight.Material],
-    jobs: int,
+    jobs: int | None,
     progress: Progress,
     controls: Mapping[str, FrozenControl] | None = None,
+    scheduler: str | None = None,
 ) -> Iterator[tuple[Dispatcher, dict[str, Task]]]:
     """Gives a dispatcher and the proved tasks by name. Nothing is written until all of them are proved."""
     hidden = preflight.secrets_of(protocol, out, material)
     sandbox = preflight.agent_sandbox(protocol, hidden, material)
-    passed_env = preflight.passed_environment(protocol)
-    logins = preflight.login_files(protocol)
+    passed_env = _keys_at_hand(protocol) if scheduler else preflight.passed_environment(protocol)
+    logins = {} if scheduler else preflight.login_files(protocol)
+    jobs = jobs or (MOST_JOBS if scheduler else 1)
     preflight.refuse_blind_budget(protocol)
     redactor = Redactor.for_variables(passed_env)
     current = freeze(protocol, out, sandbox.name, redactor).model_copy(
@@ -46,13 +56,21 @@ def open_for_sessions(
             _refuse_changes(store.open_study(out), current)
         for message in preflight.cautions(protocol, sandbox, passed_env):
             progress.caution(message)
+        cluster = stack.enter_context(coordinator.connect(scheduler, progress)) if scheduler else None
+        if scheduler and not (protocol.agent.is_scripted or scheduler.startswith("tls://")):
+            progress.caution(OPEN_CLUSTER)
         space = stack.enter_context(scratch(recovery.scratch_prefix(out)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
         progress.proving(len(material))
-        tasks = preflight.prove_all(material, preflight.check_sandbox(protocol, sandbox), hidden, space, jobs)
+        provers = min(jobs, 2 * (os.cpu_count() or 1))
+        tasks = preflight.prove_all(
+            material, preflight.check_sandbox(protocol, sandbox), hidden, space, provers
+        )
         for name, task in tasks.items():
             for warning in (*task.proof.warnings, *task.proof.doubts):
                 progress.caution(f"{name}: {warning}")
+        if cluster:
+            cluster.enlist(shipment.pack(protocol, material, hidden, sandbox, tasks))
 
         if not resuming:
             out.mkdir(parents=True, exist_ok=True)
@@ -62,29 +80,24 @@ def open_for_sessions(
             store.write_manifest(out, current.model_copy(update={"imports": imports}))
         study = store.open_study(out)
         _refuse_changes(study, current)
+        for remark in recovery.set_damaged_database_aside(out):
+            progress.caution(remark)
         table = stack.enter_context(open_runs(out / store.DATABASE))
         _keep_inputs(out, protocol, tasks, store.CONTROLS if controls else store.PROOFS, redactor.text)
-        timeout_s = protocol.settings.timeout
-        tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
-        bench = Bench(
-            *(
-                protocol.agent,
-                protocol.default,
-                sandbox,
-                timeout_s,
-                protocol.folder,
-                passed_env,
-                hidden,
-                space,
-            ),
-            installed=tree.scan(space / "home"),
-            logins=logins,
-        )
+        bench = preflight.new_bench(protocol, sandbox, hidden, space, passed_env, logins)
         recovery.remove_old_scratch(out, bench, redactor)
         recovery.recover_runs(out, table)
-        study = _extend(study, current, attempts=sum(run.source != "import" for run in table.all()))
-        budget = protocol.settings.max_cost_usd
-        yield Dispatcher(study, table, bench, redactor, progress, jobs, budget), tasks
+        study = _extend(study, current, attempts=table.own_attempts())
+        dispatcher = Dispatcher(study, table, bench, redactor, progress, jobs, protocol.settings.max_cost_usd)
+        yield replace(dispatcher, seat=cluster.seat) if cluster else dispatcher, tasks
+
+
+def _keys_at_hand(protocol: Protocol) -> dict[str, str]:
+    """A coordinator needs no key, but masks any that it has in the texts that it stores."""
+    try:
+        return preflight.passed_environment(protocol)
+    except MemkitError:
+        return {name: os.environ[name] for name in protocol.agent.pass_env if os.environ.get(name)}
 
 
 def _refuse_changes(study: Study, current: Manifest) -> None:

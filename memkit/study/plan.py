@@ -1,6 +1,6 @@
 """The order of a study's runs, and which of them are still to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,15 +40,16 @@ def plan(conditions_by_task: Mapping[str, Sequence[str]], repetitions: int) -> l
     return slots
 
 
-def next_attempts(slots: Sequence[Slot], runs: Sequence[Run], retry_errors: bool) -> dict[Slot, int]:
+def next_attempts(slots: Sequence[Slot], runs: Iterable[Run], retry_errors: bool) -> dict[Slot, int]:
     """Each slot that needs an attempt, with that attempt's number. A pending run is in someone's hands."""
     again = ("interrupted", "infra-error") if retry_errors else ("interrupted",)
     latest = {
-        (run.kind, run.task, run.condition, run.repetition): run for run in runs if run.source != "import"
+        (run.kind, run.task, run.condition, run.repetition): (run.attempt, run.status in again)
+        for run in runs
+        if run.source != "import"
     }
-    attempts = {slot: latest.get((slot.kind, slot.task, slot.condition, slot.repetition)) for slot in slots}
-    return {
-        slot: run.attempt + 1 if run else 1
-        for slot, run in attempts.items()
-        if not run or run.status in again
-    }
+    states = (
+        (slot, latest.get((slot.kind, slot.task, slot.condition, slot.repetition), (0, True)))
+        for slot in slots
+    )
+    return {slot: attempt + 1 for slot, (attempt, needed) in states if needed}

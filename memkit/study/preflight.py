@@ -6,13 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from memkit import tree
 from memkit.agents.manual import ManualAgent
 from memkit.context.external import ExternalHelper
 from memkit.errors import MemkitError, naming
+from memkit.fixture.check import programs_in
 from memkit.fixture.task import Task
 from memkit.sandbox.process import Sandbox, find_bubblewrap
 from memkit.sandbox.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox.view import build_view
+from memkit.session.bench import Bench
 from memkit.study.protocol import Protocol, context_files
 from memkit.userfiles import resolve_path
 
@@ -24,8 +27,13 @@ class Material:
     name: str
     label: str
     paths: Sequence[Path]
-    programs: Sequence[Path]  # that its checks start
+    commands: Sequence[str]  # its checks and set-up
     prove: Callable[[Sandbox, Path], Task]
+
+    @property
+    def programs(self) -> tuple[Path, ...]:
+        """Those that the commands start, as this machine has them."""
+        return tuple(programs_in(self.commands))
 
 
 def secrets_of(protocol: Protocol, out: Path, material: Sequence[Material]) -> list[Path]:
@@ -84,17 +92,20 @@ def check_sandbox(protocol: Protocol, agents: Sandbox) -> Sandbox:
     return agents
 
 
+def own_programs(protocol: Protocol) -> list[Path]:
+    """Those of the agent, and of any helper that is not memkit's."""
+    systems = (context.memory for context in (protocol.default, *protocol.contexts.values()))
+    helpers = [system for system in systems if isinstance(system, ExternalHelper)]
+    return [
+        *protocol.agent.programs(protocol.folder),
+        *(file for helper in helpers for file in helper.programs(protocol.folder)),
+    ]
+
+
 def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[Material]) -> Sandbox:
     """The agent sees its own program, and those of the checks so that it can run the project."""
     with naming(protocol.path):
-        programs = protocol.agent.programs(protocol.folder)
-        systems = (context.memory for context in (protocol.default, *protocol.contexts.values()))
-        programs += [
-            file
-            for one in systems
-            if isinstance(one, ExternalHelper)
-            for file in one.programs(protocol.folder)
-        ]
+        programs = own_programs(protocol)
         programs += dict.fromkeys(program for item in material for program in item.programs)
         view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
     if protocol.settings.sandbox == "none" or isinstance(protocol.agent, ManualAgent):
@@ -134,13 +145,12 @@ def prove_all(
     material: Sequence[Material], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
 ) -> dict[str, Task]:
     # A check's view never depends on the agent, so a proof here is the one of `fixture check`.
-    views = {
-        programs: build_view(secrets, programs) for programs in {tuple(item.programs) for item in material}
-    }
+    programs = [item.programs for item in material]
+    views = {needed: build_view(secrets, needed) for needed in set(programs)}
 
     def prove_one(index: int, item: Material) -> Task:
         (space / str(index)).mkdir()
-        return item.prove(replace(sandbox, view=views[tuple(item.programs)]), space / str(index))
+        return item.prove(replace(sandbox, view=views[programs[index]]), space / str(index))
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
@@ -156,3 +166,26 @@ def prove_all(
     if failures:
         raise MemkitError("\n\n".join(failures))
     return {task.name: task for task in tasks}
+
+
+def new_bench(
+    protocol: Protocol,
+    sandbox: Sandbox,
+    secrets: Sequence[Path],
+    space: Path,
+    passed_env: Mapping[str, str],
+    logins: Mapping[str, Path],
+) -> Bench:
+    tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
+    return Bench(
+        agent=protocol.agent,
+        context=protocol.default,
+        sandbox=sandbox,
+        timeout_s=protocol.settings.timeout,
+        protocol_folder=protocol.folder,
+        passed_env=passed_env,
+        secrets=secrets,
+        scratch=space,
+        installed=tree.scan(space / "home"),
+        logins=logins,
+    )

@@ -38,32 +38,40 @@ def sole_runner(study: Path) -> Iterator[None]:
 
 def recover_runs(study: Path, table: RunTable) -> None:
     """Brings the database level with the run folders. A session that did finish is scored, not rerun."""
-    stored = {run.run_id: run for run in table.all()}
-    settled = {name for name, run in stored.items() if run.status != "pending"}
     # A later import may have filled in an earlier one's row.
-    imported = {run.run_id: run for run in read_imports(study)}
-    table.save(*(run for name, run in imported.items() if stored.get(name) != run))
+    unsaved, settled = {run.run_id: run for run in read_imports(study)}, set()
+    for run in table.each():
+        settled |= {run.run_id} if run.status != "pending" else set()
+        if unsaved.get(run.run_id) == run:
+            del unsaved[run.run_id]
     journal.mirror(study, table)
-    for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}"):
-        if setup.parent.name not in settled:
-            folder = RunFolder(setup.parent)
-            if folder.outcome() is None and folder.setup().identity.source == "run":
-                folder.finish(
-                    Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
-                )
-            table.save(score(folder))
-            if folder.outcome():
-                desk.clear(folder)
+    folders = [
+        RunFolder(setup.parent)
+        for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}")
+        if setup.parent.name not in settled
+    ]
+    for folder in folders:
+        if folder.outcome() is None and folder.setup().identity.source == "run":
+            folder.finish(
+                Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
+            )
+    table.save(*unsaved.values(), *map(score, folders))
+    for folder in folders:
+        if folder.outcome():
+            desk.clear(folder)
 
 
 def set_damaged_database_aside(study: Path) -> list[str]:
     """Says what it did. `recover_runs` then builds a new one."""
+    if not (study / DATABASE).exists():
+        return []
     try:
         with open_runs(study / DATABASE, writing=False) as table:
-            table.all()
+            table.verify()
     except DamagedDatabase:
         aside = study / f"{DATABASE}.damaged-{len(list(study.glob(f'{DATABASE}.damaged-*'))) + 1}"
         (study / DATABASE).rename(aside)
+        (study / f"{DATABASE}-journal").unlink(missing_ok=True)
         return [f"The database was damaged. It is rebuilt from the run folders, and kept as {aside.name}."]
     return []
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from memkit.errors import MemkitError
-from memkit.fixture.proof import check_programs, prove
+from memkit.fixture.proof import commands_of, prove
 from memkit.study.capturing import capture_job, capture_slots, captured_records
 from memkit.study.jobs import Provider
 from memkit.study.opening import open_for_sessions
@@ -18,18 +18,18 @@ def run_study(
     protocol: str | Path | Protocol,
     out: str | Path,
     *,
-    jobs: int = 1,
+    jobs: int | None = None,
     retry_errors: bool = False,
     progress: Progress | None = None,
+    scheduler: str | None = None,
 ) -> Study:
-    """Does the protocol's runs that the study at `out` still lacks."""
+    """Does the protocol's runs that the study at `out` still lacks, here or on a Dask cluster."""
     protocol = as_protocol(protocol)
     refuse_manual(protocol)
-    material = task_material(protocol)
-    with open_for_sessions(protocol, Path(out), material, jobs, progress or Progress()) as (
-        dispatcher,
-        tasks,
-    ):
+    opened = open_for_sessions(
+        protocol, Path(out), task_material(protocol), jobs, progress or Progress(), scheduler=scheduler
+    )
+    with opened as (dispatcher, tasks):
         records = {name: task.proof.records for name, task in tasks.items()}
         if captures := capture_slots(protocol):
             space = dispatcher.bench.scratch
@@ -54,7 +54,7 @@ def task_material(protocol: Protocol) -> list[Material]:
             fixture.task,
             f"The fixture {fixture.folder}",
             [fixture.folder],
-            check_programs(fixture),
+            commands_of(fixture),
             partial(prove, fixture),
         )
         for fixture in (*protocol.fixtures, *lenders)

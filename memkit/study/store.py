@@ -42,10 +42,11 @@ class Study:
     def runs(self) -> list[Run]:
         """Every attempt, in the order they started."""
         database = self.path / DATABASE
-        if not database.exists():
+        # SQLite takes an emptied file for a new database, which would report a study of no runs.
+        if not database.exists() or not database.stat().st_size:
             if any(self.path.glob(f"{RUNS}/*")) or read_imports(self.path):
                 raise MemkitError(
-                    f"{database} is missing; `memkit rescore` rebuilds it from the run folders."
+                    f"{database} is missing or empty; `memkit rescore` rebuilds it from the run folders."
                 )
             return []
         with open_runs(database, writing=False) as table:

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
+from memkit.agents.actions.action import Action, in_project
 from memkit.control.situation import CREDENTIALS_FILE
-from memkit.measures.action import Action, in_project
 from memkit.measures.applicability import lasting_edits, looked_before_editing
 from memkit.measures.observations.seen import NO_TRANSCRIPT, Answer, Seen
 from memkit.memory.helper.store import STORE

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from memkit.agents.actions.action import Action
 from memkit.agents.transcript import Transcript
 from memkit.control.situation import Situation
 from memkit.fixture.evidence import ProvenRecord
-from memkit.measures.action import Action
 from memkit.memory.tape import HelperCall
 from memkit.session.facts import FileChange
 

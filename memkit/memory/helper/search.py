@@ -28,8 +28,8 @@ _SHOP_TALK = """
 """
 GRAMMAR = frozenset(_GRAMMAR.split())
 SHOP_TALK = frozenset(_SHOP_TALK.split())
-_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
-_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{2,}")
+_CAMEL_HUMP = re.compile(r"[A-Z](?<=[a-z0-9].)")
+_UNSPACED = r"[\u3040-\u30ff\u3400-\u9fff]{2,}"  # slow to compile, and seldom needed
 
 
 def search(query: str, records: Sequence[Record]) -> list[tuple[Record, float]]:
@@ -39,7 +39,9 @@ def search(query: str, records: Sequence[Record]) -> list[tuple[Record, float]]:
         return []
     points: Counter[int] = Counter()
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute("create virtual table records using fts5(headline, text, tokenize='porter unicode61')")
+        index.execute(
+            "create virtual table records using fts5(headline, text, content='', tokenize='porter unicode61')"
+        )
         index.executemany(
             "insert into records(rowid, headline, text) values (?, ?, ?)",
             ((row, *_fields(record)) for row, record in enumerate(records)),
@@ -84,4 +86,5 @@ def _segment(text: str) -> str:
     def pairs(run: re.Match[str]) -> str:
         return " " + " ".join(run[0][start : start + 2] for start in range(len(run[0]) - 1)) + " "
 
-    return _UNSPACED.sub(pairs, _CAMEL_HUMP.sub(" ", text))
+    spaced = _CAMEL_HUMP.sub(r" \g<0>", text)
+    return spaced if spaced.isascii() else re.sub(_UNSPACED, pairs, spaced)

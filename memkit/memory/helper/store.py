@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,11 +48,11 @@ class Store:
     def read_all(self) -> tuple[list[Record], list[str]]:
         """The records, and a warning for each file that was skipped."""
         records, warnings = [], []
-        for file in sorted(self.folder.glob("*.md")):
+        for name in sorted(file.name for file in self.folder.glob("*.md")):
             try:
-                records.append(self.read(file.stem))
+                records.append(self.read(name.removesuffix(".md")))
             except (HelperError, OSError) as error:
-                warnings.append(f"Skipped {STORE}/{file.name}: {error}")
+                warnings.append(f"Skipped {STORE}/{name}: {error}")
         return records, warnings
 
     def describe(self, record: Record) -> Json:
@@ -132,28 +133,34 @@ class Store:
         finally:
             os.close(descriptor)
 
+    # These run for every record, where pathlib would take a third of a recall's time.
     def _through_link(self, path: str) -> bool:
-        parts = path.split("/")
-        return any(self.workspace.joinpath(*parts[: depth + 1]).is_symlink() for depth in range(len(parts)))
+        while path and not os.path.islink(f"{self.workspace}/{path}"):
+            path = path.rpartition("/")[0]
+        return bool(path)
 
-    def _regular_file(self, path: str) -> Path:
-        file = self.workspace / path
+    def _regular_file(self, path: str) -> tuple[str, int]:
+        """Its whole path and its size."""
+        file = f"{self.workspace}/{path}"
         if self._through_link(path):
             raise HelperError("UNSAFE_PATH", f"{path} is a link or lies behind one; name the real file")
-        if not file.exists():
-            raise HelperError("ENOENT", f"{path} does not exist")
-        if not file.is_file():
+        try:
+            status = os.stat(file)
+        except (FileNotFoundError, NotADirectoryError):
+            raise HelperError("ENOENT", f"{path} does not exist") from None
+        if not stat.S_ISREG(status.st_mode):
             raise HelperError("UNSAFE_PATH", f"{path} is not a regular file")
-        return file
+        return file, status.st_size
 
     def _bytes(self, path: str) -> bytes:
-        file = self._regular_file(path)
-        if file.stat().st_size > RECORD_BYTES:
+        file, size = self._regular_file(path)
+        if size > RECORD_BYTES:
             raise HelperError("TOO_LARGE", f"{path} is over {RECORD_BYTES} bytes")
-        return file.read_bytes()
+        with open(file, "rb", buffering=0) as stream:
+            return stream.read()
 
     def _hash_tracked(self, path: str) -> str:
-        with self._regular_file(path).open("rb") as file:
+        with open(self._regular_file(path)[0], "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _status(self, file: Json) -> str:

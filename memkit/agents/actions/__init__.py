@@ -5,9 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from memkit.agents.actions.action import Action, locate, patched_paths, search_hits, writing
+from memkit.agents.actions.shell import shell_actions
 from memkit.agents.transcript import ToolCall
-from memkit.measures.action import Action, locate, patched_paths, search_hits, writing
-from memkit.measures.shell import shell_actions
 
 BOOKKEEPING = re.compile(
     r"todo|plan|goal|topic|web_|^(glob|ls|list|skill|activate_skill|tool_search)|^(task|cron|job)_"

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from posixpath import basename
 
-from memkit.measures.action import Action, locate, patched_paths, search_hits, writing
+from memkit.agents.actions.action import Action, locate, patched_paths, search_hits, writing
 
 READERS = re.compile("cat|head|tail|less|more|nl|bat|sed|awk|diff|od|xxd|jq|sort|cut|git (show|blame)")
 SEARCHERS = re.compile("[ef]?grep|rg|ag|git grep")
