@@ -1,23 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTHONS ?= $(PYTHON)
 OUT ?= studies/local
 
 AGENTS := .real-agents
 
-.PHONY: demo test test-agents install-agents simulate bench lint local-study
+.PHONY: demo test test-agents test-install install-agents simulate bench lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # The real programs get an empty environment and a network that holds only loopback.
 test-agents: .venv/installed-dev install-agents
 	bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
 		--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" \
-		$(BIN)/pytest --numprocesses auto tests/real_agents $(ARGS)
+		$(BIN)/pytest --numprocesses auto --dist worksteal tests/real_agents $(ARGS)
+
+# From a wheel and from a git URL, in a new environment for each of PYTHONS.
+test-install: .venv/installed-dev
+	MEMKIT_TESTS_PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/installed $(ARGS)
 
 install-agents: $(addprefix $(AGENTS)/,npm/installed mini-swe-agent/installed dsh/installed harbor/installed)
 
@@ -52,6 +57,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Optional: ENDPOINT=http://host:port/v1 MODEL=name [KEY_VARIABLE=NAME], or GGUF=file. See docs/local-study.md.
 local-study: .venv/installed-local

@@ -146,9 +146,11 @@ def main(out: Path, endpoint: str, model: str, key_variable: str, gguf: str) -> 
                     f"The server differs from that in {server_file}; give another OUT."
                 )
             values = {"model": weights.stem}
-        memkit = [sys.executable, "-m", "memkit"]
+        memkit, arguments = [sys.executable, "-m", "memkit"], [protocol_with(values), "--out", out]
         try:
-            result = subprocess.run([*memkit, "run", protocol_with(values), "--out", out])
+            result = subprocess.run([*memkit, "run", *arguments], stdout=subprocess.DEVNULL)
+            if result.returncode == 0:
+                result = subprocess.run([*memkit, "controls", *arguments, "--repetitions", "1"])
         finally:
             if server and (out / "study.json").exists():
                 server_file.write_text(json.dumps(server, indent=1) + "\n")

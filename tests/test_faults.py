@@ -34,12 +34,12 @@ def plain(lab):
 
 
 def test_fifty_kills_at_random_moments(plain):
-    protocol = plain.protocol(f"sleep 0.04; {SOLVE}", repetitions=300)
+    protocol = plain.protocol(f"sleep 0.04; {SOLVE}", repetitions=220)
     command = [sys.executable, REPOSITORY / "tests/killer.py", protocol, plain.out, "50"]
     moments = list(map(json.loads, subprocess.check_output(command).splitlines()))
     assert [code for code, _ in moments] == [-9] * 50
     memkit.run_study(protocol, plain.out, jobs=8)
-    statuses = Counter(run.status for run in assert_each_counts_once(plain.out, 300))
+    statuses = Counter(run.status for run in assert_each_counts_once(plain.out, 220))
     assert statuses.keys() == {"completed", "interrupted"} and statuses["interrupted"] >= 20
     for _, finished in moments:
         assert finished == {

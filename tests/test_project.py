@@ -4,9 +4,6 @@ import json
 import re
 import subprocess
 import sys
-import sysconfig
-import venv
-import zipfile
 
 import click
 import pytest
@@ -25,34 +22,10 @@ from memkit.measures.row import Selection
 from memkit.measures.score import score
 from memkit.study.protocol import ProtocolTable
 from memkit.study.rubric import Question, ReviewTable
-from tests.lab import REPOSITORY, cli, write
+from tests.lab import REPOSITORY, cli
 
 DOCS = "\n".join(path.read_text() for path in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")])
 STUDIES = sorted(path.parent for path in REPOSITORY.glob("results/*/study.json"))
-
-
-def test_the_demo_runs_from_a_wheel_and_gives_its_known_table(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, REPOSITORY]
-    subprocess.run(build, check=True, capture_output=True)
-    environment = tmp_path / "user/new environment"
-    venv.create(environment, symlinks=True)
-    (packages,) = environment.glob("lib/*/site-packages")
-    with zipfile.ZipFile(next(tmp_path.glob("memkit_eval-*.whl"))) as wheel:
-        wheel.extractall(packages)
-    # The dependencies are borrowed, so that no registry is needed.
-    write(packages, {"dependencies.pth": sysconfig.get_path("purelib")})
-    demo = subprocess.run(
-        [environment / "bin/python", "-m", "memkit", "demo", "--out", "demo"], capture_output=True, text=True
-    )
-    assert demo.returncode == 0 and demo.stdout.startswith("CALIBRATION"), demo.stderr
-    assert "new environment" in memkit.open_study("demo").manifest.protocol_path
-
-    report = memkit.build_report("demo")
-    assert [(entry.pass_, entry.planned) for entry in report.controls] == [(2, 2)] * 10
-    cells = report.tasks
-    assert [(cell.passed, cell.graded) for cell in cells] == [(0, 2), (2, 2), (0, 2)] * 8
-    assert [cell.applicability.checked for cell in cells[1::3]] == [2] * 8
-    assert [cell.applicability.misapplied for cell in cells[2::3]] == [2] * 8
 
 
 def test_help_loads_no_heavy_library():

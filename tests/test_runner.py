@@ -155,6 +155,13 @@ def test_a_changed_helper_is_refused(lab, monkeypatch):
         lab.run()
 
 
+def test_a_study_of_a_helper_that_gave_the_same_answers_resumes(lab):
+    lab.run()
+    manifest = json.loads((lab.out / "study.json").read_text())
+    write(lab.out, {"study.json": json.dumps(manifest | {"helper_sha256": "f03a95f04d24" + "0" * 52})})
+    assert len(lab.run(repetitions=2)) == 2
+
+
 def test_repetitions_may_be_raised_and_that_is_recorded(lab):
     first = lab.run(SOLVE)
     write(lab.fixture, {"NOTES.md": "Not part of the fixture.", "project/__pycache__/a.pyc": ""})

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import memkit
 from memkit.sandbox import reaper
-from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.output import GAP, TAIL_BYTES, CappedOutput
 from memkit.sandbox.redact import Redactor
 from tests.lab import FIXTURE, LESSON_ADVICE, REPOSITORY, SOLVE, cli, leave, trajectory, write
 
@@ -200,6 +200,17 @@ def test_a_secret_is_masked_wherever_the_stream_is_cut(pieces, size):
         output.write(stream[start : start + size])
     output.finish()
     assert file.getvalue() == stream.replace(b"top-secret", b"[x]")
+
+
+@pytest.mark.parametrize("filler", range(0, 44, 4))
+def test_no_part_of_a_secret_is_left_where_the_middle_was_dropped(filler):
+    file = io.BytesIO()
+    output = CappedOutput(file, Redactor({"top-secret": "[x]"}), head_bytes=3)
+    for chunk in [*[b"top-secret" * 6000] * 9, b"top-secret" * 50_000 + b"." * (TAIL_BYTES - filler)]:
+        output.write(chunk)
+    output.finish()
+    head, tail = GAP.split(file.getvalue().decode())
+    assert head == "[x]\n" and set(tail) <= set("\n[x].") and tail.count(".") == TAIL_BYTES - filler
 
 
 FLAT_AGENT = {

@@ -69,7 +69,8 @@ def _interpreter(line: str) -> str | None:
 
 def installation_of(program: Path, private: Collection[Path]) -> list[Path]:
     def shareable(folder: Path) -> bool:
-        return not any(path.is_relative_to(folder.resolve()) for path in private)
+        start = f"{folder.resolve()}/".replace("//", "/")
+        return not any(f"{path}/".startswith(start) for path in private)
 
     folder, prefix = program.parent, program.parent.parent
     packages = [parent for parent in program.parents if parent.name == "node_modules"]

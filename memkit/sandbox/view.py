@@ -85,16 +85,16 @@ def build_view(
     private = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/usr/src"), *checkouts}
 
     for path in (*programs, *read_paths):
-        if path.resolve() == Path.home().resolve() or any(map(path.resolve().is_relative_to, hidden)):
+        if path.resolve() == Path.home().resolve() or _is_within(path.resolve(), hidden):
             raise MemkitError(
                 f"{path} is your HOME or part of a fixture, protocol or study, which no agent may see; "
                 "move what the agent needs into a folder of its own."
             )
     needs = needs_of([python, *programs], loose | private)
     wanted = [*map(Path, SYSTEM), *needs.paths, *read_paths]
-    shown = {path.resolve() for path in wanted if path.exists()}
+    shown = {path.resolve() for path in set(wanted) if path.exists()}
 
-    beside_secrets = {path.parent for path in hidden if any(map(path.is_relative_to, shown))}
+    beside_secrets = {path.parent for path in hidden if _is_within(path, shown)}
     hidden |= {
         found.parent for folder in beside_secrets for mark in MARKERS for found in folder.glob(f"*/{mark}")
     }
@@ -104,7 +104,7 @@ def build_view(
     hidden |= {copy for folder in shown for copy in _installed_copies(folder)}
 
     rules = dict.fromkeys(private, False)
-    rules |= {path: True for path in shown if not any(map(path.is_relative_to, hidden))}
+    rules |= {path: True for path in shown if not _is_within(path, hidden)}
     rules |= dict.fromkeys(hidden, False)
     # The user's PATH, less the folders that are not there for the agent.
     homes = {program.parent for program in programs}
@@ -115,7 +115,11 @@ def build_view(
     ]
     first = [folder for folder in needs.interpreter_folders if str(folder) not in SYSTEM_PATH]
     folders = map(str, (*first, python.parent, *inherited, *SYSTEM_PATH))
-    return View(rules, dict(_links_to(wanted)), tuple(dict.fromkeys(folders)), needs.env)
+    return View(rules, dict(_links_to(dict.fromkeys(wanted))), tuple(dict.fromkeys(folders)), needs.env)
+
+
+def _is_within(path: Path, folders: set[Path]) -> bool:
+    return not folders.isdisjoint((path, *path.parents))
 
 
 def _shows(rules: Mapping[Path, bool], path: Path) -> bool:
@@ -124,11 +128,16 @@ def _shows(rules: Mapping[Path, bool], path: Path) -> bool:
 
 def _is_installed_software(path: Path) -> bool:
     """Such a folder is too large to search, and holds fixtures only as an installed memkit does."""
-    system = any(path.is_relative_to(Path(folder).resolve()) for folder in SYSTEM)
-    python = (
+    if _is_within(path, _system_folders()) or "node_modules" in path.parts:
+        return True
+    return (
         any(path.glob("lib/python*")) or any(path.glob("python*/site-packages")) or (path / "shims").is_dir()
     )
-    return system or python or "node_modules" in path.parts
+
+
+@cache
+def _system_folders() -> set[Path]:
+    return {Path(folder).resolve() for folder in SYSTEM}
 
 
 def _hidden_material(root: Path) -> Iterator[Path]:
