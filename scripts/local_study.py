@@ -146,7 +146,7 @@ def main(out: Path, endpoint: str, model: str, key_variable: str, gguf: str) -> 
                     f"The server differs from that in {server_file}; give another OUT."
                 )
             values = {"model": weights.stem}
-        memkit, arguments = [sys.executable, "-m", "memkit"], [protocol_with(values), "--out", out]
+        memkit, arguments = [sys.executable, "-m", "memkit"], [str(protocol_with(values)), "--out", str(out)]
         try:
             result = subprocess.run([*memkit, "run", *arguments], stdout=subprocess.DEVNULL)
             if result.returncode == 0:

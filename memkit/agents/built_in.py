@@ -46,7 +46,9 @@ class Program:
             command=[sys.executable, "-I", "-S", "-B", str(program), str(settings_file)],
             prompt=brief.task.prompt,
             files={
-                program.name: archive(modules, START.format(entry=self.modules[0])),
+                program.name: archive(
+                    {**modules, "__main__.py": START.format(entry=self.modules[0]).encode()}
+                ),
                 settings_file.name: json.dumps({**settings, "version": self.version}).encode(),
             },
         )

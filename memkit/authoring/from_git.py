@@ -239,7 +239,7 @@ class Builder:
             ):
                 raise MemkitError(
                     f"{gone} is a {self._left_out[gone]} in one of these commits and a folder in "
-                    f"another; choose commits on one side of that change."
+                    "another; choose commits on one side of that change."
                 )
         if patch := self.history.patch(old, new, [*without, *self._left_out]):
             (self.root / f"{name}.patch").write_bytes(patch)

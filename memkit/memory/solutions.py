@@ -19,7 +19,7 @@ PROGRAM = "memory.pyz"
 # Every seeded record has one date, so that its age cannot tell the condition.
 SEEDED_AT = "2025-01-01T00:00:00Z"
 # By the start of its hash: an earlier helper, and the one that gives the same answers faster.
-SUCCESSORS = {"f03a95f04d24": "67a35137b265"}
+SUCCESSORS = {"f03a95f04d24": "992e5380551d"}
 
 
 @cache
@@ -68,9 +68,11 @@ def _command(kit: Path, start: str, *more: str) -> dict[str, bytes]:
         **{f"memory/helper/{name}": source for name, source in helper_source().items()},
         **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in more},
     }
-    command = shlex.join([sys.executable, "-I", "-S", "-B", str(kit / PROGRAM)])
+    # Python starts sooner when it imports the archive than when it runs it.
+    launch = f"import gc, sys; gc.disable(); sys.path.insert(0, {str(kit / PROGRAM)!r}); import start"
+    command = shlex.join([sys.executable, "-I", "-S", "-B", "-c", launch])
     return {
-        PROGRAM: archive(modules, f"import gc, sys\ngc.disable()\n{start}"),
+        PROGRAM: archive({**modules, "start.py": f"import sys\n{start}".encode()}),
         "bin/memory": f'#!/bin/sh\nexec {command} "$@"\n'.encode(),
     }
 

@@ -1,4 +1,4 @@
-"""Packs a program of memkit's own into one file that Python runs, which is quick to put in a room."""
+"""Packs a program of memkit's own into one file, which is quick to put in a room."""
 
 import io
 import marshal
@@ -10,9 +10,9 @@ from importlib.util import MAGIC_NUMBER, source_hash
 UNCHECKED_HASH = (1).to_bytes(4, "little")  # PEP 552: valid whatever the source file's date
 
 
-def archive(modules: Mapping[str, bytes], start: str) -> bytes:
-    """A zip of these modules, which runs `start`. It holds their bytecode, as Python cannot cache that."""
-    return _packed((*modules.items(), ("__main__.py", start.encode())))
+def archive(modules: Mapping[str, bytes]) -> bytes:
+    """A zip of these modules. It holds their bytecode, as Python cannot cache that."""
+    return _packed(tuple(modules.items()))
 
 
 @lru_cache(maxsize=8)

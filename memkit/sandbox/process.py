@@ -52,7 +52,7 @@ class Sandbox:
         """The room as the command sees it."""
         if not self.bubblewrap:
             return room
-        return replace(room, root=ROOM_INSIDE.root) if room.attached else ROOM_INSIDE
+        return replace(room, root=ROOM_INSIDE.root, shared_kit=None) if room.attached else ROOM_INSIDE
 
     def search_path(self, inside: Room) -> str:
         return os.pathsep.join([*map(str, inside.programs), *self.view.path])

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ class Room:
         default_factory=dict
     )  # a fixture's dependencies, by place; read-only
     installing: bool = False  # they are being made, and may be written
+    shared_kit: Path | None = None  # in place of its own, where the sandbox keeps it from being changed
 
     @property
     def programs(self) -> list[Path]:
@@ -43,7 +44,7 @@ class Room:
         }
         for place in free if as_links else ():
             (self.root / place).symlink_to(free[place])
-        return Room(self.root, free) if free else self
+        return replace(self, attached=free) if free else self
 
     def refuse_full_disk(self) -> None:
         """What a program left on a full disk says nothing of the program."""
@@ -73,7 +74,7 @@ class Room:
     @cached_property
     def kit(self) -> Path:
         """What memkit hands to the program, read-only. Its `bin` is first on the PATH."""
-        return self.root / "kit"
+        return self.shared_kit or self.root / "kit"
 
     @cached_property
     def writable(self) -> tuple[Path, ...]:
@@ -93,9 +94,9 @@ def scratch(prefix: str = "memkit-", parent: Path | None = None) -> Iterator[Pat
 
 
 @contextmanager
-def new_room(parent: Path) -> Iterator[Room]:
+def new_room(parent: Path, shared_kit: Path | None = None) -> Iterator[Room]:
     with scratch("", parent) as root:
-        room = Room(root)
-        for folder in (*room.writable, room.kit):
+        room = Room(root, shared_kit=shared_kit)
+        for folder in room.writable if shared_kit else (*room.writable, room.kit):
             folder.mkdir()
         yield room

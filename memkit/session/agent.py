@@ -134,8 +134,8 @@ def _start(
     tape = folder.root / folder.TAPE
     with (
         TapeRecorder(room.kit / solutions.SOCKET, tape, folder.redactor, _colleague(bench, setup, room)),
-        (folder.root / folder.STDOUT).open("wb") as stdout_file,
-        (folder.root / folder.STDERR).open("wb") as stderr_file,
+        (folder.root / folder.STDOUT).open("ab") as stdout_file,
+        (folder.root / folder.STDERR).open("ab") as stderr_file,
     ):
         stderr = CappedOutput(stderr_file, folder.redactor)
         # A vendor's output is its transcript, so more of it is kept.

@@ -71,7 +71,7 @@ def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol:
             tree.write_files(solutions.file_tape_files(room.kit, settings), room.kit)
         statuses = confirm_memory(bench, task, setup, delivery, room, launch)
         folder.create(setup)
-        folder.write(folder.PROMPT, launch.prompt.encode())
+        folder.write_prompt(launch.prompt)
         desk = Desk(
             root=room.root,
             protocol=protocol.absolute(),

@@ -58,6 +58,11 @@ class RunFolder:
     def write(self, name: str, content: bytes) -> None:
         tree.write_atomically(self.root / name, self.redactor.data(content))
 
+    def write_prompt(self, prompt: str) -> None:
+        # Replacing or truncating the empty file would make some filesystems wait for the disk.
+        with (self.root / self.PROMPT).open("ab") as file:
+            file.write(self.redactor.data(prompt.encode()))
+
     def write_json(self, name: str, value: Any) -> None:
         text = json.dumps(self.redactor.value(value), indent=1, ensure_ascii=False)
         tree.write_atomically(self.root / name, text.encode() + b"\n")
@@ -84,7 +89,7 @@ class RunFolder:
         self._write_model(f"{self.RECHECKS}/{len(self._rechecks()) + 1:03}.json", recheck)
 
     def _rechecks(self) -> list[Path]:
-        return sorted(self.root.glob(f"{self.RECHECKS}/[0-9]*.json"))
+        return sorted((self.root / self.RECHECKS).glob("[0-9]*.json"))
 
     def _write_model(self, name: str, model: BaseModel) -> None:
         # Not redacted as a whole: a passed value such as "task" would garble the kit's own words.

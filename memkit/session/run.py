@@ -28,7 +28,7 @@ def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
     with faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
         delivery = delivery_for(bench, setup.records)
         room, launch = lay_out(bench, task, setup, delivery, empty)
-        folder.write(folder.PROMPT, launch.prompt.encode())
+        folder.write_prompt(launch.prompt)
         outcome.evidence_statuses = confirm_memory(bench, task, setup, delivery, room, launch)
         room.refuse_full_disk()
 

@@ -2,8 +2,7 @@
 
 import json
 import sqlite3
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -21,9 +20,10 @@ JSON_COLUMNS = (
     *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
 )
 COLUMNS = set(Run.model_fields)
+OWN_VALUES = {"run_id", "session_id", "folder", "sequence", "repetition", "started_at"}
 UPSERT = (
     f"insert into runs ({', '.join(Run.model_fields)}) values (:{', :'.join(Run.model_fields)}) "
-    f"on conflict (run_id) do update set "
+    "on conflict (run_id) do update set "
     f"{', '.join(f'{name} = excluded.{name}' for name in Run.model_fields)}"
 )
 MACHINE_FAULTS = tuple(
@@ -59,12 +59,16 @@ class RunTable:
     def own_attempts(self) -> int:
         return self._db.table("runs").count_where("source != 'import'")
 
-    def all(self) -> list[Run]:
-        """In the order they started."""
-        return list(self.each())
+    def all(self, sharing: bool = False) -> list[Run]:
+        """In the order they started. With `sharing`, equal values are one object, and are only to be read."""
+        shared: dict[tuple[str, Any], Any] = {}
+        return [_sharing(_loaded(row), row, shared) for row in self._rows()] if sharing else list(self.each())
 
     def each(self) -> Iterator[Run]:
-        return map(_loaded, self._db.query("select * from runs order by sequence"))
+        return map(_loaded, self._rows())
+
+    def _rows(self) -> Iterable[dict[str, Any]]:
+        return self._db.query("select * from runs order by sequence")
 
     def verify(self) -> None:
         """Reads every page and index, since damage may lie where no query of today goes."""
@@ -83,12 +87,17 @@ def _stored(run: Run) -> dict[str, Any]:
 def _loaded(row: dict[str, Any]) -> Run:
     try:
         lists = {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
-        # Most values repeat from row to row, and a study may have many thousands.
-        words = {name: sys.intern(value) for name, value in row.items() if isinstance(value, str)}
-        run = Run.model_validate(row | words | lists)
+        return Run.model_validate(row | lists)
     except (ValueError, TypeError, KeyError):
         raise sqlite3.DatabaseError("a row cannot be read") from None
-    object.__setattr__(run, "__pydantic_fields_set__", COLUMNS)  # its own set would be half of its size
+
+
+def _sharing(run: Run, row: dict[str, Any], shared: dict[tuple[str, Any], Any]) -> Run:
+    """Most values repeat from row to row, and a report holds every row of a study."""
+    values = vars(run)
+    for name in COLUMNS - OWN_VALUES:
+        values[name] = shared.setdefault((name, row[name]), values[name])
+    object.__setattr__(run, "__pydantic_fields_set__", COLUMNS)
     return run
 
 

@@ -31,7 +31,7 @@ from memkit.study.progress import Progress
 from memkit.study.store import Study
 from memkit.version import __version__
 
-LOOK_EVERY_S = 0.25  # for a worker that has joined
+TICK_S = 0.2  # between commits, and between looks for a worker that has joined
 
 
 Performer = Callable[[Bench, Task, Setup, RunFolder], None]
@@ -74,28 +74,29 @@ class Dispatcher:
 
     def _work_off(self, backlog: Backlog, pool: ThreadPoolExecutor) -> None:
         running: dict[Future[Run], Job] = {}
-        ended: list[Run] = []
-        sequence = count(self.table.next_sequence())
+        unsaved: dict[str, Run] = {}
+        sequence, next_commit = count(self.table.next_sequence()), 0.0
         while True:
-            begun = []
             while backlog.goes_on and len(running) < self.jobs and (performer := self.seat()):
                 job, attempt = backlog.waiting.popleft()
                 setup, folder = self.begin(job, attempt, next(sequence))
                 folder.create(setup)
-                begun.append(pending_run(setup, folder))
+                unsaved[setup.identity.run_id] = pending_run(setup, folder)
                 running[pool.submit(self._perform, performer, job, setup, folder)] = job
-            # The next sessions are under way while the disk is waited for.
-            self.table.save(*ended, *begun)
-            for run in ended:
-                self.progress.finished(run)
-            if not running and not backlog.goes_on:
+            over = not running and not backlog.goes_on
+            # Runs that end close together share a commit. Until then their folders hold all of them.
+            if unsaved and (over or time.monotonic() >= next_commit):
+                self.table.save(*unsaved.values())
+                for run in (run for run in unsaved.values() if run.status != "pending"):
+                    self.progress.finished(run)
+                unsaved, next_commit = {}, time.monotonic() + TICK_S
+            if over:
                 return
             if not running:
-                time.sleep(LOOK_EVERY_S)
-            done = wait(running, LOOK_EVERY_S, FIRST_COMPLETED).done
-            ended = [future.result() for future in done]
-            for future in done:
-                backlog.note(running.pop(future), future.result())
+                time.sleep(TICK_S)
+            for future in wait(running, TICK_S, FIRST_COMPLETED).done:
+                run = unsaved[future.result().run_id] = future.result()
+                backlog.note(running.pop(future), run)
 
     def _perform(self, performer: Performer, job: Job, setup: Setup, folder: RunFolder) -> Run:
         performer(self.bench_for(job), job.task, setup, folder)

@@ -39,8 +39,8 @@ class Study:
         """Where the protocol lay at the last run. It may be gone."""
         return Path(os.path.normpath(self.path / self.manifest.protocol_path))
 
-    def runs(self) -> list[Run]:
-        """Every attempt, in the order they started."""
+    def runs(self, *, sharing: bool = False) -> list[Run]:
+        """Every attempt, in the order they started. `sharing` saves memory, if no run's lists are changed."""
         database = self.path / DATABASE
         # SQLite takes an emptied file for a new database, which would report a study of no runs.
         if not database.exists() or not database.stat().st_size:
@@ -50,7 +50,7 @@ class Study:
                 )
             return []
         with open_runs(database, writing=False) as table:
-            return table.all()
+            return table.all(sharing)
 
     def run(self, run_id: str) -> Run:
         """The attempt with this id, or the only one whose id starts with it."""

@@ -5,14 +5,19 @@ import json
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .record import DRAFT_BYTES, HelperError, Json
 from .store import STORE, Store
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # With a width given, it does not import shutil to ask the terminal.
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=78), **options)
+
     def error(self, message: str) -> NoReturn:
         raise HelperError("INVALID_INPUT", f"{message}; see memory --help")
 

@@ -124,6 +124,8 @@ def _text(value: object, name: str, limit: int) -> str:
         raise HelperError("INVALID_INPUT", f"{name} must be text and not empty")
     if len(value) > limit:
         raise HelperError("INVALID_INPUT", f"{name} has {len(value)} characters; shorten it to {limit}")
+    if value.isascii() and "\r" not in value:
+        return value.strip()
     return value.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n").strip()
 
 

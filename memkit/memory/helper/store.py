@@ -34,7 +34,7 @@ class Store:
             raise HelperError("ENOENT", f"the workspace {workspace} is not a folder; correct --workspace")
         self.workspace = workspace
         self.folder = workspace / STORE
-        if self._through_link(STORE):
+        if self._through_link(STORE, known=""):
             raise HelperError("UNSAFE_PATH", f"{STORE} is reached through a link; make it a real folder")
 
     def read(self, record_id: str) -> Record:
@@ -134,10 +134,12 @@ class Store:
             os.close(descriptor)
 
     # These run for every record, where pathlib would take a third of a recall's time.
-    def _through_link(self, path: str) -> bool:
-        while path and not os.path.islink(f"{self.workspace}/{path}"):
+    def _through_link(self, path: str, known: str = STORE) -> bool:
+        while path not in ("", known):
+            if os.path.islink(f"{self.workspace}/{path}"):
+                return True
             path = path.rpartition("/")[0]
-        return bool(path)
+        return False
 
     def _regular_file(self, path: str) -> tuple[str, int]:
         """Its whole path and its size."""
