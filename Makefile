@@ -1,10 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# WITH_UV=1 saves minutes, but uv does not read pip's configuration.
+UV := (test -x $(BIN)/uv || $(PIP) install --constraint constraints.txt uv) && $(BIN)/uv
+install_in = $(if $(WITH_UV),$(UV) pip install --quiet --python $(1),$(PIP) --python $(1) install)
+INSTALL := $(call install_in,.venv) --constraint constraints.txt
 PYTHONS ?= $(PYTHON)
 OUT ?= studies/local
 
 AGENTS := .real-agents
+
+# Or every process of a test or a benchmark compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-agents test-install install-agents simulate bench lint local-study
 
@@ -18,7 +25,7 @@ test: .venv/installed-dev
 test-agents: .venv/installed-dev install-agents
 	bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
 		--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" \
-		$(BIN)/pytest --numprocesses auto --dist worksteal tests/real_agents $(ARGS)
+		$(BIN)/pytest --numprocesses 3 --dist worksteal tests/real_agents $(ARGS)
 
 # From a wheel and from a git URL, in a new environment for each of PYTHONS.
 test-install: .venv/installed-dev
@@ -32,13 +39,15 @@ $(AGENTS)/npm/installed: tests/real_agents/pins/npm.txt
 
 # Only its trajectory models are used, which need nothing but pydantic.
 $(AGENTS)/harbor/installed: tests/real_agents/pins/harbor.txt | .venv/installed
-	$(BIN)/python -m pip install --quiet --upgrade --no-deps --no-compile --ignore-requires-python \
+	$(PIP) install --upgrade --no-deps --no-compile --ignore-requires-python \
 		--only-binary :all: --target $(@D) --requirement $<
 	@touch $@
 
-$(AGENTS)/%/installed: tests/real_agents/pins/%.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+# The sandbox lets them cache no bytecode, so all is compiled but some large parts that they do not load.
+$(AGENTS)/%/installed: tests/real_agents/pins/%.txt | .venv/installed
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(call install_in,$(@D)) --no-compile --requirement $<
+	$(@D)/bin/python -m compileall -qq -x 'site-packages/(pandas|numpy|pyarrow|datasets|pygments/lexers)/' $(@D)/lib
 	@touch $@
 
 simulate: .venv/installed
@@ -48,9 +57,9 @@ simulate: .venv/installed
 bench: .venv/installed .bench/installed
 	@$(BIN)/python scripts/bench/run.py --peer .bench $(PARTS)
 
-.bench/installed: scripts/bench/peer.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+.bench/installed: scripts/bench/peer.txt | .venv/installed
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(call install_in,$(@D)) --requirement $<
 	@touch $@
 
 lint: .venv/installed-dev

@@ -98,9 +98,7 @@ def read_toml(path: Path, table: type[T]) -> T:
 
 
 def _toml_mend(text: str, error: str) -> str:
-    """Names what pasting leaves behind, which looks right in an editor. The line may hold a key, so it is
-    not quoted.
-    """
+    """Names what pasting leaves behind. It does not quote the line, which may hold a key."""
     if place := re.search(r"at line (\d+), column (\d+)", error):
         rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
         if rest.startswith("```"):
