@@ -53,7 +53,7 @@ $(AGENTS)/%/installed: tests/real_agents/pins/%.txt | .venv/installed
 simulate: .venv/installed
 	@$(BIN)/python scripts/simulate.py
 
-# PARTS="overhead start recall large jobs" picks some. See docs/benchmark.md.
+# PARTS="overhead start recall large jobs demo report" picks some. See docs/benchmark.md.
 bench: .venv/installed .bench/installed
 	@$(BIN)/python scripts/bench/run.py --peer .bench $(PARTS)
 

@@ -158,8 +158,26 @@ def jobs(bench: Bench) -> Iterator[Figure]:
     )
 
 
+def demo(bench: Bench) -> Iterator[Figure]:
+    times = sorted(bench.timed(MEMKIT, "demo").seconds for _ in range(3))
+    yield Figure("`memkit demo`, in s", f"{times[0]:.1f} to {times[-1]:.1f} s", median(times), 30)
+
+
+def report(bench: Bench) -> Iterator[Figure]:
+    study = bench.space / "imported"
+    bench.timed(MEMKIT, "import", workloads.sheet(bench.space / "runs.csv", 10_000, 500), "--out", study)
+    formats = ("table", "markdown", "csv", "json", "html")
+    times, sizes = zip(
+        *(bench.timed(MEMKIT, "report", study, "--format", one) for one in formats), strict=True
+    )
+    yield Figure("A report on 10,000 runs, in s", f"{min(times):.1f} to {max(times):.1f} s", max(times), 5)
+    yield Figure(
+        "A report on 10,000 runs, in MB", f"{min(sizes):.0f} to {max(sizes):.0f} MB", max(sizes), 300
+    )
+
+
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    part.__name__: part for part in (overhead, start, recall, large, jobs)
+    part.__name__: part for part in (overhead, start, recall, large, jobs, demo, report)
 }
 
 

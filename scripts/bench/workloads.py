@@ -1,4 +1,4 @@
-"""The projects, protocols and records that the benchmark runs on. Its agents are scripts."""
+"""The projects, protocols, records and sheets that the benchmark runs on. Its agents are scripts."""
 
 import json
 import random
@@ -45,6 +45,18 @@ def protocol(fixture: Path, sessions: int, script: str = ONE_LINE, shown: Sequen
         'sandbox = "bubblewrap"\n[agent]\nkind = "command"\nscripted = true\n'
         f"command = {json.dumps(['sh', '-c', script])}\nread_paths = {json.dumps(list(map(str, shown)))}\n"
     )
+    return file
+
+
+def sheet(file: Path, runs: int, tasks: int) -> Path:
+    """Made-up runs to import. The cells are unequal, which is the slowest case for the exact tests."""
+    chance, rates = random.Random(0), {"no-memory": 0.5, "with-memory": 0.6, "stale-memory": 0.4}
+    rows = (
+        f"task{chance.randrange(tasks)},{condition},{chance.random() < rates[condition]},"
+        f"{chance.randint(1000, 9000)},{chance.uniform(20, 300):.1f}\n"
+        for condition in chance.choices(list(rates), k=runs)
+    )
+    file.write_text("task,condition,passed,tokens,elapsed_s\n" + "".join(rows))
     return file
 
 
