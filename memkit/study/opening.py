@@ -10,7 +10,6 @@ from memkit import tree
 from memkit.errors import MemkitError
 from memkit.fixture.task import Task
 from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import scratch
 from memkit.study import preflight, recovery, store
 from memkit.study.cluster import coordinator, shipment
 from memkit.study.database import open_runs
@@ -59,7 +58,7 @@ def open_for_sessions(
         cluster = stack.enter_context(coordinator.connect(scheduler, progress)) if scheduler else None
         if scheduler and not (protocol.agent.is_scripted or scheduler.startswith("tls://")):
             progress.caution(OPEN_CLUSTER)
-        space = stack.enter_context(scratch(recovery.scratch_prefix(out)))
+        space = stack.enter_context(recovery.held_scratch(recovery.scratch_prefix(out)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
         progress.proving(len(material))
         provers = min(jobs, 2 * (os.cpu_count() or 1))

@@ -3,13 +3,14 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.measures.score import score
 from memkit.sandbox.redact import Redactor
+from memkit.sandbox.room import scratch
 from memkit.session import desk
 from memkit.session.agent import salvage
 from memkit.session.bench import Bench
@@ -80,14 +81,27 @@ def scratch_prefix(study: Path) -> str:
     return f"memkit-{tree.sha256(os.fsencode(study.resolve()))[:8]}-"
 
 
+@contextmanager
+def held_scratch(prefix: str) -> Iterator[Path]:
+    """A scratch folder that `abandoned_scratch` passes over while this process lives."""
+    with scratch(prefix) as space, sole_runner(space):
+        yield space
+
+
+def abandoned_scratch(parent: Path, prefix: str) -> list[Path]:
+    """This user's folders whose holder was killed. An empty one may be new, and not held yet."""
+    found = []
+    for folder in parent.glob(f"{prefix}*"):
+        with suppress(MemkitError, OSError):
+            if not folder.is_symlink() and folder.stat().st_uid == os.getuid() and any(folder.iterdir()):
+                with sole_runner(folder):
+                    found.append(folder)
+    return found
+
+
 def remove_old_scratch(study: Path, bench: Bench, redactor: Redactor) -> None:
     """A killed runner leaves its workspaces behind. Call this only as the study's sole runner."""
-    found = bench.scratch.parent.glob(scratch_prefix(study) + "*")
-    left = [
-        one
-        for one in found
-        if one != bench.scratch and not one.is_symlink() and one.stat().st_uid == os.getuid()
-    ]
+    left = abandoned_scratch(bench.scratch.parent, scratch_prefix(study))
     for declared in study.glob(f"{RUNS}/*/{RunFolder.FORMAT}") if left else ():
         if not (declared.parents[1] / RunFolder.OUTCOME).exists():
             salvage(bench, RunFolder(declared.parents[1], redactor), scratch_prefix(study))

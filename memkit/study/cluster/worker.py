@@ -5,7 +5,7 @@ import os
 import pickle
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -96,9 +96,9 @@ def _task(post: Post, run: Identity, space: Path) -> Task:
 
 def _admit(token: str, shipment: Shipment, threads: int) -> str | None:
     with ExitStack() as stack:
-        space = stack.enter_context(scratch(PREFIX))
-        stack.enter_context(recovery.sole_runner(space))
-        _remove_abandoned(space.parent)
+        space = stack.enter_context(recovery.held_scratch(PREFIX))
+        for folder in recovery.abandoned_scratch(space.parent, PREFIX):
+            tree.remove(folder)
         try:
             bench, tasks = _prepare(shipment, space, threads)
         except MemkitError as error:
@@ -135,11 +135,3 @@ def _keep(token: str) -> None:
     while post.running:
         time.sleep(0.05)
     post.cleanup.close()
-
-
-def _remove_abandoned(parent: Path) -> None:
-    """A killed worker leaves its folder, and its lock goes with it. A new folder may not be locked yet."""
-    for folder in parent.glob(f"{PREFIX}*/mirror"):
-        with suppress(MemkitError, OSError), recovery.sole_runner(folder.parent):
-            if folder.parent.lstat().st_uid == os.getuid():
-                tree.remove(folder.parent)
