@@ -79,6 +79,11 @@ def test_leaving_a_task_out_by_bounds_equals_testing_again(differences):
         assert test.significant_without(difference) == (SignFlip(np.delete(differences, place)).p < 0.05)
 
 
+def test_more_sign_patterns_than_a_float_can_count_give_the_sign_test():
+    differences = [Fraction(1, 3)] * 700 + [Fraction(-1, 3)] * 600
+    assert SignFlip(differences).p == pytest.approx(stats.binomtest(700, 1300).pvalue)
+
+
 def test_five_hundred_tasks_with_unequal_cells_stay_exact():
     random = np.random.default_rng(0)
     sizes = random.integers(3, 11, (500, 2)).tolist()

@@ -16,6 +16,7 @@ ALPHA = 0.05
 SMALLEST = sys.float_info.min  # a p-value is never zero
 GRID_POINTS = 2_000_000
 ENUMERATED_TASKS = 32
+HALVINGS = 512  # are done at once, which is well before a float overflows
 Tail = Callable[[Fraction], float]
 
 
@@ -99,12 +100,14 @@ class SignFlip:
 def _on_grid(sizes: Sequence[Fraction], scale: int) -> Tail:
     """The chance that a random subset of the sizes reaches a sum. Rounding up can only raise it."""
     steps = [math.ceil(size * scale) for size in sizes]
-    chances, reach = np.zeros(sum(steps) + 2), 1
+    chances, spare, reach = np.zeros(sum(steps) + 2), np.zeros(sum(steps) + 2), 1
     chances[0] = 1
-    for step in steps:
-        chances[:reach] /= 2
-        chances[step : step + reach] += chances[:reach].copy()
-        reach += step
+    for batch in (steps[start : start + HALVINGS] for start in range(0, len(steps), HALVINGS)):
+        for step in batch:
+            spare[:step] = chances[:step]
+            np.add(chances[step : step + reach], chances[:reach], out=spare[step : step + reach])
+            chances, spare, reach = spare, chances, reach + step
+        chances *= 0.5 ** len(batch)
     tails = np.cumsum(chances[::-1])[::-1]
     return lambda least: float(tails[min(math.ceil(least * scale), reach)])
 

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -61,8 +61,11 @@ class RunTable:
 
     def all(self, sharing: bool = False) -> list[Run]:
         """In the order they started. With `sharing`, equal values are one object, and are only to be read."""
+        if not sharing:
+            return list(self.each())
         shared: dict[tuple[str, Any], Any] = {}
-        return [_sharing(_loaded(row), row, shared) for row in self._rows()] if sharing else list(self.each())
+        decode = cache(json.loads)
+        return [_sharing(_loaded(row, decode), row, shared) for row in self._rows()]
 
     def each(self) -> Iterator[Run]:
         return map(_loaded, self._rows())
@@ -84,9 +87,9 @@ def _stored(run: Run) -> dict[str, Any]:
     return row | {name: _to_json(row[name]) for name in JSON_COLUMNS if row[name] is not None}
 
 
-def _loaded(row: dict[str, Any]) -> Run:
+def _loaded(row: dict[str, Any], decode: Callable[[str], Any] = json.loads) -> Run:
     try:
-        lists = {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+        lists = {name: decode(row[name]) for name in JSON_COLUMNS if row[name] is not None}
         return Run.model_validate(row | lists)
     except (ValueError, TypeError, KeyError):
         raise sqlite3.DatabaseError("a row cannot be read") from None
