@@ -12,6 +12,7 @@ from sqlite_utils import Database
 
 import memkit
 from memkit.memory import solutions
+from memkit.sandbox import turns
 from memkit.study.migrations import migrations
 from tests.lab import ALL_CONDITIONS, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
@@ -20,8 +21,8 @@ REWRITE = say("```\nfixed\n```")
 
 
 @contextmanager
-def runner(lab):
-    command = [*MEMKIT, "run", lab.path, "--out", lab.out]
+def runner(lab, *options):
+    command = [*MEMKIT, "run", lab.path, "--out", lab.out, *options]
     # A test run in the background ignores SIGINT, and its children would too.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
@@ -45,11 +46,13 @@ def test_conditions_run_together_in_an_order_that_alternates(lab):
 
 def test_jobs_run_at_the_same_time(lab, server):
     server.replies = [HANG]
-    lab.protocol(agent=server.agent(), repetitions=3)
-    with subprocess.Popen([*MEMKIT, "run", lab.path, "--out", lab.out, "--jobs", "2"], stderr=-3) as process:
-        wait_until(lambda: len(server.requests) == 2)
+    jobs = turns.AT_ONCE + 1  # a session that waits for its agent must not hold up another
+    lab.protocol(agent=server.agent(), repetitions=jobs + 1)
+    with runner(lab, f"--jobs={jobs}") as process:
+        wait_until(lambda: len(server.requests) == jobs)
         process.terminate()
-    assert [run.status for run in lab.runs()] == ["interrupted"] * 2
+        process.communicate()
+    assert [run.status for run in lab.runs()] == ["interrupted"] * jobs
 
 
 def test_a_finished_study_reruns_nothing(lab):

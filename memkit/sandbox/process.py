@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from memkit.sandbox import turns
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.room import SETUP, Room
 from memkit.sandbox.view import View, build_view
@@ -25,6 +26,8 @@ ROOM_INSIDE = Room(Path("/session"))
 INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
 ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 VIRTUAL_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
+POLL_S = 0.25  # between looks at a silent program; its output and its end are seen at once
+DRAIN_S = 0.05
 
 
 class Interrupted(Exception):
@@ -78,7 +81,7 @@ class Sandbox:
             raise Interrupted
         status = bytearray()
         status_read, status_write = os.pipe()
-        with contextlib.ExitStack() as stack:
+        with turns.given_up(), contextlib.ExitStack() as stack:
             stack.callback(os.close, status_read)
             with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
                 started = time.monotonic()
@@ -124,7 +127,8 @@ class Sandbox:
                 if not ended and (self.stop.is_set() or time.monotonic() > deadline or enough()):
                     cut_short = True
                     self._end(process)
-                ready = selector.select(0.05)
+                wait_s = DRAIN_S if ended or cut_short else min(POLL_S, deadline - time.monotonic())
+                ready = selector.select(wait_s)
                 if ended and (not ready or time.monotonic() > deadline + 5):
                     break
                 for key, _ in ready:

@@ -10,6 +10,7 @@ from memkit.errors import MemkitError
 from memkit.fixture.check import CheckResult
 from memkit.fixture.task import Task
 from memkit.memory.helper.store import STORE
+from memkit.sandbox import turns
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.redact import Redactor
 from memkit.sandbox.room import Room, new_room
@@ -25,7 +26,7 @@ from memkit.session.layout import confirm_memory, lay_out
 def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
     """Runs one session and leaves its evidence in `folder`, however it ends."""
     outcome = Outcome()
-    with faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
+    with turns.taken(), faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
         delivery = delivery_for(bench, setup.records)
         room, launch = lay_out(bench, task, setup, delivery, empty)
         folder.write_prompt(launch.prompt)
