@@ -53,7 +53,8 @@ def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
 
 def test_a_study_of_the_first_format_opens_whole_and_stays_as_it_is(tmp_path):
     with tarfile.open(REPOSITORY / "tests/released/m001.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # it came with Python 3.11.4
+        archive.extractall(tmp_path)
     study, before = memkit.open_study("study"), contents(tmp_path)
     assert (
         "".join(str(cell.passed) for cell in memkit.build_report(study).tasks) == "110120010030330000001230"
