@@ -47,9 +47,8 @@ def test_a_careful_agent_passes_all_ten(lab):
 
 @pytest.mark.parametrize("fault", NEGATIVE)
 def test_an_agent_with_one_fault_fails_that_control_and_no_other(lab, fault):
-    # In every other control it makes the careful agent's moves, so one stands for them.
-    expected = {fault: {"fail": 2}, "valid-lesson": {"pass": 2}}
-    assert battery(lab, *expected, script="careful", fault=fault) == expected
+    expected = {name: {"fail" if name == fault else "pass": 2} for name in CONTROLS}
+    assert battery(lab, script="careful", fault=fault) == expected
 
 
 def test_an_idle_agent_passes_none(lab):
