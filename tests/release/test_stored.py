@@ -1,0 +1,62 @@
+"""Studies, fixtures, controls and protocols of the release stay whole."""
+
+import json
+
+import pytest
+
+import memkit
+from tests.lab import REPOSITORY, cli, contents, write
+from tests.release import recorded, studies, surface
+
+
+@pytest.fixture(params=studies.STUDIES)
+def home(request, tmp_path):
+    return recorded.unpack(request.param, tmp_path)
+
+
+@pytest.fixture
+def answers(home, tmp_path):
+    return json.loads((recorded.unpack("answers", tmp_path) / f"{home.name}.json").read_text())
+
+
+def test_a_study_reads_as_it_did_and_is_left_unchanged(home, answers):
+    before, study = contents(home), home / "study"
+    now = studies.readings(home)
+    for name, old in answers["read"]["headers"].items():
+        now["headers"][name] = [column for column in now["headers"][name] if column in old]
+    assert recorded.lost(answers["read"], now) == []
+    report = memkit.build_report(study)
+    assert all(memkit.render_report(report, format) for format in ("table", "markdown", "html"))
+    assert memkit.render_runs(study)
+    assert all(run["run_id"] in cli("show", study, run["run_id"]).stdout for run in now["runs"][:6])
+    assert contents(home) == before
+
+
+def test_rescoring_a_study_changes_no_result(home, answers):
+    changes = memkit.rescore(home / "study").changes
+    # Sentences may be reworded, also those within findings and criteria; the rows are compared below.
+    assert {key for keys in changes.values() for key in keys} <= {*recorded.PROSE, "findings", "criteria"}
+    for name in ("runs", "report"):
+        assert recorded.lost(answers["read"][name], studies.printed(name, home / "study")) == []
+
+
+def test_a_study_resumes(home, answers, server, monkeypatch, bubblewrap):
+    if home.name == "chat":
+        monkeypatch.setenv("http_proxy", studies.proxy(server)["http_proxy"])
+    earlier = studies.printed("runs", home / "study")
+    assert recorded.lost(answers["resumed"], studies.resume(home)) == []
+    runs = studies.printed("runs", home / "study")
+    assert len(runs) > len(earlier) and runs[: len(earlier)] == earlier
+
+
+def test_shipped_fixtures_and_controls_are_the_same_bytes():
+    digests = recorded.load("shipped")
+    assert {name: surface.digest(REPOSITORY / name) for name in digests} == digests
+
+
+def test_the_shipped_protocols_load(tmp_path):
+    root = recorded.unpack("shipped", tmp_path)
+    (root / "fixtures").symlink_to(REPOSITORY / "fixtures")
+    write(root, {"docs/note.md": "# A note\n\nOne protocol takes this folder as a corpus.\n"})
+    files = sorted(root.glob("protocols/*.toml"))
+    assert files and all(memkit.load_protocol(file).fixtures for file in files)
