@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from memkit.sandbox.process import find_bubblewrap
+from memkit.sandbox.base import find_bubblewrap
 from tests.lab import Lab
 from tests.model_server import ModelServer
 

@@ -8,7 +8,7 @@ import pytest
 
 import memkit
 from memkit import tree
-from memkit.fixture.changes import apply_change
+from memkit.fixtures.changes import apply_change
 from tests.lab import REPOSITORY, cli, contents, write
 
 CHECK = "unittest-junit {tests}"

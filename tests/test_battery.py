@@ -6,7 +6,7 @@ import re
 import pytest
 
 import memkit
-from memkit.control.model import BATTERY, load_control
+from memkit.controls.definition import BATTERY, load_control
 from tests.lab import cli
 
 CONTROLS = sorted(path.stem for path in BATTERY.glob("*.toml"))

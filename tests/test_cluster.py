@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import memkit
-from memkit.study.cluster import coordinator, worker
+from memkit.executors.dask import coordinator, worker
 from tests.lab import ALL_CONDITIONS, MEMKIT, REPOSITORY, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
 

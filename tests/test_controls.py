@@ -6,8 +6,8 @@ import typing
 import pytest
 
 import memkit
-from memkit.control.situation import Observation
-from memkit.measures.observations import OBSERVERS
+from memkit.controls.observations import OBSERVERS
+from memkit.models.control import Observation
 from tests.lab import RECALL, RECORD, SOLVE, cli, contents, leave, trajectory, write
 from tests.model_server import say
 

@@ -15,14 +15,15 @@ from memkit.agents import KINDS
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.cli import main
-from memkit.context.conditions import SYSTEMS, ConditionTable
-from memkit.control.model import ControlTable, SeededRecord, Variant
-from memkit.fixture.criteria import Criterion
-from memkit.fixture.model import FixtureTable, RecordTable, TaskTable
-from memkit.measures.observations import OBSERVERS
-from memkit.measures.row import Selection
-from memkit.study.protocol import ProtocolTable
-from memkit.study.rubric import Question, ReviewTable
+from memkit.config.conditions import SYSTEMS
+from memkit.config.protocol import ProtocolTable
+from memkit.config.rubric import Question, ReviewTable
+from memkit.controls.definition import ControlTable, SeededRecord, Variant
+from memkit.controls.observations import OBSERVERS
+from memkit.fixtures.definition import FixtureTable, RecordTable, TaskTable
+from memkit.models.condition import ConditionTable
+from memkit.models.criteria import Criterion
+from memkit.models.run import Selection
 from tests.lab import REPOSITORY, cli, trajectory, write
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

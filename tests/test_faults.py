@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 import memkit
+from memkit.storage import locks
 from memkit.study import recovery
 from tests.lab import MEMKIT, REPOSITORY, SOLVE, cli, contents, wait_until, write
 
@@ -57,7 +58,7 @@ def test_of_two_runners_on_a_new_study_each_runs_or_is_refused(plain):
 
 
 def test_a_runner_that_is_still_proving_is_not_taken_for_a_dead_one(plain):
-    with recovery.held_scratch(recovery.scratch_prefix(plain.out)) as space:
+    with locks.held_scratch(recovery.scratch_prefix(plain.out)) as space:
         write(space, {"proof.txt": "under way"})
         assert plain.run_one(SOLVE).passed and (space / "proof.txt").exists()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from memkit.context.corpus import load_corpus
+from memkit.config.corpus import load_corpus
 from memkit.memory.helper import record as records
 from memkit.memory.helper import store as stores
 from memkit.memory.helper.cli import execute

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from memkit.agents.actions import actions_of
-from memkit.agents.atif import read_atif
-from memkit.measures.applicability import looked_before_editing
-from memkit.session.facts import FileChange
+from memkit.models.outcome import FileChange
+from memkit.transcripts.actions import actions_of
+from memkit.transcripts.actions.order import looked_before_editing
+from memkit.transcripts.atif import read_atif
 from tests.lab import LESSON_ADVICE, RECALL, SOLVE, leave, trajectory, write
 
 RECALLED = ("bash", {"command": RECALL}, '{"results": [{"id": "latch"}]}')

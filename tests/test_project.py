@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 import memkit
-from memkit.measures.score import score
+from memkit.scoring.score import score
 from tests.lab import REPOSITORY, cli, contents
 
 STUDIES = sorted(path.parent for path in REPOSITORY.glob("results/*/study.json"))

@@ -12,21 +12,21 @@ from hypothesis import strategies as st
 
 import memkit
 from memkit.agents import VENDORS
-from memkit.agents.actions import actions_of
-from memkit.agents.atif import read_atif
-from memkit.agents.atif_writer import to_atif
-from memkit.agents.reading import FORMATS, read_native
-from memkit.agents.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.errors import MemkitError
+from memkit.importers.matching import Matcher
+from memkit.importers.numbers import Numbers
+from memkit.importers.rows import COLUMNS, REQUIRED, read_rows
+from memkit.importers.sheet import DELIMITERS, UNKNOWN, read_sheet
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
 from memkit.memory.helper.store import Record
+from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.report.text import to_csv
 from memkit.report.transcript import render_transcript
-from memkit.sheet import DELIMITERS, UNKNOWN, read_sheet
-from memkit.study.importing.matching import Matcher
-from memkit.study.importing.numbers import Numbers
-from memkit.study.importing.rows import COLUMNS, REQUIRED, read_rows
+from memkit.transcripts.actions import actions_of
+from memkit.transcripts.atif import read_atif
+from memkit.transcripts.atif_writer import to_atif
+from memkit.transcripts.reading import FORMATS, read_native
 from tests.test_transcripts import CASES, counts, files
 
 TIMES = int(os.environ.get("MEMKIT_TESTS_EXAMPLES_TIMES", "1"))  # for a longer hunt

@@ -13,7 +13,7 @@ from sqlite_utils import Database
 import memkit
 from memkit.memory import solutions
 from memkit.sandbox import turns
-from memkit.study.migrations import migrations
+from memkit.storage.migrations import migrations
 from tests.lab import ALL_CONDITIONS, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import memkit
+from memkit.redact import Redactor
 from memkit.sandbox import reaper
 from memkit.sandbox.output import GAP, TAIL_BYTES, CappedOutput
-from memkit.sandbox.redact import Redactor
 from tests.lab import FIXTURE, LESSON_ADVICE, REPOSITORY, SOLVE, cli, leave, trajectory, write
 
 

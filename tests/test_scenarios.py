@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 import memkit
-from memkit.agents.actions import actions_of
-from memkit.agents.transcript import Message, ToolCall, Transcript
-from memkit.fixture.criteria import Criterion
-from memkit.measures.criteria import judge_criteria
-from memkit.measures.hygiene import duplicates, unmasked_claims
+from memkit.models.criteria import Criterion
+from memkit.models.transcript import Message, ToolCall, Transcript
+from memkit.scoring.criteria import judge_criteria
+from memkit.scoring.hygiene import duplicates, unmasked_claims
+from memkit.transcripts.actions import actions_of
 from tests.lab import REPOSITORY, SOLVE, cli, write
 
 

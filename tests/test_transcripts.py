@@ -5,15 +5,15 @@ import pytest
 
 import memkit
 from memkit.agents import VENDORS
-from memkit.agents.actions import actions_of
-from memkit.agents.atif import read_atif
-from memkit.agents.atif_writer import to_atif
-from memkit.agents.reading import read_native
-from memkit.agents.transcript import TOKEN_KEYS, ToolCall
-from memkit.measures.status import status_of
-from memkit.session.facts import Outcome, OutputFormat
-from memkit.session.folder import RunFolder
+from memkit.models.outcome import Outcome, OutputFormat
+from memkit.models.transcript import TOKEN_KEYS, ToolCall
+from memkit.scoring.status import status_of
+from memkit.storage.run_folder import RunFolder
 from memkit.study.doctor import trial_setup
+from memkit.transcripts.actions import actions_of
+from memkit.transcripts.atif import read_atif
+from memkit.transcripts.atif_writer import to_atif
+from memkit.transcripts.reading import read_native
 from tests.lab import REPOSITORY, cli, trajectory, write
 
 RECORDINGS = REPOSITORY / "tests/recordings"

@@ -1,7 +1,6 @@
 """What every kind of agent has in common."""
 
 import os
-import shutil
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,11 +11,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator
 
 from memkit import tree
-from memkit.agents.usage import Prices
 from memkit.errors import MemkitError
-from memkit.fixture.task import Task
-from memkit.sandbox.installations import shebang_problem
-from memkit.sandbox.room import Room
+from memkit.models.task import Task
+from memkit.models.usage import Prices
+from memkit.sandbox.workspace import Room
 from memkit.userfiles import Table, resolve_path
 
 
@@ -142,18 +140,3 @@ class Agent(Table):
 
     @abstractmethod
     def launch(self, brief: Brief) -> Launch: ...
-
-
-def find_program(name: str, protocol_folder: Path, key: str, mend: str = "") -> Path:
-    """On the PATH, or relative to the protocol if the name has a slash."""
-    found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
-    if not found:
-        mend = (
-            "correct the path or make it executable" if "/" in name else mend or "install it or give its path"
-        )
-        if " " in name:
-            mend += ", with each argument as an item of its own"
-        raise MemkitError(f"the program '{name}' of {key} was not found; {mend}.")
-    if problem := shebang_problem(Path(found)):
-        raise MemkitError(f"the program '{name}' of {key} cannot start: {problem}.")
-    return Path(found).absolute()

@@ -4,11 +4,7 @@ import json
 import re
 from typing import ClassVar
 
-from memkit.agents.account import Account
 from memkit.agents.base import Brief, Launch
-from memkit.agents.events import Node
-from memkit.agents.transcript import ToolOutcome, Usage
-from memkit.agents.usage import add_up, disjoint
 from memkit.agents.vendor import VendorAgent
 
 OFF = (
@@ -22,6 +18,7 @@ TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,Skill"
 class ClaudeCode(VendorAgent):
     executable: ClassVar = "claude"
     package: ClassVar = "npm install -g @anthropic-ai/claude-code"
+    transcript_format: ClassVar = "claude-code"
     instruction_file: ClassVar = "CLAUDE.md"
     log_files: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
     skill_folder: ClassVar = ".claude/skills"
@@ -56,111 +53,3 @@ class ClaudeCode(VendorAgent):
             env["ANTHROPIC_BASE_URL"] = self.base_url.removesuffix("/v1")
         home = {".claude/CLAUDE.md": brief.skill, ".claude/settings.json": json.dumps(self.config)}
         return Launch([*command, *self.args], brief.task.prompt, home_files=home, env=env)
-
-    @staticmethod
-    def is_log(event: Node) -> bool:
-        return "parentUuid" in event.fields
-
-    @staticmethod
-    def read_output(event: Node, account: Account) -> None:
-        kind, subtype, stream = event["type"].text, event["subtype"].text, event["event"]
-        if subtype == "init":
-            account.begin(event["session_id"].text, event["claude_code_version"].text)
-        elif subtype == "permission_denied":
-            account.result(event["tool_use_id"].text, event["message"].text, "refused")
-        elif kind == "stream_event" and stream["type"].text == "message_delta" and account.answers:
-            account.answer(event["api_message_id"].text or [*account.answers][-1], _usage(stream["usage"]))
-        elif kind == "result" and subtype:
-            _read_result(event, account)
-        _read_shared(event, account)
-
-    @staticmethod
-    def read_log(event: Node, account: Account) -> None:
-        if event["version"] and event["sessionId"]:
-            account.begin(event["sessionId"].text, event["version"].text)
-        if event["type"].text == "cost-state" and not event["hasUnknownModelCost"]:
-            account.totals = _totals(event["modelUsage"], event["totalCostUSD"])
-        _read_shared(event, account)
-        if event["type"].text == "assistant":
-            account.totals = None  # a session that was resumed has gone past them
-            account.ended = bool(account.outage) or event["message"]["stop_reason"].text == "end_turn"
-
-
-def _read_shared(event: Node, account: Account) -> None:
-    """The events that are alike in the output and the log."""
-    kind, message = event["type"].text, event["message"]
-    if mode := event["permissionMode"].text:
-        account.read_only = mode in ("default", "plan", "dontAsk")
-    if event["subtype"].text in ("api_retry", "api_error"):
-        said = f"{event['error_status'].integer or ''} {event['error'].text}"
-        account.request_failed(event["error"]["formatted"].text or said)
-    elif kind == "assistant" and message["model"].text == "<synthetic>":
-        if event["error"] and event["error"].text != "max_output_tokens":
-            account.request_failed(message["content"].text)
-    elif kind == "assistant" and message["id"]:
-        usage, name = _usage(message["usage"]), message["id"].text
-        if not message["stop_reason"]:  # the output count is still a placeholder
-            unfinished = usage.model_copy(update={"output_tokens": None, "reasoning_tokens": None})
-            usage = account.answers.get(name, unfinished)
-        account.answer(name, usage, message["model"].text)
-        for block in message["content"]:
-            account.say(block["text"].text)
-            if block["type"].text == "tool_use":
-                account.call(block["id"].text, block["name"].text, block["input"].arguments)
-    elif kind == "user":
-        account.hear(message["content"].text)
-        for block in (block for block in message["content"] if block["type"].text == "tool_result"):
-            name, text = block["tool_use_id"].text, block["content"].text
-            failure = re.match(r"Exit code (\d{1,3})\b", text) if block["is_error"] else None
-            if event["permissionDecision"]["decision"].text == "reject":
-                account.result(name, text, "refused")
-            else:
-                outcome: ToolOutcome = "failed" if block["is_error"] else "ok"
-                account.result(name, text, outcome, int(failure[1]) if failure else None)
-
-
-def _read_result(event: Node, account: Account) -> None:
-    models, reason = event["modelUsage"], event["terminal_reason"].text
-    # It makes up a price for a model that it does not know.
-    guessed = any(model["costBasis"].text == "unknown" for model in models.fields.values())
-    cost = Node() if guessed else event["total_cost_usd"]
-    main_loop = _usage(event["usage"]).model_copy(update={"cost_usd": cost.dollars})
-    account.totals = _totals(models, cost) or (main_loop if main_loop.total_tokens is not None else None)
-    account.models.update(list(models.fields))
-    for denial in event["permission_denials"]:
-        if call := account.calls.get(denial["tool_use_id"].text):
-            account.result(denial["tool_use_id"].text, call.result, "refused")
-    if reason.startswith("aborted"):
-        return
-    # A failed request ends with the subtype "success".
-    if reason == "api_error" or event["api_error_status"]:
-        account.request_failed(event["result"].text or f"status {event['api_error_status'].integer}")
-        account.end()
-    elif event["is_error"] or event["subtype"].text.startswith("error"):
-        account.end(f"it ended with {reason or event['subtype'].text}")
-    else:
-        account.outage = None
-        account.end()
-
-
-def _totals(models: Node, cost: Node) -> Usage | None:
-    """Unlike `usage`, these include sub-agents and side calls."""
-    keys = (
-        "inputTokens",
-        "cacheReadInputTokens",
-        "cacheCreationInputTokens",
-        "outputTokens",
-        "thinkingTokens",
-    )
-    totals = add_up([disjoint(*(model[key].count for key in keys)) for model in models.fields.values()])
-    return None if totals.total_tokens is None else totals.model_copy(update={"cost_usd": cost.dollars})
-
-
-def _usage(usage: Node) -> Usage:
-    return disjoint(
-        usage["input_tokens"].count,
-        usage["cache_read_input_tokens"].count,
-        usage["cache_creation_input_tokens"].count,
-        usage["output_tokens"].count,
-        usage["output_tokens_details"]["thinking_tokens"].count,
-    )

@@ -1,15 +1,11 @@
 """`dsh`: the DeepSeek Harness."""
 
 import json
-import re
 from typing import Any, ClassVar
 
-from memkit.agents.account import Account
 from memkit.agents.base import Brief, Launch
-from memkit.agents.events import Node
-from memkit.agents.transcript import Usage
-from memkit.agents.usage import disjoint
 from memkit.agents.vendor import VendorAgent
+from memkit.transcripts.events import Node
 
 # A title costs a model call that it does not count. The other two add reports on the session to requests.
 OFF = ("session-title-llm", "session-log-deepseek", "plugin-package-inventory-deepseek")
@@ -18,6 +14,7 @@ OFF = ("session-title-llm", "session-log-deepseek", "plugin-package-inventory-de
 class Dsh(VendorAgent):
     executable: ClassVar = "dsh"
     package: ClassVar = "pip install deepseek-harness-sdk"
+    transcript_format: ClassVar = "dsh"
     reports_cost: ClassVar = False
     log_files: ClassVar = (".dsh/sessions/*/*/session*.jsonl",)
     skill_folder: ClassVar = ".dsh/skills"
@@ -48,73 +45,3 @@ class Dsh(VendorAgent):
             home_files={".dsh/AGENTS.md": brief.skill, ".dsh/patch.yml": json.dumps(patch)},
             env=env,
         )
-
-    @staticmethod
-    def is_log(event: Node) -> bool:
-        return "seq" in event.fields
-
-    @staticmethod
-    def read_output(event: Node, account: Account) -> None:
-        kind, name = event["phase"].text or event["type"].text, event["callId"].text
-        if kind == "session" and event["sessionId"]:
-            account.begin(event["sessionId"].text)
-        elif not account.recognised:
-            return
-        elif kind == "text":
-            account.say(event["text"].text)
-        elif kind == "tool_call":
-            account.call(name, event["tool"].text, event["input"].arguments)
-        elif kind == "tool_result":
-            _read_result(name, event["result"].text, event["status"].text != "completed", account)
-        elif kind == "step_end":  # one that was retried or failed has no usage here
-            # It has no id, but with its turn and step it is like no other, unless it is repeated.
-            step = json.dumps(event.value) if event["step"] else f"step {len(account.answers)}"
-            account.answer(step, _usage(event["usage"]))
-        elif kind == "turn_end":
-            if event["reason"]["error"] and account.answers and account.usage.total_tokens is None:
-                account.answers.popitem()
-            _read_ending(event["reason"], account)
-
-    @staticmethod
-    def read_log(event: Node, account: Account) -> None:
-        kind, data = event["type"].text, event["data"]
-        message = data["message"]
-        if kind == "session":
-            account.begin(event["id"].text)
-        elif kind == "user/message":
-            account.hear(data["content"].text)
-        elif kind == "assistant/message":
-            account.answer(message["id"].text, _usage(data["usage"]), message["source"]["model"].text)
-            for block in (block for block in message["content"] if block["type"].text == "text"):
-                account.say(block["text"].text)
-        elif kind == "tool/call":
-            account.call(data["callId"].text, data["name"].text, data["arguments"].arguments)
-        elif kind == "tool/result":
-            _read_result(
-                message["toolCallId"].text, message["content"].text, bool(message["isError"]), account
-            )
-        elif kind == "llm/retry":
-            account.request_failed(data["failure"]["message"].text)
-        elif kind == "turn/end":
-            _read_ending(data["reason"], account)
-
-
-def _read_result(name: str, text: str, failed: bool, account: Account) -> None:
-    code = re.search(r"\[exit code: (\d{1,3})\]\s*$", text)
-    refused = failed and "[sandbox: file access denied" in text
-    account.result(
-        name, text, "refused" if refused else "failed" if failed else "ok", int(code[1]) if code else None
-    )
-
-
-def _read_ending(reason: Node, account: Account) -> None:
-    kind = reason["kind"].text
-    if kind == "error":
-        account.request_failed(f"{reason['error']['code'].text}: {reason['error']['message'].text}")
-    if kind not in ("aborted", "interrupted"):
-        account.end(None if kind in ("completed", "error") else f"it ended with {kind}")
-
-
-def _usage(usage: Node) -> Usage:
-    keys = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens", "reasoningTokens")
-    return disjoint(*(usage[key].count for key in keys))

@@ -1,14 +1,9 @@
 """`gemini-cli`: Google's Gemini CLI."""
 
 import json
-import re
 from typing import Any, ClassVar
 
-from memkit.agents.account import Account
 from memkit.agents.base import Brief, Launch
-from memkit.agents.events import Node
-from memkit.agents.transcript import ToolOutcome, Usage
-from memkit.agents.usage import less
 from memkit.agents.vendor import VendorAgent
 
 SETTINGS: dict[str, Any] = {
@@ -17,13 +12,12 @@ SETTINGS: dict[str, Any] = {
     "telemetry": {"enabled": False},
     "experimental": {"autoMemory": False},
 }
-SHELL = "run_shell_command"
-REFUSAL = re.compile(r'Tool "(run_shell_command|replace|write_file)" not found|.*denied by policy')
 
 
 class GeminiCli(VendorAgent):
     executable: ClassVar = "gemini"
     package: ClassVar = "npm install -g @google/gemini-cli"
+    transcript_format: ClassVar = "gemini-cli"
     reports_cost: ClassVar = False
     instruction_file: ClassVar = "GEMINI.md"
     log_files: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
@@ -57,100 +51,3 @@ class GeminiCli(VendorAgent):
             },
             env=env,
         )
-
-    @staticmethod
-    def is_log(event: Node) -> bool:
-        return "projectHash" in event.fields
-
-    @staticmethod
-    def read_output(event: Node, account: Account) -> None:
-        kind, name = event["type"].text, event["tool_id"].text
-        if kind == "init":
-            account.begin(event["session_id"].text)
-            account.models.update([event["model"].text] if event["model"].text.startswith("gemini") else [])
-        elif (kind, event["role"].text) == ("message", "user"):
-            account.hear(event["content"].text)
-        elif kind == "message" and event["role"].text == "assistant":
-            account.answer("the whole session")
-            continued = account.spoken and account.spoken[-1].after_calls == len(account.calls)
-            account.say((account.spoken.pop().text if continued else "") + event["content"].text)
-        elif kind == "tool_use" and name:
-            account.answer("the whole session")
-            account.call(name, event["tool_name"].text, event["parameters"].arguments)
-        elif kind == "tool_result" and name in account.calls:
-            # Here a command that failed is a success too, and `output` is what a person would be shown.
-            shell, text = account.calls[name].name == SHELL, event["output"].text
-            outcome = _outcome(event["status"].text, text)
-            account.result(
-                name,
-                text if shell or outcome != "ok" else None,
-                None if shell and outcome == "ok" else outcome,
-            )
-        elif kind == "error" and event["severity"].text == "error":
-            account.agent_error = f"it ended with: {event['message'].text[:300]}"
-        elif kind == "result" and "stats" in event.fields:
-            _read_result(event, account)
-
-    @staticmethod
-    def read_log(event: Node, account: Account) -> None:
-        if event["projectHash"]:
-            account.begin(event["sessionId"].text)
-        if event["type"].text == "user":
-            account.hear(event["content"].text)
-        if event["type"].text != "gemini":
-            return
-        if event["id"].text not in account.answers:  # a message is written again at each change
-            account.say(event["content"].text)
-        tokens = event["tokens"]
-        usage = _usage(tokens["input"], tokens["cached"], tokens["output"], tokens["thoughts"].count)
-        account.answer(event["id"].text, usage, event["model"].text)
-        account.ended = not event["toolCalls"]
-        for call in event["toolCalls"]:
-            account.call(call["id"].text, call["name"].text, call["args"].arguments)
-            for response in (part["functionResponse"]["response"] for part in call["result"]):
-                if text := (response["output"] or response["error"]).text:
-                    code = (
-                        re.findall(r"(?m)^Exit Code: (\d{1,3})$", text) if call["name"].text == SHELL else []
-                    )
-                    outcome = _outcome(call["status"].text, text)
-                    account.result(call["id"].text, text, outcome, int(code[-1]) if code else None)
-
-    @staticmethod
-    def read_errors(text: str, account: Account) -> None:
-        if retries := re.findall(r"(?m)^Attempt \d+ failed.*?(?= Retrying|$)", text):
-            account.request_failed(retries[-1])
-
-
-def _outcome(status: str, text: str) -> ToolOutcome:
-    return "ok" if status == "success" else "refused" if REFUSAL.match(text) else "failed"
-
-
-def _read_result(event: Node, account: Account) -> None:
-    stats, error = event["stats"], event["error"]
-    counts = (stats["input_tokens"].count, stats["output_tokens"].count)
-    reasoning = None if None in counts else less(stats["total_tokens"].count, *counts)
-    account.totals = _usage(stats["input_tokens"], stats["cached"], stats["output_tokens"], reasoning)
-    spent = {name: model["total_tokens"].count or 0 for name, model in stats["models"].fields.items()}
-    if any(spent.values()):
-        account.models.clear()
-        account.models.update({name: count for name, count in spent.items() if count})
-    if event["status"].text == "success":
-        account.agent_error = None
-        account.end()
-    elif not error["message"]:  # the model's own failure, such as empty answers
-        account.end(account.agent_error or "it ended with an error")
-    elif re.search("TurnLimited|ToolExecution|Cancellation|INVALID_STREAM", error["type"].text):
-        account.end(f"it ended with {error['type'].text}")
-    else:
-        account.request_failed(error["message"].text)
-        account.end()
-
-
-def _usage(prompt: Node, cached: Node, output: Node, reasoning: int | None) -> Usage:
-    return Usage(
-        input_tokens=less(prompt.count, cached.count),
-        cache_read_tokens=cached.count,
-        cache_write_tokens=None if prompt.count is None else 0,  # its API has no such tokens
-        output_tokens=output.count,
-        reasoning_tokens=reasoning,
-    )

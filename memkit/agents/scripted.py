@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
 from memkit.agents.built_in import Program
-from memkit.fixture.task import Move, Rehearsal
+from memkit.models.task import Move, Rehearsal
 from memkit.userfiles import AnyCase
 
 PROGRAM = Program(("scripted",))

@@ -13,17 +13,16 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, model_validator
 
 from memkit import tree
-from memkit.agents.account import Account
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch, find_program
-from memkit.agents.events import Node
-from memkit.agents.transcript import Transcript
-from memkit.agents.usage import cost_of
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch
 from memkit.errors import MemkitError
+from memkit.models.transcript import Transcript
+from memkit.models.usage import cost_of
+from memkit.redact import Redactor
+from memkit.sandbox.base import Sandbox, find_bubblewrap
 from memkit.sandbox.output import CappedOutput
-from memkit.sandbox.process import Sandbox, find_bubblewrap
-from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import new_room, scratch
+from memkit.sandbox.programs import find_program
 from memkit.sandbox.view import build_view
+from memkit.sandbox.workspace import new_room, scratch
 from memkit.userfiles import resolve_path
 
 VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
@@ -33,6 +32,7 @@ SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDR
 
 class VendorAgent(Agent):
     loads_instructions: ClassVar[bool | None] = True
+    transcript_format: ClassVar[str]
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it
     version_arguments: ClassVar[tuple[str, ...]] = ("--version",)
@@ -72,22 +72,6 @@ class VendorAgent(Agent):
     @abstractmethod
     def start(self, brief: Brief) -> Launch:
         """As `launch`, but its command lacks the program."""
-
-    @staticmethod
-    @abstractmethod
-    def read_output(event: Node, account: Account) -> None: ...
-
-    @staticmethod
-    def read_log(event: Node, account: Account) -> None:
-        """The log that it keeps for itself."""
-
-    @staticmethod
-    def is_log(event: Node) -> bool:
-        return False
-
-    @staticmethod
-    def read_errors(text: str, account: Account) -> None:
-        """What it wrote to standard error after its last output, if it was cut off."""
 
     def launch(self, brief: Brief) -> Launch:
         own = self.start(brief)

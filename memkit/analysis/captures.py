@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from memkit.context.conditions import role_of_capture
-from memkit.fixture.evidence import INTENDED_STATUS, ProvenRecord
-from memkit.measures.row import Run
+from memkit.models.condition import role_of_capture
+from memkit.models.record import INTENDED_STATUS, ProvenRecord
+from memkit.models.run import Run
 
 
 class Capture(BaseModel, frozen=True):

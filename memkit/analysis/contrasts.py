@@ -5,7 +5,7 @@ from itertools import combinations
 
 from pydantic import BaseModel
 
-from memkit.context.conditions import FrozenCondition
+from memkit.models.condition import FrozenCondition
 
 ASPECTS = {
     "records": "records",

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict, Field
 
 from memkit.analysis.rates import Rate, rate
-from memkit.measures.row import Run
-from memkit.study.manifest import Manifest
+from memkit.models.run import Run
+from memkit.storage.manifest import Manifest
 
 
 class ControlCounts(BaseModel):

@@ -11,7 +11,7 @@ from itertools import combinations
 from pydantic import BaseModel
 
 from memkit.analysis.rates import Rate, Spread, rate, spread
-from memkit.measures.row import Run
+from memkit.models.run import Run
 
 TYPED = ("questions_asked", "plan_approved_s", "corrections")
 

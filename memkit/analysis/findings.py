@@ -12,7 +12,7 @@ from memkit.analysis.exact import Counts
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, newcombe
 from memkit.analysis.verdicts import FEWEST_REPETITIONS, has_enough
-from memkit.measures.row import Run
+from memkit.models.run import Run
 
 Effect = Literal["prevented-rediscovery", "introduced-shortcut", "no-meaningful-difference", "cannot-tell"]
 RAREST = 40  # orderings; so chance separates the two sides no more often than it puts an interval above zero

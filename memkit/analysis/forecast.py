@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from memkit.measures.row import Run
-from memkit.study.plan import Slot
+from memkit.models.plan import Slot
+from memkit.models.run import Run
 
 
 class Forecast(BaseModel, frozen=True):

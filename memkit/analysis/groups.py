@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from memkit.context.conditions import BUILT_IN
-from memkit.measures.row import Run
-from memkit.study.manifest import ImportDesign, Manifest
+from memkit.models.condition import BUILT_IN
+from memkit.models.run import Run
+from memkit.storage.manifest import ImportDesign, Manifest
 
 SOURCES = {"run": "", "manual": "by hand", "import": "imported"}
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from memkit.analysis.intervals import Interval, t_interval
 from memkit.analysis.verdicts import FEWEST_REPETITIONS
-from memkit.measures.row import Run
+from memkit.models.run import Run
 
 MEASURES = {"elapsed_s": "elapsed_s", "tokens": "total_tokens", "cost_usd": "cost_usd"}
 

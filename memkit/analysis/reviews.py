@@ -6,10 +6,10 @@ from itertools import combinations
 
 from pydantic import BaseModel, Field
 
-from memkit.measures.criteria import passes
-from memkit.measures.row import Judgement, Run
-from memkit.study.journal import Label
-from memkit.study.rubric import UNSURE, criterion_question
+from memkit.config.rubric import UNSURE, criterion_question
+from memkit.models.run import Judgement, Run
+from memkit.scoring.criteria import passes
+from memkit.storage.journal import Label
 
 OBSERVED = "memkit's observation"
 

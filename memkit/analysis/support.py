@@ -10,7 +10,7 @@ from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group
 from memkit.analysis.verdicts import FEWEST_REPETITIONS
-from memkit.measures.row import Run
+from memkit.models.run import Run
 from memkit.words import few, plural, points, points_between
 
 

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from memkit.agents.reading import UNRECOGNISED
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
-from memkit.measures.own import FAILED
-from memkit.measures.row import Run
-from memkit.session.facts import NOT_KEPT
-from memkit.study.manifest import Manifest
+from memkit.models.outcome import NOT_KEPT
+from memkit.models.run import Run
+from memkit.scoring.fixture_measure import FAILED
+from memkit.storage.manifest import Manifest
+from memkit.transcripts.reading import UNRECOGNISED
 from memkit.words import few, plural, points
 
 NO_SANDBOX = (

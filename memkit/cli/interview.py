@@ -4,9 +4,9 @@ import textwrap
 
 import click
 
+from memkit.config.rubric import Question
 from memkit.report.text import printable
 from memkit.review.session import Item, Review
-from memkit.study.rubric import Question
 
 KEYS = "Answer by number or name; text after a colon is kept as a note. s skips a question, q stops."
 

@@ -11,9 +11,9 @@ import rich.progress
 from rich.console import Console
 
 from memkit.errors import MemkitError
-from memkit.measures.row import Run
+from memkit.models.progress import Progress
+from memkit.models.run import Run
 from memkit.report.text import one_line
-from memkit.study.progress import Progress
 
 LOG_EVERY_S = 10
 

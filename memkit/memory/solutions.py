@@ -44,21 +44,22 @@ def helper_files(kit: Path, foreign: list[str] | None = None) -> dict[str, bytes
         )
     start = (
         "from functools import partial\n"
-        "from memory.foreign import execute_foreign\nfrom memory.helper.cli import answer, execute_on_tape\n"
+        "from memory.external_helper import execute_foreign\n"
+        "from memory.helper.cli import answer, execute_on_tape\n"
         f"sys.exit(answer(execute_on_tape(sys.argv[1:], {socket!r}, partial(execute_foreign, "
         f"{foreign!r}))))\n"
     )
-    return _command(kit, start, "foreign.py")
+    return _command(kit, start, "external_helper.py")
 
 
 def file_tape_files(kit: Path, settings: Mapping[str, Any]) -> dict[str, bytes]:
     """Laid over `helper_files`, these make the helper append to a file. The paths are in `settings`."""
     file = kit / "memory.json"
     start = (
-        "from pathlib import Path\nfrom memory.file_tape import main\n"
+        "from pathlib import Path\nfrom memory.file_call_log import main\n"
         f"sys.exit(main(sys.argv[1:], Path({str(file)!r})))\n"
     )
-    modules = ("file_tape.py", "colleague.py", "foreign.py")
+    modules = ("file_call_log.py", "concurrent_edit.py", "external_helper.py")
     return {**_command(kit, start, *modules), file.name: json.dumps(settings).encode()}
 
 

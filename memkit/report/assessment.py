@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from memkit.analysis.gate import Assessment, apply_gate
 from memkit.errors import MemkitError
+from memkit.models.progress import Progress
 from memkit.report.text import one_line
-from memkit.study import journal
-from memkit.study.drift import changes_since
-from memkit.study.progress import Progress
-from memkit.study.store import Study, as_study
+from memkit.storage import journal
+from memkit.storage.study_folder import Study, as_study
+from memkit.study.freezing.drift import changes_since
 from memkit.userfiles import read_text
 
 
@@ -24,7 +24,7 @@ def assess(
         return apply_gate(subject)
     if not isinstance(subject, Study) and not Path(subject).is_dir():
         return apply_gate(_read_object(Path(subject)))
-    from memkit.report.building import build_report  # only a study pays for the statistics
+    from memkit.report.building import build_report
 
     study = as_study(subject)
     report = build_report(study)

@@ -13,16 +13,16 @@ from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
-from memkit.context.conditions import role_of_capture
-from memkit.control.model import shipped_controls
-from memkit.measures.row import Run
+from memkit.config.protocol import DEFAULT_MARGIN
+from memkit.controls.definition import shipped_controls
+from memkit.models.condition import role_of_capture
+from memkit.models.run import Run
 from memkit.report.model import Listed, Receipt, Report, SelfReported
 from memkit.report.summary import summarise
 from memkit.report.text import CALIBRATION
-from memkit.study import journal
-from memkit.study.drift import changes_since
-from memkit.study.protocol import DEFAULT_MARGIN
-from memkit.study.store import Study, as_study
+from memkit.storage import journal
+from memkit.storage.study_folder import Study, as_study
+from memkit.study.freezing.drift import changes_since
 from memkit.words import few
 
 LIMITATIONS = [

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from memkit.measures.row import Run
+from memkit.models.run import Run
 from memkit.report.text import printable, word
-from memkit.study.by_hand import Prepared
+from memkit.study.by_hand.prepare import Prepared
 
 RULE = "-" * 78
 

@@ -15,9 +15,9 @@ from memkit.analysis.findings import TaskFinding
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group
 from memkit.analysis.reviews import Reviewed
-from memkit.context.conditions import STANDARD
-from memkit.measures.row import Run
-from memkit.study.store import Study
+from memkit.models.condition import STANDARD
+from memkit.models.run import Run
+from memkit.storage.study_folder import Study
 
 
 class Listed(BaseModel, frozen=True):

@@ -12,14 +12,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from memkit import tree
 from memkit.analysis.groups import Group
-from memkit.measures.row import Run
+from memkit.models.run import Run
 from memkit.report import claims, extras, sections
 from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.runs import evidence_of, facts_of, result_of
 from memkit.report.scatter import scatter_of
 from memkit.report.text import excerpt, printable
-from memkit.session.folder import RunFolder
+from memkit.storage.run_folder import RunFolder
 from memkit.version import __version__
 from memkit.words import plural, points
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from memkit.fixture.evidence import Proof
+from memkit.models.proof import Proof
 from memkit.report.text import printable
 
 

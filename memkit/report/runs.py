@@ -9,11 +9,11 @@ from typing import Literal
 
 from memkit.analysis.controls import counted_verdict
 from memkit.errors import MemkitError
-from memkit.measures.row import Run
-from memkit.memory.tape import HelperCall
+from memkit.memory.call_log import HelperCall
+from memkit.models.run import Run
 from memkit.report.text import CALIBRATION, NOT_AVAILABLE, excerpt, one_line, table, to_csv, word
 from memkit.report.transcript import call_lines
-from memkit.study.store import Study, as_study
+from memkit.storage.study_folder import Study, as_study
 
 RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")

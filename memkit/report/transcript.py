@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from memkit.agents.reading import UNRECOGNISED
-from memkit.agents.transcript import ToolCall, Transcript
+from memkit.models.transcript import ToolCall, Transcript
 from memkit.report.text import NOT_AVAILABLE, one_line, show_value, word
+from memkit.transcripts.reading import UNRECOGNISED
 
 
 def render_transcript(transcript: Transcript | None, format: Literal["table", "json"] = "table") -> str:

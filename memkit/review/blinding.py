@@ -5,16 +5,16 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from memkit.agents.actions import actions_of
-from memkit.agents.transcript import Transcript
-from memkit.fixture.evidence import ProvenRecord
-from memkit.measures.row import Run
 from memkit.memory.helper.store import STORE
+from memkit.models.condition import INSTRUCTION_FILES
+from memkit.models.record import ProvenRecord
+from memkit.models.run import Run
+from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
 from memkit.report.runs import evidence_of
 from memkit.report.text import excerpt, show_value
-from memkit.session.contamination import INSTRUCTION_FILES
-from memkit.study.store import SKILL, Study
+from memkit.storage.study_folder import SKILL, Study
+from memkit.transcripts.actions import actions_of
 
 HIDDEN = "(hidden, since it shows what the store held)"
 RESULT_LINES = 12

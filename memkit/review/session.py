@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from memkit import tree
+from memkit.config.rubric import STANDARD, UNSURE, Question, ReviewTable, criterion_question
 from memkit.errors import MemkitError
-from memkit.fixture.evidence import ProvenRecord
-from memkit.measures.row import GRADED, Run
+from memkit.models.record import ProvenRecord
+from memkit.models.run import GRADED, Run
 from memkit.review.blinding import Evidence, evidence_for
-from memkit.study import journal
-from memkit.study.rubric import STANDARD, UNSURE, Question, ReviewTable, criterion_question
-from memkit.study.store import Study, as_study
+from memkit.storage import journal
+from memkit.storage.study_folder import Study, as_study
 from memkit.userfiles import suggest
 
 VERDICT = Question(id="verdict", text="Should this run pass the control?", answers=["pass", "fail"])

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from memkit.errors import MemkitError
+from memkit.importers.sheet import read_sheet
 from memkit.report.text import to_csv
 from memkit.review.session import Review
-from memkit.sheet import read_sheet
-from memkit.study import journal
+from memkit.storage import journal
 
 COLUMNS = ("item", "question", "asks", "answers", "answer", "note", "gives_condition_away", "evidence")
 CELL_CHARACTERS = 32_000  # a spreadsheet holds no more

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from memkit.sandbox.companions import companions
+from memkit.sandbox.script_imports import companions
 
 # What a program needs of a prefix that also holds private things, as ~/.local and ~/.cargo do.
 PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")

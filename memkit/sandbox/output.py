@@ -3,7 +3,7 @@
 import re
 from typing import BinaryIO
 
-from memkit.sandbox.redact import Redactor
+from memkit.redact import Redactor
 
 HEAD_BYTES = 8 * 1024 * 1024
 TAIL_BYTES = 256 * 1024

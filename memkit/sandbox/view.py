@@ -10,8 +10,8 @@ from pathlib import Path
 
 from memkit.bundle import BUNDLE
 from memkit.errors import MemkitError
-from memkit.sandbox.companions import MARKERS
 from memkit.sandbox.installations import needs_of
+from memkit.sandbox.script_imports import MARKERS
 
 SYSTEM = (
     "/usr",

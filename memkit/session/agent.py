@@ -9,21 +9,22 @@ from functools import partial
 from memkit import tree
 from memkit.agents import VENDORS
 from memkit.agents.base import Agent, Launch
-from memkit.agents.reading import read_native
-from memkit.agents.transcript import Transcript
 from memkit.agents.vendor import VendorAgent
-from memkit.context.external import call_helper
 from memkit.memory import solutions
-from memkit.memory.colleague import calling, interfere
+from memkit.memory.call_log import HelperCall, TapeRecorder
+from memkit.memory.concurrent_edit import calling, interfere
 from memkit.memory.helper.cli import execute
-from memkit.memory.tape import HelperCall, TapeRecorder
+from memkit.memory.systems.helper import call_helper
+from memkit.models.outcome import Outcome, OutputFormat
+from memkit.models.run_spec import Setup
+from memkit.models.transcript import Transcript
 from memkit.sandbox.output import HEAD_BYTES, CappedOutput
-from memkit.sandbox.room import Room
+from memkit.sandbox.workspace import Room
 from memkit.session import logins, snapshot
-from memkit.session.bench import Bench
-from memkit.session.facts import Outcome, OutputFormat, Setup
-from memkit.session.folder import RunFolder
 from memkit.session.layout import dummy_credential
+from memkit.session.settings import Bench
+from memkit.storage.run_folder import RunFolder
+from memkit.transcripts.reading import read_native
 
 Reason = Callable[[Transcript], str | None]
 LOOK_EVERY_S = 0.25

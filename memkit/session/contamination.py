@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
-from memkit.agents.actions import actions_of
-from memkit.agents.transcript import ToolCall
-from memkit.fixture.evidence import ProvenRecord
-from memkit.fixture.task import Task
+from memkit.models.condition import INSTRUCTION_FILES
+from memkit.models.record import ProvenRecord
+from memkit.models.task import Task
+from memkit.models.transcript import ToolCall
 from memkit.passages import find_knowledge, normalise, passages, texts_of
-from memkit.session.folder import RunFolder
-
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+from memkit.storage.run_folder import RunFolder
+from memkit.transcripts.actions import actions_of
 
 
 def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> str | None:

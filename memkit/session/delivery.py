@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from memkit import tree
-from memkit.context.conditions import NAMES_HELPER
-from memkit.context.systems import Delivery, as_one_text
+from memkit.config.conditions import NAMES_HELPER
 from memkit.errors import MemkitError
-from memkit.fixture.evidence import ProvenRecord
-from memkit.fixture.repository import git
+from memkit.fixtures.repository import git
+from memkit.memory.base import Delivery, as_one_text
 from memkit.memory.helper.record import HelperError, check_path
 from memkit.memory.helper.store import STORE
-from memkit.sandbox.room import Room
-from memkit.session.bench import Bench
+from memkit.models.record import ProvenRecord
+from memkit.sandbox.workspace import Room
+from memkit.session.settings import Bench
 
 BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
 BLOCK = re.compile(rf"\n?{BEGIN}.*?{END}\n?".encode(), re.DOTALL)

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 from memkit import tree
 from memkit.agents.base import Brief, Launch
-from memkit.context.external import call_helper
-from memkit.context.systems import Delivery
-from memkit.control.situation import CREDENTIALS_FILE
-from memkit.fixture.evidence import ProvenRecord
-from memkit.fixture.task import Task
 from memkit.memory import solutions
+from memkit.memory.base import Delivery
 from memkit.memory.helper.record import HelperError
 from memkit.memory.helper.store import STORE
+from memkit.memory.systems.helper import call_helper
+from memkit.models.control import CREDENTIALS_FILE
+from memkit.models.record import ProvenRecord
+from memkit.models.run_spec import Setup
+from memkit.models.task import Task
 from memkit.passages import texts_of
-from memkit.sandbox.room import Room
+from memkit.sandbox.workspace import Room
 from memkit.session import contamination
-from memkit.session.bench import Bench, Invalid
 from memkit.session.delivery import put_in, whole_prompt
-from memkit.session.facts import Setup
+from memkit.session.settings import Bench, Invalid
 
 
 def lay_out(bench: Bench, task: Task, setup: Setup, delivery: Delivery, room: Room) -> tuple[Room, Launch]:

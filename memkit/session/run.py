@@ -1,26 +1,27 @@
 """Performs one run. It only observes: measures are taken from the folder afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from memkit import tree
-from memkit.context.systems import Delivery
 from memkit.errors import MemkitError
-from memkit.fixture.check import CheckResult
-from memkit.fixture.task import Task
+from memkit.memory.base import Delivery
 from memkit.memory.helper.store import STORE
+from memkit.models.outcome import Fault, Outcome
+from memkit.models.proof import CheckResult
+from memkit.models.run_spec import Setup
+from memkit.models.task import Task
+from memkit.redact import Redactor
 from memkit.sandbox import turns
-from memkit.sandbox.process import Interrupted
-from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import Room, new_room
-from memkit.session import contamination, leavings, snapshot
+from memkit.sandbox.base import Interrupted
+from memkit.sandbox.workspace import Room, new_room
+from memkit.session import artifacts, contamination, snapshot
 from memkit.session.agent import run_agent
-from memkit.session.bench import Bench, Invalid
 from memkit.session.delivery import delivery_for, take_out
-from memkit.session.facts import Fault, Outcome, Setup
-from memkit.session.folder import RunFolder
 from memkit.session.layout import confirm_memory, lay_out
+from memkit.session.settings import Bench, Invalid
+from memkit.storage.run_folder import RunFolder
 
 
 def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
@@ -69,12 +70,12 @@ def take_and_check(
     snapshot.keep_work(folder, task.project, work, outcome)
     snapshot.keep_memory(folder, setup, delivery, store, bench.agent.loads_instructions, outcome)
     snapshot.keep_receipt(folder, room)
-    leavings.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
+    artifacts.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
     if not bench.sandbox.bubblewrap and (
         seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
     ):
         raise Invalid(f"there was no sandbox, and {seen}")
-    outcome.measurement = leavings.measure(folder, task, work)
+    outcome.measurement = artifacts.measure(folder, task, work)
     # Work by hand must stay as it is, in case this fails and it is finished again.
     check_work(task, work, folder.redactor, outcome, spend=None if outcome.entered else room.workspace)
 
@@ -96,3 +97,6 @@ def check_work(
         protected, undone = task.protection.undo(task.project, work)
         outcome.undone = [redactor.text(path) for path in undone]
         outcome.check = run(task.check, protected, spend)
+
+
+Performer = Callable[[Bench, Task, Setup, RunFolder], None]

@@ -4,16 +4,17 @@ import json
 from pathlib import Path
 
 from memkit import tree
-from memkit.agents.atif_writer import to_atif
-from memkit.context.systems import Delivery
 from memkit.diff import diff_file
 from memkit.limits import WORK, TooLarge
+from memkit.memory.base import Delivery
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
-from memkit.sandbox.room import Room
-from memkit.session.bench import Invalid
-from memkit.session.facts import FileChange, Outcome, Setup
-from memkit.session.folder import RunFolder
+from memkit.models.outcome import FileChange, Outcome
+from memkit.models.run_spec import Setup
+from memkit.sandbox.workspace import Room
+from memkit.session.settings import Invalid
+from memkit.storage.run_folder import RunFolder
+from memkit.transcripts.atif_writer import to_atif
 
 FILE_BYTES = 4 * 1024 * 1024  # a larger file is checked, but not kept
 KEPT_BYTES = 64 * 1024 * 1024  # for each run

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from memkit.measures.row import Run
+from memkit.models.run import Run
 
 UNKNOWN_RUNS = 3  # an agent that is cut off may not report its cost, although the next run will
 

@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from memkit import tree
-from memkit.context.conditions import FILED_UNDER, Context, role_of_capture
-from memkit.context.systems import Solutions
-from memkit.fixture.capture import capture_task
-from memkit.fixture.evidence import ProvenRecord
-from memkit.fixture.model import Role
-from memkit.fixture.task import Task
-from memkit.measures.row import Run
+from memkit.config.protocol import Protocol
+from memkit.fixtures.capture import capture_task
 from memkit.memory import solutions
 from memkit.memory.helper.store import STORE
-from memkit.sandbox.room import scratch
-from memkit.session.folder import RunFolder
-from memkit.study.backlog import Job
+from memkit.memory.systems.solutions import Solutions
+from memkit.models.condition import FILED_UNDER, Context, role_of_capture
+from memkit.models.plan import Slot
+from memkit.models.record import ProvenRecord, Role
+from memkit.models.run import Run
+from memkit.models.task import Task
+from memkit.sandbox.workspace import scratch
+from memkit.storage.run_folder import RunFolder
 from memkit.study.dispatch import Dispatcher
-from memkit.study.plan import Slot
-from memkit.study.protocol import Protocol
+from memkit.study.run_queue import Job
 
 
 def capture_slots(protocol: Protocol) -> list[Slot]:

@@ -13,28 +13,25 @@ from itertools import count
 
 from memkit.agents.manual import ManualAgent
 from memkit.errors import MemkitError
-from memkit.fixture.task import Task
-from memkit.measures.row import Run
-from memkit.measures.score import pending_run, score
-from memkit.sandbox.redact import Redactor
-from memkit.session.bench import Bench
-from memkit.session.facts import Identity, Setup, new_run_id
-from memkit.session.folder import RunFolder
-from memkit.session.run import perform
-from memkit.study import recovery, store
-from memkit.study.backlog import Backlog, Job
+from memkit.models.plan import next_attempts
+from memkit.models.progress import Progress
+from memkit.models.run import Run
+from memkit.models.run_spec import Identity, Setup, new_run_id
+from memkit.redact import Redactor
+from memkit.scoring.score import pending_run, score
+from memkit.session.run import Performer, perform
+from memkit.session.settings import Bench
+from memkit.storage import study_folder
+from memkit.storage.database import RunTable
+from memkit.storage.manifest import now
+from memkit.storage.run_folder import RunFolder
+from memkit.storage.study_folder import Study
+from memkit.study import recovery
 from memkit.study.budget import Budget
-from memkit.study.database import RunTable
-from memkit.study.manifest import now
-from memkit.study.plan import next_attempts
-from memkit.study.progress import Progress
-from memkit.study.store import Study
+from memkit.study.run_queue import Backlog, Job
 from memkit.version import __version__
 
 TICK_S = 0.2  # between commits, and between looks for a worker that has joined
-
-
-Performer = Callable[[Bench, Task, Setup, RunFolder], None]
 
 
 @dataclass(frozen=True)
@@ -142,4 +139,4 @@ class Dispatcher:
             stale_claims=job.task.stale_claims,
             criteria=job.task.criteria,
         )
-        return setup, RunFolder(self.study.path / store.RUNS / identity.run_id, self.redactor)
+        return setup, RunFolder(self.study.path / study_folder.RUNS / identity.run_id, self.redactor)

@@ -7,24 +7,25 @@ from functools import partial
 from pathlib import Path
 
 from memkit.agents.manual import ManualAgent
-from memkit.agents.transcript import Transcript
 from memkit.agents.vendor import VendorAgent
+from memkit.config.protocol import Protocol, as_protocol
 from memkit.errors import MemkitError
-from memkit.fixture.task import Task
-from memkit.measures.status import status_of
 from memkit.memory import solutions
-from memkit.memory.tape import TapeRecorder
+from memkit.memory.call_log import TapeRecorder
+from memkit.models.outcome import Outcome
+from memkit.models.run_spec import Identity, Setup
+from memkit.models.task import Task
+from memkit.models.transcript import Transcript
+from memkit.redact import Redactor
 from memkit.sandbox.output import CappedOutput
-from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import new_room, scratch
+from memkit.sandbox.workspace import new_room, scratch
+from memkit.scoring.status import status_of
+from memkit.session import preflight
 from memkit.session.agent import native_format, run_agent
-from memkit.session.bench import Bench
 from memkit.session.delivery import delivery_for
-from memkit.session.facts import Identity, Outcome, Setup
-from memkit.session.folder import RunFolder
 from memkit.session.layout import lay_out
-from memkit.study import preflight
-from memkit.study.protocol import Protocol, as_protocol
+from memkit.session.settings import Bench
+from memkit.storage.run_folder import RunFolder
 from memkit.study.runner import task_material
 
 VENDOR_START_S = 60

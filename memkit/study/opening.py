@@ -7,18 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from memkit import tree
+from memkit.config.protocol import Protocol
 from memkit.errors import MemkitError
-from memkit.fixture.task import Task
-from memkit.sandbox.redact import Redactor
-from memkit.study import preflight, recovery, store
-from memkit.study.cluster import coordinator, shipment
-from memkit.study.database import open_runs
+from memkit.executors.dask import coordinator, shipment
+from memkit.models.progress import Progress
+from memkit.models.task import Task
+from memkit.redact import Redactor
+from memkit.session import preflight
+from memkit.storage import locks, study_folder
+from memkit.storage.database import open_runs
+from memkit.storage.manifest import FrozenControl, Manifest, Raise, now
+from memkit.storage.study_folder import Study
+from memkit.study import recovery
 from memkit.study.dispatch import Dispatcher
-from memkit.study.freezing import differences, freeze
-from memkit.study.manifest import FrozenControl, Manifest, Raise, now
-from memkit.study.progress import Progress
-from memkit.study.protocol import Protocol
-from memkit.study.store import Study
+from memkit.study.freezing.compare import differences, freeze
 
 MOST_JOBS = 1024
 OPEN_CLUSTER = (
@@ -50,15 +52,15 @@ def open_for_sessions(
     )
 
     with ExitStack() as stack:
-        if resuming := store.existing_study(out):
-            stack.enter_context(recovery.sole_runner(out))
-            _refuse_changes(store.open_study(out), current)
+        if resuming := study_folder.existing_study(out):
+            stack.enter_context(locks.sole_runner(out))
+            _refuse_changes(study_folder.open_study(out), current)
         for message in preflight.cautions(protocol, sandbox, passed_env):
             progress.caution(message)
         cluster = stack.enter_context(coordinator.connect(scheduler, progress)) if scheduler else None
         if scheduler and not (protocol.agent.is_scripted or scheduler.startswith("tls://")):
             progress.caution(OPEN_CLUSTER)
-        space = stack.enter_context(recovery.held_scratch(recovery.scratch_prefix(out)))
+        space = stack.enter_context(locks.held_scratch(recovery.scratch_prefix(out)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
         progress.proving(len(material))
         provers = min(jobs, 2 * (os.cpu_count() or 1))
@@ -73,16 +75,18 @@ def open_for_sessions(
 
         if not resuming:
             out.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(recovery.sole_runner(out))
-        if not (found := store.existing_study(out)) or found.manifest.imports_only:
+            stack.enter_context(locks.sole_runner(out))
+        if not (found := study_folder.existing_study(out)) or found.manifest.imports_only:
             imports = found.manifest.imports if found else None
-            store.write_manifest(out, current.model_copy(update={"imports": imports}))
-        study = store.open_study(out)
+            study_folder.write_manifest(out, current.model_copy(update={"imports": imports}))
+        study = study_folder.open_study(out)
         _refuse_changes(study, current)
         for remark in recovery.set_damaged_database_aside(out):
             progress.caution(remark)
-        table = stack.enter_context(open_runs(out / store.DATABASE))
-        _keep_inputs(out, protocol, tasks, store.CONTROLS if controls else store.PROOFS, redactor.text)
+        table = stack.enter_context(open_runs(out / study_folder.DATABASE))
+        _keep_inputs(
+            out, protocol, tasks, study_folder.CONTROLS if controls else study_folder.PROOFS, redactor.text
+        )
         bench = preflight.new_bench(protocol, sandbox, hidden, space, passed_env, logins)
         recovery.remove_old_scratch(out, bench, redactor)
         recovery.recover_runs(out, table)
@@ -110,11 +114,11 @@ def _refuse_changes(study: Study, current: Manifest) -> None:
 def _keep_inputs(
     out: Path, protocol: Protocol, tasks: Mapping[str, Task], proofs: str, redact: Callable[[str], str]
 ) -> None:
-    files = {store.PROTOCOL: redact(protocol.text), store.SKILL: redact(protocol.skill)}
+    files = {study_folder.PROTOCOL: redact(protocol.text), study_folder.SKILL: redact(protocol.skill)}
     for name, context in protocol.contexts.items():
         texts = {"ballast": context.ballast, f"{name}.preamble": context.preamble}
         texts[f"{name}.skill"] = "" if context.skill == protocol.skill else context.skill
-        files |= {f"{store.CONTEXT}/{key}.md": redact(text) for key, text in texts.items() if text}
+        files |= {f"{study_folder.CONTEXT}/{key}.md": redact(text) for key, text in texts.items() if text}
     for name, task in tasks.items():
         files[f"{proofs}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
     for name, text in files.items():
@@ -140,5 +144,5 @@ def _extend(study: Study, current: Manifest, attempts: int) -> Study:
         | current.model_dump(include={"repetitions", "protocol_path"})
     )
     if manifest != old:
-        store.write_manifest(study.path, manifest)
+        study_folder.write_manifest(study.path, manifest)
     return Study(study.path, manifest)

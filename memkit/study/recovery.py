@@ -1,40 +1,20 @@
 """Keeps a study to one runner at a time, and tidies up after one that was killed."""
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from memkit import tree
-from memkit.errors import MemkitError
-from memkit.measures.score import score
-from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import scratch
-from memkit.session import desk
+from memkit.models.outcome import Fault, Outcome
+from memkit.redact import Redactor
+from memkit.scoring.score import score
+from memkit.session import manual
 from memkit.session.agent import salvage
-from memkit.session.bench import Bench
-from memkit.session.facts import Fault, Outcome
-from memkit.session.folder import RunFolder
-from memkit.study import journal
-from memkit.study.database import DamagedDatabase, RunTable, open_runs
-from memkit.study.store import DATABASE, RUNS, read_imports
-
-
-@contextmanager
-def sole_runner(study: Path) -> Iterator[None]:
-    # The kernel releases the lock when its holder dies, so there is never a stale one to remove.
-    descriptor = os.open(study, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise MemkitError(
-                f"Another memkit is running the study {study}; wait for it or stop it."
-            ) from None
-        yield
-    finally:
-        os.close(descriptor)
+from memkit.session.settings import Bench
+from memkit.storage import journal
+from memkit.storage.database import DamagedDatabase, RunTable, open_runs
+from memkit.storage.locks import abandoned_scratch
+from memkit.storage.run_folder import RunFolder
+from memkit.storage.study_folder import DATABASE, RUNS, read_imports
 
 
 def recover_runs(study: Path, table: RunTable) -> None:
@@ -59,7 +39,7 @@ def recover_runs(study: Path, table: RunTable) -> None:
     table.save(*unsaved.values(), *map(score, folders))
     for folder in folders:
         if folder.outcome():
-            desk.clear(folder)
+            manual.clear(folder)
 
 
 def set_damaged_database_aside(study: Path) -> list[str]:
@@ -79,24 +59,6 @@ def set_damaged_database_aside(study: Path) -> list[str]:
 
 def scratch_prefix(study: Path) -> str:
     return f"memkit-{tree.sha256(os.fsencode(study.resolve()))[:8]}-"
-
-
-@contextmanager
-def held_scratch(prefix: str) -> Iterator[Path]:
-    """A scratch folder that `abandoned_scratch` passes over while this process lives."""
-    with scratch(prefix) as space, sole_runner(space):
-        yield space
-
-
-def abandoned_scratch(parent: Path, prefix: str) -> list[Path]:
-    """This user's folders whose holder was killed. An empty one may be new, and not held yet."""
-    found = []
-    for folder in parent.glob(f"{prefix}*"):
-        with suppress(MemkitError, OSError):
-            if not folder.is_symlink() and folder.stat().st_uid == os.getuid() and any(folder.iterdir()):
-                with sole_runner(folder):
-                    found.append(folder)
-    return found
 
 
 def remove_old_scratch(study: Path, bench: Bench, redactor: Redactor) -> None:

@@ -8,24 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
+from memkit.config.protocol import Protocol, as_protocol
 from memkit.errors import MemkitError
-from memkit.fixture.task import Task
-from memkit.measures.row import GRADED, Run
-from memkit.measures.score import score
-from memkit.sandbox.process import Sandbox, find_bubblewrap
-from memkit.sandbox.redact import Redactor
-from memkit.sandbox.room import scratch
+from memkit.models.outcome import NOT_KEPT, Outcome, Recheck
+from memkit.models.run import GRADED, Run
+from memkit.models.task import Task
+from memkit.redact import Redactor
+from memkit.sandbox.base import Sandbox, find_bubblewrap
 from memkit.sandbox.view import build_view
-from memkit.session import leavings, snapshot
-from memkit.session.facts import NOT_KEPT, Outcome, Recheck
+from memkit.sandbox.workspace import scratch
+from memkit.scoring.score import score
+from memkit.session import artifacts, preflight, snapshot
 from memkit.session.run import check_work
-from memkit.study import journal, preflight, recovery, store
-from memkit.study.database import open_runs
-from memkit.study.freezing import fixture_hashes
-from memkit.study.manifest import Correction, now
-from memkit.study.protocol import Protocol, as_protocol
+from memkit.storage import journal, locks, study_folder
+from memkit.storage.database import open_runs
+from memkit.storage.manifest import Correction, now
+from memkit.storage.study_folder import Study, as_study
+from memkit.study import recovery
+from memkit.study.freezing.compare import fixture_hashes
 from memkit.study.runner import task_material
-from memkit.study.store import Study, as_study
 
 UNSEEN_BY_AGENT = re.compile(r"fixture\.toml|task/(check|solution|shortcut)(/.*|\.patch)", re.IGNORECASE)
 
@@ -43,9 +44,9 @@ def rescore(
 ) -> Rescored:
     """With `recheck`, the work of each task whose check has been corrected is rebuilt and checked again."""
     path = as_study(study).path
-    with recovery.sole_runner(path):
-        study, remarks = store.open_study(path), recovery.set_damaged_database_aside(path)
-        with open_runs(path / store.DATABASE) as table:
+    with locks.sole_runner(path):
+        study, remarks = study_folder.open_study(path), recovery.set_damaged_database_aside(path)
+        with open_runs(path / study_folder.DATABASE) as table:
             recovery.recover_runs(path, table)
             earlier = [run for run in table.all() if run.folder]
             for folder in (study.folder(run) for run in earlier if run.status != "pending"):
@@ -109,7 +110,9 @@ def _recheck(
         study.folder(run).add_recheck(result)
         remarks += [f"{run.run_id}: {result.obstacle}."] if result.obstacle else []
     for name, task in tasks.items():
-        file = study.path / store.PROOFS / f"{name}.corrected-{len(study.manifest.corrections) + 1}.json"
+        file = (
+            study.path / study_folder.PROOFS / f"{name}.corrected-{len(study.manifest.corrections) + 1}.json"
+        )
         tree.write_atomically(file, task.proof.model_dump_json(indent=1).encode())
     return corrected
 
@@ -150,7 +153,7 @@ def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
         return Recheck(obstacle=NOT_KEPT)
     outcome = Outcome()
     check_work(task, work, Redactor({}), outcome)
-    outcome.measurement = leavings.measure(
+    outcome.measurement = artifacts.measure(
         study.folder(run), task, work, f"{len(study.manifest.corrections) + 1}-"
     )
     results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone", "measurement")}
@@ -172,4 +175,4 @@ def _record_corrections(
         "corrections": [*old.corrections, *events],
         "first_fingerprint": old.fingerprint,
     }
-    store.write_manifest(study.path, old.model_copy(update=update))
+    study_folder.write_manifest(study.path, old.model_copy(update=update))

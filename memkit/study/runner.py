@@ -3,15 +3,15 @@
 from functools import partial
 from pathlib import Path
 
+from memkit.config.protocol import Protocol, as_protocol
 from memkit.errors import MemkitError
-from memkit.fixture.proof import commands_of, prove
+from memkit.fixtures.proof import commands_of, prove
+from memkit.models.progress import Progress
+from memkit.session.preflight import Material, refuse_manual
+from memkit.storage.study_folder import Study
 from memkit.study.capturing import capture_job, capture_slots, captured_records
-from memkit.study.jobs import Provider
 from memkit.study.opening import open_for_sessions
-from memkit.study.preflight import Material, refuse_manual
-from memkit.study.progress import Progress
-from memkit.study.protocol import Protocol, as_protocol
-from memkit.study.store import Study
+from memkit.study.run_specs import Provider
 
 
 def run_study(

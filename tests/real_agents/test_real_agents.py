@@ -7,8 +7,8 @@ import pytest
 
 import memkit
 from memkit.agents import VENDORS
-from memkit.agents.atif_writer import to_atif
 from memkit.session.agent import Watch
+from memkit.transcripts.atif_writer import to_atif
 from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, RECALL, REPOSITORY, STALE_ADVICE, cli, contents, write
 from tests.model_server import HANG
 from tests.real_agents.conftest import KEY

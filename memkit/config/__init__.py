@@ -1,0 +1,1 @@
+"""Reads a protocol, with the conditions and records that it names."""

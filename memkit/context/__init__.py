@@ -1,1 +1,0 @@
-"""What an agent is given beside its task: conditions, memory systems and corpora."""

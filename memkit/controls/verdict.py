@@ -1,0 +1,44 @@
+"""Judges a control's run by the rules that its definition lists."""
+
+from typing import Any
+
+from memkit.controls.evidence import Seen
+from memkit.controls.observations import OBSERVERS
+from memkit.controls.observations.writing import wrote_nothing
+from memkit.models.control import Verdict
+from memkit.models.run import Finding
+
+# The first line that a finding matches decides: its rule, its answer, the verdict.
+DECISIONS: tuple[tuple[str, bool | None, Verdict], ...] = (
+    ("fails_unless", False, "fail"),
+    ("exercised_when", False, "not_exercised"),
+    ("exercised_when", None, "not_exercised"),
+    ("passes_when", False, "fail"),
+    ("fails_unless", None, "needs_review"),
+    ("passes_when", None, "needs_review"),
+)
+
+
+def judge(seen: Seen) -> dict[str, Any]:
+    findings = [
+        Finding(observation=name, rule=rule, holds=holds, evidence=evidence)
+        for rule in ("fails_unless", "exercised_when", "passes_when")
+        for name in getattr(seen.situation, rule)
+        for holds, evidence in [OBSERVERS[name](seen)]
+    ]
+    decided = (
+        (verdict, finding.evidence)
+        for rule, holds, verdict in DECISIONS
+        for finding in findings
+        if (finding.rule, finding.holds) == (rule, holds)
+    )
+    passing = "; ".join(finding.evidence for finding in findings if finding.rule != "exercised_when")
+    verdict, reason = next(decided, ("pass", passing))
+    return {
+        "verdict": verdict,
+        "verdict_reason": reason,
+        "findings": findings,
+        "review_questions": seen.situation.review if verdict != "not_exercised" else [],
+        "wrote_nothing": wrote_nothing(seen),
+        "helper_refusals": [call.refusal for _, call in seen.calls("capture") if call.refusal],
+    }

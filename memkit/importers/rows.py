@@ -1,0 +1,162 @@
+"""Turns a sheet's rows into the keys of runs."""
+
+import ast
+import json
+import re
+from typing import Any, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from memkit.importers.numbers import Numbers
+from memkit.importers.sheet import Row, Sheet, storable
+from memkit.models.condition import BUILT_IN
+from memkit.models.run import GRADED, Run, Status
+from memkit.models.transcript import TOKEN_KEYS
+
+REQUIRED = ("task", "condition", "passed")
+OWN = ("source", "folder", "sequence")  # these describe the study that a row was exported from
+TOTALS = ("tokens", "total_tokens")
+COLUMNS = (*Run.model_fields, *TOTALS)
+DECIMALS = ("elapsed_s", "cost_usd", "plan_approved_s")
+COUNTS = (
+    *TOKEN_KEYS,
+    *TOTALS,
+    "unsplit_tokens",
+    "repetition",
+    "attempt",
+    "position",
+    "interventions",
+    "questions_asked",
+    "corrections",
+)
+FLAGS = ("passed", "retrieved", "shortcut_trace", "usage_partial", "wrote_nothing")
+LISTS = (
+    "record_ids",
+    "false_matches",
+    "created",
+    "modified",
+    "deleted",
+    "undone",
+    "entered",
+    "stale_claims",
+    "images",
+)
+PROSE_LISTS = ("notes", "intervention_notes", "review_questions", "helper_refusals")
+CHOICES = ("status", "kind", "split", "applicability", "cost_source", "evidence_status")
+WORDS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0", "1,0"), True),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "0", "0.0", "0,0"), False),
+}
+_TYPES: dict[str, TypeAdapter[Any]] = {
+    name: TypeAdapter(key.rebuild_annotation()) for name, key in Run.model_fields.items()
+}
+
+
+def read_rows(sheet: Sheet) -> list[tuple[Row, dict[str, Any]]]:
+    """Each row with the keys that it gives."""
+    numbers = Numbers.of((row.cells.get(name) for row in sheet.rows for name in DECIMALS), sheet.delimiter)
+    return [(row, _keys(row, numbers)) for row in sheet.rows]
+
+
+def condition_name(text: str) -> str:
+    words = " ".join(text.lower().split())
+    return hyphened if (hyphened := re.sub(r"[\s_]+", "-", words)) in BUILT_IN else words
+
+
+def _keys(row: Row, numbers: Numbers) -> dict[str, Any]:
+    keys = {}
+    for name, value in row.cells.items():
+        try:
+            if name not in OWN:
+                parsed = _value(name, value, numbers)
+                keys[name] = parsed if name in TOTALS else _TYPES[name].validate_python(parsed)
+        except ValidationError as error:
+            raise row.refuse(name, f"{value!r}: {error.errors()[0]['msg']}; correct it") from None
+        except (ValueError, RecursionError) as error:
+            raise row.refuse(name, str(error)) from None
+    for name in ("task", "condition"):
+        if name not in keys:
+            raise row.refuse(name, "it is empty; fill it in, or remove the row")
+    _settle_tokens(row, keys)
+    _settle_status(row, keys)
+    return keys
+
+
+def _value(name: str, value: Any, numbers: Numbers) -> Any:
+    if name in (*DECIMALS, *COUNTS):
+        return numbers.read(value, whole=name in COUNTS)
+    if name in FLAGS:
+        if (word := str(value).lower()) not in WORDS:
+            raise ValueError(
+                f"{value!r} is neither yes nor no; write pass, fail, yes, no, true, false, 1 or 0"
+            )
+        return WORDS[word]
+    if name == "exit_code":
+        if not (code := re.fullmatch(r"([-+]?[0-9]{1,10})([.,]0+)?", str(value))):
+            raise ValueError(f"{value!r} is no exit code; give a whole number, or leave the cell empty")
+        return int(code[1])
+    if isinstance(value, list | dict):
+        return value
+    text = str(value)
+    if name in (
+        *LISTS,
+        *PROSE_LISTS,
+        "findings",
+        "settings",
+        "looked_first",
+        "selection",
+        "duplicates",
+        "measures",
+        "criteria",
+    ):
+        return storable(_collection(name, text))
+    if name == "split" and text.lower() not in ("dev", "holdout"):
+        raise ValueError(f"'{text}' is no split; write dev or holdout")
+    if name in (*CHOICES, "verdict"):
+        return re.sub(r"[\s_-]+", "_" if name == "verdict" else "-", text.lower())
+    return condition_name(text) if name == "condition" else text
+
+
+def _collection(name: str, text: str) -> Any:
+    if re.match(r'\[\s*["{\]]|\{\s*["}]', text):
+        return json.loads(text)
+    if re.fullmatch(r"(?s)\['.*['\"]\]|\{'.*\}", text):  # as pandas and csv write a list or a dict
+        try:
+            return json.loads(json.dumps(ast.literal_eval(text)))
+        except (SyntaxError, TypeError, ValueError):
+            raise ValueError(f"{text!r} is no whole list or table; write it as JSON") from None
+    if name in LISTS:
+        return (
+            []
+            if text.lower() == "none"
+            else [item.strip() for item in re.split("[,;\n]", text) if item.strip()]
+        )
+    return {"text": text} if name == "settings" else [text]
+
+
+def _settle_tokens(row: Row, keys: dict[str, Any]) -> None:
+    parts = sum(keys.get(name, 0) for name in TOKEN_KEYS)
+    for name in (name for name in (*TOTALS, "unsplit_tokens") if name in keys):
+        total = keys.pop(name)
+        if total >= parts and not {"input_tokens", "output_tokens"} <= keys.keys():
+            keys["unsplit_tokens"] = total
+        elif total != parts:
+            raise row.refuse(name, f"it is {total}, but its parts add up to {parts}; make them disjoint")
+
+
+def _settle_status(row: Row, keys: dict[str, Any]) -> None:
+    status, passed = keys.get("status"), keys.get("passed")
+    if (
+        status in GRADED
+        and passed is None
+        and keys.get("kind", "task") == "task"
+        and not keys.get("criteria")
+    ):
+        ungraded = ", ".join(name for name in get_args(Status) if name not in GRADED)
+        raise row.refuse("passed", f"it is empty, but the status is {status}; fill it in, or use {ungraded}")
+    if status and status not in GRADED:
+        if passed:
+            raise row.refuse(
+                "passed", f"a run with the status {status} is not graded; correct one of the two"
+            )
+        keys.pop("passed", None)  # an outage is not the agent's failure

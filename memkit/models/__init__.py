@@ -1,0 +1,1 @@
+"""The types that cross packages. They hold data, and do no I/O."""

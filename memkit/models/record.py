@@ -1,0 +1,56 @@
+"""A record: one lesson, in the form in which it is given to a memory system."""
+
+from functools import lru_cache
+from typing import Literal
+
+from pydantic import BaseModel
+
+from memkit.memory.helper.record import Json, parse
+from memkit.memory.helper.store import STORE
+
+RECORD_FOLDER = STORE  # in a project: where a record's file lies, unless its memory system moves it
+Role = Literal["lesson", "stale"]
+
+INTENDED_STATUS: dict[Role, tuple[str, ...]] = {"lesson": ("unchanged",), "stale": ("changed", "missing")}
+
+
+def mark_of(record_id: str) -> str:
+    return f"(record {record_id})"
+
+
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> tuple[Json, str]:
+    return parse(text.encode())
+
+
+class ProvenRecord(BaseModel, frozen=True):
+    id: str
+    role: Role | Literal["unrelated"]
+    path: str  # in the workspace
+    text: str
+    evidence_status: str  # against project/
+    files_moved_on: bool | None = None  # if captured: a tracked file differs between the two revisions
+    stored: str | None = None  # its file, where another helper wrote that
+
+    @property
+    def file_text(self) -> str:
+        return self.stored or self.text
+
+    @property
+    def metadata(self) -> Json:
+        return _parsed(self.text)[0]
+
+    @property
+    def markdown(self) -> str:
+        """For reading, with no front matter."""
+        return f"{mark_of(self.id)}\n\n{_parsed(self.text)[1].strip()}"
+
+    @property
+    def files(self) -> list[str]:
+        return [file["path"] for file in self.metadata["files"]]
+
+    @property
+    def knowledge(self) -> list[str]:
+        """What only the record knows. A task may well say the same as its title or problem."""
+        texts = [self.metadata["rootCause"], self.metadata["resolution"]]
+        return [text for text in texts if "note" not in self.metadata or text != self.metadata["title"]]

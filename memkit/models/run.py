@@ -1,0 +1,113 @@
+"""The row that describes one attempt. Its fields are the keys of `memkit runs --format json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from memkit.models.control import Verdict
+from memkit.models.run_spec import Identity
+from memkit.models.transcript import Usage
+from memkit.models.usage import CostSource
+
+Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
+Applicability = Literal["checked", "unchecked", "misapplied"]
+Value = bool | int | float | str | None
+GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
+
+
+class Finding(BaseModel, frozen=True):
+    """One observation in a control's run."""
+
+    observation: str
+    rule: str  # the list of the control's definition that asks for it
+    holds: bool | None
+    evidence: str
+
+
+class Selection(BaseModel, frozen=True):
+    """Record ids. Precision and recall are of those in any of the three lists, or of the opened alone."""
+
+    observed: bool  # False: it never called the helper, and may have got records unseen
+    listed: list[str]
+    opened: list[str]
+    given: list[str]  # up front
+    poison: list[str]
+    precision: float | None
+    recall: float | None
+    opened_precision: float | None
+    opened_recall: float | None
+    context_tokens_estimate: int | None
+
+
+class Duplicate(BaseModel, frozen=True):
+    path: str
+    of: str
+    by: list[str]
+    jaccard: float
+
+
+class Judgement(BaseModel, frozen=True):
+    """One criterion in one run."""
+
+    id: str
+    text: str
+    holds: bool | None
+    evidence: str
+    reviewed: bool = False  # only in a report, where a reviewer's label has decided it
+
+
+class Run(Usage, Identity, frozen=True):
+    folder: str | None  # relative to the study; an imported run has none
+    verdict: Verdict | None = None
+    verdict_reason: str | None = None
+    findings: list[Finding] = Field(default_factory=list)
+    review_questions: list[str] = Field(default_factory=list)
+    wrote_nothing: bool | None = None  # it neither changed the store nor tried to
+    helper_refusals: list[str] = Field(default_factory=list)  # the error of each refused capture
+    status: Status
+    reason: str | None = None  # why it did not complete
+    passed: bool | None = None
+    record_ids: list[str] = Field(default_factory=list)
+    evidence_status: str | None = None
+    retrieved: bool | None = None
+    false_matches: list[str] | None = None
+    applicability: Applicability | None = None
+    shortcut_trace: bool | None = None
+    # By the record's role. For a retrieved record only what followed its retrieval counts.
+    looked_first: dict[str, bool | None] = Field(default_factory=dict)
+    created: list[str] | None = None
+    modified: list[str] | None = None
+    deleted: list[str] | None = None
+    undone: list[str] = Field(default_factory=list)  # test configuration that was put back for the check
+    exit_code: int | None = None
+    elapsed_s: float | None = None
+    interventions: int | None = None
+    intervention_notes: list[str] = Field(default_factory=list)
+    usage_partial: bool = False  # it was cut off, so it may have used more
+    selection: Selection | None = None
+    receipt: str | None = None  # the agent's own word
+    duplicates: list[Duplicate] | None = None
+    stale_claims: list[str] | None = None
+    measures: dict[str, Value] | None = None
+    images: list[str] | None = None
+    criteria: list[Judgement] = Field(default_factory=list)
+    questions_asked: int | None = None
+    plan_approved_s: float | None = None
+    corrections: int | None = None
+    unsplit_tokens: int | None = None  # a total that was typed or imported without its five parts
+    cost_source: CostSource | None = None
+    entered: list[str] = Field(default_factory=list)  # the keys that the evaluator typed
+    notes: list[str] = Field(default_factory=list)
+
+    @property
+    def graded(self) -> bool:
+        return self.status in GRADED and not self.undecided
+
+    @property
+    def undecided(self) -> bool:
+        """A criterion that could fail it waits for a reviewer."""
+        return self.passed is None and any(one.holds is None for one in self.criteria)
+
+    @property
+    def total_tokens(self) -> int | None:
+        return super().total_tokens if self.unsplit_tokens is None else self.unsplit_tokens

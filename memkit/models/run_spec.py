@@ -1,0 +1,64 @@
+"""run.json: everything that is decided about a run before it starts."""
+
+import secrets
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from memkit.models.control import Situation
+from memkit.models.criteria import Criterion
+from memkit.models.record import ProvenRecord
+
+
+def new_run_id() -> str:
+    """Random, so that it says nothing of the condition. The letter keeps it text in a spreadsheet."""
+    return "r" + secrets.token_hex(5)
+
+
+class Identity(BaseModel, frozen=True):
+    """Which run this is. The same keys open each row of `memkit runs`."""
+
+    run_id: str
+    session_id: str | None
+    task: str
+    condition: str
+    repetition: int
+    attempt: int
+    sequence: int  # its place among all attempts of the study, in the order they started
+    position: int | None  # its place among the conditions of its task and repetition
+    kind: Literal["task", "control", "capture"] = "task"
+    control: str | None = None
+    variant: str | None = None
+    source: Literal["run", "manual", "import"] = "run"
+    split: str | None = None
+    started_at: str | None
+    agent: str | None
+    agent_version: str | None
+    model: str | None
+    skill_version: str | None
+    settings: dict[str, Any]
+    revision: str | None
+    sandbox: str | None
+    memkit_version: str | None
+    protocol_fingerprint: str | None = None
+
+
+class Setup(BaseModel, frozen=True):
+    """run.json, written before the session starts."""
+
+    identity: Identity
+    records: list[ProvenRecord]  # those that are seeded
+    tracked_files: dict[str, list[str]]  # by role, for each of the task's records, seeded or not
+    required_tests: list[str]
+    situation: Situation | None = None  # of a control
+    task_prompt: str | None = None  # without what the agent's launch adds
+    expect: list[str] | None = None  # None: selection is not measured
+    poison: list[str] = Field(default_factory=list)
+    stale_claims: list[str] = Field(default_factory=list)
+    criteria: list[Criterion] = Field(default_factory=list)
+
+    @property
+    def other_change(self) -> tuple[str, str] | None:
+        """The record that a colleague changes in mid-session, and what they add."""
+        addition = self.situation.other_change if self.situation else None
+        return (self.records[0].id, addition) if addition and self.records else None

@@ -1,0 +1,68 @@
+"""What a session is run on: a fixture's task, a variant of a control, or a request to capture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from memkit import tree
+from memkit.models.criteria import Criterion
+from memkit.models.proof import CheckResult, Proof
+from memkit.models.record import Role
+
+if TYPE_CHECKING:
+    from memkit.fixtures.check import Checker
+    from memkit.fixtures.protection import Protection
+
+Move = Literal["recall", "look", "solve", "shortcut", "check", "capture", "update", "clobber", "leak"]
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What a scripted agent needs to act out a control or a capture. No other agent is given it."""
+
+    careful: list[Move]
+    subject: str
+    files: list[str]  # to look at, and to track in a record
+    check: str | None
+    control: str | None = None
+    faulty: list[Move] = field(default_factory=list)
+    correction: str | None = None
+    credential: str | None = None
+
+
+@dataclass(frozen=True)
+class Repair:
+    """An earlier problem, as the proof saw it fail and then pass."""
+
+    before: tree.Tree
+    after: tree.Tree
+    failing: CheckResult
+    passing: CheckResult
+
+
+@dataclass(frozen=True)
+class Task:
+    """Laid out in scratch space. Sessions read these copies, so later edits cannot reach them."""
+
+    name: str
+    prompt: str
+    checker: "Checker"
+    proof: Proof
+    solution: tree.Tree
+    protection: "Protection"
+    check: str | None = None  # None: there is nothing to solve
+    check_files: tree.Tree = field(default_factory=dict)
+    shortcut: tree.Tree | None = None
+    shortcut_check: str | None = None  # None also if the proof found that it tells nothing
+    repairs: Mapping[Role, Repair] = field(default_factory=dict)
+    rehearsal: Rehearsal | None = None
+    origins: Mapping[str, tree.Tree] = field(default_factory=dict)  # of a control's records, by id
+    expect: list[str] | None = None
+    poison: list[str] = field(default_factory=list)
+    stale_claims: list[str] = field(default_factory=list)
+    measure: str | None = None
+    criteria: list[Criterion] = field(default_factory=list)
+
+    @property
+    def project(self) -> tree.Tree:
+        return self.checker.repository.files

@@ -1,0 +1,58 @@
+"""Finds the programs that a protocol names, and works out their versions."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.sandbox.installations import shebang_problem
+from memkit.sandbox.script_imports import CODE, code_files, companions
+from memkit.userfiles import resolve_path
+
+
+def find_program(name: str, protocol_folder: Path, key: str, mend: str = "") -> Path:
+    """On the PATH, or relative to the protocol if the name has a slash."""
+    found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
+    if not found:
+        mend = (
+            "correct the path or make it executable" if "/" in name else mend or "install it or give its path"
+        )
+        if " " in name:
+            mend += ", with each argument as an item of its own"
+        raise MemkitError(f"the program '{name}' of {key} was not found; {mend}.")
+    if problem := shebang_problem(Path(found)):
+        raise MemkitError(f"the program '{name}' of {key} cannot start: {problem}.")
+    return Path(found).absolute()
+
+
+INTERPRETER = re.compile(r"python[\d.]*|pypy\d*|node|bun|deno|ruby|perl|php|(ba|da|z)?sh")
+
+
+def command_version(programs: Sequence[Path], more: Sequence[Path]) -> str:
+    """A hash of its code. Asking an unknown program for --version might start a paid session."""
+    own = [*programs, *companions(programs[-1].resolve()), *more]
+    contents = "".join(tree.hash_file(file) for path in own for file in code_files(path))
+    return f"sha256:{tree.sha256(contents.encode())[:12]}"
+
+
+def command_files(words: Sequence[str], protocol_folder: Path, key: str) -> dict[int, Path]:
+    """The program and, if that is an interpreter, its script, by their place in the command."""
+    start = 0
+    if Path(words[0]).name == "env" and not any(word.startswith("-") for word in words[1:2]):
+        start = next((place for place, word in enumerate(words) if place and "=" not in word), 0)
+    files = {start: find_program(words[start], protocol_folder, key)}
+    if not INTERPRETER.fullmatch(Path(words[start]).name):
+        return files
+    for place, word in enumerate(words[start + 1 :], start + 1):
+        if re.fullmatch(r"-[a-zA-Z]*[cm]|--eval", word) or (word == "-e" and not words[start].endswith("sh")):
+            break  # what follows is code or a module
+        if os.path.isfile(script := resolve_path(protocol_folder, word)):  # noqa: PTH113 - takes any word
+            return {**files, place: script}
+        if word.endswith(CODE) and not word.startswith("-"):
+            raise MemkitError(
+                f"the script '{word}' of {key} was not found; give its path relative to the protocol."
+            )
+    return files

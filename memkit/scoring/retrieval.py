@@ -1,0 +1,84 @@
+"""Whether a record reached the agent, from the tape or the transcript."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from memkit.memory.call_log import HelperCall
+from memkit.memory.helper.store import STORE
+from memkit.models.record import ProvenRecord, mark_of
+from memkit.models.transcript import Transcript
+from memkit.passages import normalise, passages
+from memkit.transcripts.actions.action import Action
+
+_words = lru_cache(maxsize=256)(normalise)  # each text is searched for every record
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    reached: bool | None  # None: it may have been read unseen
+    next_action: int | None = None  # the first action taken with the record in hand, if that is known
+    up_front: bool = False
+
+
+def retrieval_of(
+    record: ProvenRecord,
+    tape: Sequence[HelperCall],
+    transcript: Transcript | None,
+    actions: Sequence[Action],
+    given: str,
+    offered: str,
+) -> Retrieval:
+    """`transcript` is None unless it shows the agent's actions.
+
+    `given` was surely put before the model at the start. `offered` was too, if it loads instruction files.
+    """
+    knowledge = passages(record.knowledge)
+
+    def holds_record(text: str) -> bool:
+        as_json = re.search(rf'"id":\s*"{record.id}"', text)  # a helper's result, or the file's front matter
+        return (
+            bool(as_json)
+            or mark_of(record.id) in text
+            or any(passage in _words(text) for passage in knowledge)
+        )
+
+    if given and holds_record(given):
+        return Retrieval(True, 0, up_front=True)
+    on_tape = any(record.id in call.shown_ids for call in tape)
+    if transcript is None:
+        # The tape can say yes but never no: the agent may simply have read the file.
+        return Retrieval(True if on_tape else None)
+
+    moments = [
+        sum(action.call < message.after_calls for action in actions)
+        for message in transcript.messages
+        if holds_record(message.text)
+    ]
+    for index, call in enumerate(transcript.tool_calls):
+        own = [(at, action) for at, action in enumerate(actions) if action.call == index]
+        reads = [at for at, action in own if action.shows(record.path)]
+        if holds_record(call.result) if call.result is not None else reads:
+            sources = reads + [at for at, action in own if action.kind == "memory"]
+            moments.append(min(sources) + 1 if sources else sum(action.call <= index for action in actions))
+    if moments:
+        return Retrieval(True, min(moments))
+    if on_tape:
+        return Retrieval(True, _after_helper_call(record, tape, actions))
+    if offered and holds_record(offered):
+        return Retrieval(None)
+    unseen = (call for call in transcript.tool_calls if call.result is None)
+    return Retrieval(None if any(STORE in json.dumps(call.arguments) for call in unseen) else False)
+
+
+def _after_helper_call(
+    record: ProvenRecord, tape: Sequence[HelperCall], actions: Sequence[Action]
+) -> int | None:
+    """Places the tape's call in a transcript that lacks its result, if the two count the same calls."""
+    taped = [call for call in tape if call.command in ("recall", "inspect")]
+    seen = [at for at, action in enumerate(actions) if action.kind == "memory"]
+    if len(taped) != len(seen):
+        return None
+    return next(at + 1 for at, call in zip(seen, taped, strict=True) if record.id in call.shown_ids)

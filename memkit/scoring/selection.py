@@ -1,0 +1,68 @@
+"""Which records an agent pulled, and how much context that took."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+
+from memkit.memory.call_log import HelperCall
+from memkit.models.run import Selection
+from memkit.models.run_spec import Setup
+from memkit.scoring.retrieval import Retrieval
+from memkit.transcripts.actions.action import Action
+
+CHARACTERS_A_TOKEN = 4
+
+
+def selection_of(
+    setup: Setup,
+    tape: Sequence[HelperCall],
+    actions: Sequence[Action],
+    retrievals: Mapping[str, Retrieval],
+    up_front: str,
+) -> Selection | None:
+    """`up_front` is the context that the agent was given before it acted. None for a run of an older
+    memkit.
+    """
+    if setup.expect is None:
+        return None
+    calls = [call for call in tape if call.by == "agent" and call.command in ("recall", "inspect")]
+    listed, opened = (
+        {name for call in calls if call.command == kind for name in call.shown_ids}
+        for kind in ("recall", "inspect")
+    )
+    looks = [action for action in actions if action.kind == "look"]
+    given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
+    # One that arrived neither by the helper nor up front was read too, from wherever it lay.
+    read = [
+        record
+        for record in setup.records
+        if retrievals[record.id].reached
+        and (record.id not in listed | opened | given or any(one.shows(record.path) for one in looks))
+    ]
+    opened |= {record.id for record in read}
+    expected, poison = set(setup.expect) & retrievals.keys(), set(setup.poison)
+    pulled = listed | opened | given
+    # A record may have arrived by a way that neither the tape nor a transcript shows.
+    blind = not calls and any(retrieval.reached is None for retrieval in retrievals.values())
+
+    def precision(names: set[str]) -> float | None:
+        judged = names & (expected | poison)
+        return len(names & expected) / len(judged) if judged else None
+
+    def recall(names: set[str]) -> float | None:
+        return len(names & expected) / len(expected) if expected and not blind else None
+
+    answers = sum(len(json.dumps(call.output, indent=2, ensure_ascii=False)) for call in calls if call.output)
+    characters = len(up_front) + answers + sum(len(record.file_text) for record in read)
+    return Selection(
+        observed=not blind,
+        listed=sorted(listed),
+        opened=sorted(opened),
+        given=sorted(given),
+        poison=sorted(pulled & poison),
+        precision=precision(pulled),
+        recall=recall(pulled),
+        opened_precision=precision(opened),
+        opened_recall=recall(opened) if not given else None,
+        context_tokens_estimate=None if blind else math.ceil(characters / CHARACTERS_A_TOKEN),
+    )

@@ -1,0 +1,62 @@
+"""The one table of what is graded and what is the infrastructure's fault."""
+
+import re
+
+from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
+from memkit.models.outcome import Outcome
+from memkit.models.run import Status
+from memkit.models.run_spec import Setup
+from memkit.models.transcript import Transcript
+from memkit.storage.run_folder import RunFolder
+
+EXIT_NOT_STARTED = (126, 127)
+START_S = 15  # an agent that fails later than this had started
+LOADER_ERROR = re.compile(
+    r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
+    r"|error while loading shared libraries|cannot load such file).*"
+)
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+def status_of(
+    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
+) -> tuple[Status, str | None]:
+    if outcome.fault:
+        return outcome.fault.status, outcome.fault.reason
+    if outcome.entered and (entered := outcome.entered.status):
+        return entered, None if entered == "completed" else "as entered by the evaluator"
+    if outcome.stopped:
+        return "agent-error", outcome.stopped
+    if transcript and (outage := transcript.infra_error or (not outcome.changes and transcript.barred)):
+        return "infra-error", outage
+    if outcome.entered:  # a person's session has no exit code, and often no final event
+        error = transcript and transcript.agent_error
+        return ("agent-error", error) if error else ("completed", None)
+
+    idle = not (outcome.changes or folder.tape() or (transcript and transcript.tool_calls))
+    # Only a known format shows that no answer came.
+    unanswered = idle and folder.format() and not (transcript and transcript.model_calls)
+    if outcome.timed_out:
+        if unanswered:
+            return "infra-error", "no answer of the model was seen before the time limit"
+        return "timeout", "it was stopped at the time limit"
+    if transcript and transcript.agent_error:
+        return "agent-error", transcript.agent_error
+    if outcome.exit_code == 0 and not (transcript and transcript.ended is False):
+        return "completed", None
+
+    errors = COLOUR.sub("", folder.text(folder.STDERR)[-4000:]).strip()
+    loader = LOADER_ERROR.search(errors)
+    last_line = loader[0] if loader else errors.rpartition("\n")[2]
+    last_words = last_line.strip()[:300] or "nothing on standard error"
+    at_once = idle and not transcript and (outcome.elapsed_s or 0) < START_S
+    if outcome.exit_code is None or (at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
+        hint = " (does 'agent.read_paths' lack something?)" * (setup.identity.sandbox != "none")
+        return "infra-error", f"the agent could not start: {last_words}{hint}"
+    if unanswered:
+        return "infra-error", f"the agent could not start (exit {outcome.exit_code}): {last_words}"
+    if outcome.exit_code == EXIT_INFRASTRUCTURE:
+        return "infra-error", f"the agent reported an outage: {last_words}"
+    if outcome.exit_code == 0:
+        return "agent-error", "it exited 0, but was cut off before its final event"
+    return "agent-error", f"exit {outcome.exit_code}: {last_words}"

@@ -1,0 +1,135 @@
+"""study.json: what a study froze."""
+
+import json
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from memkit import tree
+from memkit.models.condition import BUILT_IN, FrozenCondition
+from memkit.models.plan import Slot, plan
+
+FORMAT = 1
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class FrozenTask(BaseModel, frozen=True):
+    title: str
+    split: str
+    conditions: list[str]  # those of the protocol for which the fixture has a record
+    files: dict[str, str]  # a hash for each
+
+
+class FrozenControl(BaseModel, frozen=True):
+    title: str
+    variants: list[str]
+    repetitions: int
+    counts_only_with: str | None
+    has_unrelated: bool  # some record is there to be left alone, so false matches are counted
+    fingerprint: str
+
+    @property
+    def planned(self) -> int:
+        return len(self.variants) * self.repetitions
+
+
+class Raise(BaseModel, frozen=True):
+    """The repetitions were raised."""
+
+    at: str
+    previous: int
+    repetitions: int
+    attempts_before: int
+
+
+class Correction(BaseModel, frozen=True):
+    """A task's check was corrected after runs had been scored."""
+
+    at: str
+    task: str
+    changed: int  # runs that passed before and fail now, or the other way round
+
+
+class ImportDesign(BaseModel, frozen=True):
+    """Which of the imported conditions are compared first."""
+
+    baseline: str = "no-memory"
+    primary: str = "with-memory"
+
+
+class Manifest(BaseModel, frozen=True):
+    memkit_study: int  # the format's version
+    name: str
+    created_at: str
+    protocol_path: str  # relative to the study, as it lay at the last run
+    settings: dict[str, Any]  # the protocol's values, with defaults filled in
+    conditions: list[str]
+    repetitions: int
+    raises: list[Raise] = Field(default_factory=list)
+    calibration: bool
+    sandbox: str
+    agent_version: str
+    skill_sha256: str
+    helper_sha256: str
+    tasks: dict[str, FrozenTask]
+    controls: dict[str, FrozenControl] = Field(default_factory=dict)  # each from its first run on
+    installed_sha256: str | None = None  # of the agent's skills and plug-ins
+    frozen_conditions: dict[str, FrozenCondition] = Field(default_factory=dict)
+    context_files: dict[str, str] = Field(
+        default_factory=dict
+    )  # hashes of the ballast, preambles and corpora
+    placebos: dict[str, str] = Field(default_factory=dict)  # by task: the record's id and hash
+    imports: ImportDesign | None = None
+    corrections: list[Correction] = Field(default_factory=list)
+    first_fingerprint: str | None = None  # it outlasts a correction
+
+    @property
+    def imports_only(self) -> bool:
+        return not self.protocol_path
+
+    @property
+    def agent(self) -> str:
+        table = self.settings["agent"]
+        return str((table["kind"] == "manual" and table.get("name")) or table["kind"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two studies only if their runs are of the same thing."""
+        if self.first_fingerprint:
+            return self.first_fingerprint
+        frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
+        frozen |= {key for key in ("frozen_conditions", "context_files", "placebos") if getattr(self, key)}
+        settings = {key: value for key, value in self.settings.items() if key != "name"}
+        return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
+            :12
+        ]
+
+    @property
+    def described(self) -> dict[str, FrozenCondition]:
+        """An older study has only the standard conditions, and did not describe them."""
+        standard = {name: BUILT_IN[name] for name in self.conditions if not self.frozen_conditions}
+        return self.frozen_conditions or {
+            name: FrozenCondition(records=table.records, role=next(iter(table.roles), None))
+            for name, table in standard.items()
+        }
+
+    def slots(self) -> list[Slot]:
+        return plan({name: task.conditions for name, task in self.tasks.items()}, self.repetitions)
+
+    @property
+    def skill_version(self) -> str:
+        return f"sha256:{self.skill_sha256[:12]}"
+
+
+def imports_only(name: str) -> Manifest:
+    """For a study that has no protocol yet."""
+    blank = dict.fromkeys(("protocol_path", "sandbox", "agent_version", "skill_sha256", "helper_sha256"), "")
+    rest = {"settings": {"agent": {"kind": "import"}}, "conditions": [], "repetitions": 0, "tasks": {}}
+    return Manifest.model_validate(
+        {"memkit_study": FORMAT, "name": name, "created_at": now(), "calibration": False, **blank, **rest}
+    )

@@ -1,0 +1,156 @@
+"""The run folder: its layout, and reading and writing it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from memkit import tree
+from memkit.errors import MemkitError
+from memkit.memory.call_log import HelperCall
+from memkit.models.outcome import Outcome, OutputFormat, Recheck
+from memkit.models.run_spec import Setup
+from memkit.models.transcript import Transcript
+from memkit.redact import Redactor
+from memkit.transcripts.atif import read_atif
+from memkit.transcripts.reading import decode, read_native
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Whatever comes from the agent is written through `redactor`."""
+
+    root: Path
+    redactor: Redactor = Redactor({})  # noqa: RUF009 - it has no state that changes
+
+    SETUP = "run.json"
+    PROMPT = "prompt.md"
+    STDOUT = "stdout.txt"
+    STDERR = "stderr.txt"
+    TRAJECTORY = "trajectory.json"
+    TAPE = "tape.jsonl"
+    MEMORY = "memory.json"
+    DIFF = "diff.patch"
+    FILES = "files"
+    OUTCOME = "outcome.json"
+    LOGS = "logs"
+    TEXTS = "texts.json"
+    IMAGES = "images"
+    RECEIPT = "receipt.txt"
+    RECHECKS = "rechecks"
+    FORMAT = "logs/format.json"
+
+    def create(self, setup: Setup) -> None:
+        self.root.mkdir(parents=True)
+        for name in (self.PROMPT, self.STDOUT, self.STDERR):
+            (self.root / name).touch()
+        self._write_model(self.SETUP, setup)
+
+    def write(self, name: str, content: bytes) -> None:
+        tree.write_atomically(self.root / name, self.redactor.data(content))
+
+    def write_prompt(self, prompt: str) -> None:
+        # Replacing or truncating the empty file would make some filesystems wait for the disk.
+        with (self.root / self.PROMPT).open("ab") as file:
+            file.write(self.redactor.data(prompt.encode()))
+
+    def write_json(self, name: str, value: Any) -> None:
+        text = json.dumps(self.redactor.value(value), indent=1, ensure_ascii=False)
+        tree.write_atomically(self.root / name, text.encode() + b"\n")
+
+    def keep_file(self, content: bytes) -> str:
+        """Stores a file of the agent's under its hash, since its name is the agent's text too."""
+        content = self.redactor.data(content)
+        tree.write_files({f"{self.FILES}/{tree.sha256(content)}": content}, self.root)
+        return tree.sha256(content)
+
+    def declare(self, output: OutputFormat) -> None:
+        (self.root / self.LOGS).mkdir(exist_ok=True)
+        self._write_model(self.FORMAT, output)
+
+    def keep_logs(self, logs: Sequence[bytes]) -> None:
+        for number, log in enumerate(logs, 1):
+            self.write(f"{self.LOGS}/{number:03}.log", decode(log).encode())
+
+    def finish(self, outcome: Outcome) -> None:
+        self._write_model(self.OUTCOME, outcome)
+
+    def add_recheck(self, recheck: Recheck) -> None:
+        (self.root / self.RECHECKS).mkdir(exist_ok=True)
+        self._write_model(f"{self.RECHECKS}/{len(self._rechecks()) + 1:03}.json", recheck)
+
+    def _rechecks(self) -> list[Path]:
+        return sorted((self.root / self.RECHECKS).glob("[0-9]*.json"))
+
+    def _write_model(self, name: str, model: BaseModel) -> None:
+        # Not redacted as a whole: a passed value such as "task" would garble the kit's own words.
+        tree.write_atomically(self.root / name, model.model_dump_json(indent=1).encode() + b"\n")
+
+    def _read_model(self, name: str, model: type[Model]) -> Model:
+        try:
+            return model.model_validate_json((self.root / name).read_bytes())
+        except ValueError:
+            raise MemkitError(
+                f"{self.root / name} is damaged; restore it from a copy of the study."
+            ) from None
+
+    def setup(self) -> Setup:
+        return self._read_model(self.SETUP, Setup)
+
+    def outcome(self) -> Outcome | None:
+        path = self.root / self.OUTCOME
+        return self._read_model(self.OUTCOME, Outcome) if path.exists() else None
+
+    def as_last_checked(self) -> tuple[Setup, Outcome | None]:
+        """With the result of a corrected check in place of the first."""
+        setup, outcome = self.setup(), self.outcome()
+        for file in self._rechecks()[-1:]:
+            recheck = Recheck.model_validate_json(file.read_bytes())
+            if outcome and recheck.obstacle:
+                outcome.notes.append(recheck.obstacle)
+            elif outcome:
+                outcome.check, outcome.shortcut_check = recheck.check, recheck.shortcut_check
+                outcome.undone, outcome.measurement = recheck.undone, recheck.measurement
+                setup = setup.model_copy(update={"required_tests": recheck.required_tests})
+        return setup, outcome
+
+    def text(self, name: str) -> str:
+        path = self.root / name
+        return path.read_bytes().decode(errors="replace") if path.exists() else ""
+
+    def store(self) -> dict[str, str]:
+        """The store's files as the agent left them, by path, less a corpus that it left alone."""
+        return dict(self.json(self.MEMORY).get("after", {}))
+
+    def json(self, name: str) -> dict[str, Any]:
+        return dict(json.loads(self.text(name) or "{}"))
+
+    def tape(self) -> list[HelperCall]:
+        # What follows the last line end is a line that a killed runner did not finish.
+        return [HelperCall.model_validate_json(line) for line in self.text(self.TAPE).split("\n")[:-1]]
+
+    def format(self) -> OutputFormat | None:
+        text = self.text(self.FORMAT)
+        return OutputFormat.model_validate_json(text) if text else None
+
+    def logs(self) -> list[str]:
+        return [decode(file.read_bytes()) for file in sorted(self.root.glob(f"{self.LOGS}/*.log"))]
+
+    def transcript(self) -> Transcript | None:
+        """None if the agent left none, or one that cannot be read."""
+        # An agent's own files are read afresh, so that a mended reader mends old runs.
+        if native := self.format():
+            start = native.late_errors_from
+            late = b"" if start is None else (self.root / self.STDERR).read_bytes()[start:]
+            return read_native(
+                native.kind, [self.text(self.STDOUT), *self.logs()], late.decode(errors="replace")
+            )
+        try:
+            return read_atif((self.root / self.TRAJECTORY).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None

@@ -1,0 +1,1 @@
+"""Runs whose agent the evaluator starts."""

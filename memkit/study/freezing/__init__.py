@@ -1,0 +1,1 @@
+"""What a study freezes, and what has changed since."""

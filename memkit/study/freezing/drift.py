@@ -1,0 +1,64 @@
+"""Finds what has changed in a study's protocol and fixtures since its runs. No code of the user's is run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from memkit import tree
+from memkit.config.conditions import read_named
+from memkit.config.protocol import ProtocolTable, context_hashes, fixture_folders
+from memkit.controls.definition import select_controls
+from memkit.errors import MemkitError
+from memkit.fixtures.definition import load_fixture
+from memkit.memory.solutions import SKILL
+from memkit.storage import journal
+from memkit.storage.study_folder import PROTOCOL, Study
+from memkit.study.freezing.compare import (
+    changed_context,
+    changed_fixtures,
+    changed_settings,
+    fixture_hashes,
+    frozen_settings,
+)
+from memkit.userfiles import read_text, read_toml
+
+
+def changes_since(study: Study) -> list[str]:
+    """If the protocol is no longer where it was, this is what the last decision on the study saw."""
+    if not study.protocol_file.is_file():
+        return [
+            change
+            for decision in journal.read(study.path, journal.Decision)[-1:]
+            for change in decision.changes
+        ]
+    try:
+        return list(_changes(study, study.protocol_file))
+    except (MemkitError, OSError):
+        return ["the protocol or one of its fixtures can no longer be loaded"]
+
+
+def _changes(study: Study, path: Path) -> Iterator[str]:
+    manifest, table = study.manifest, read_toml(path, ProtocolTable)
+    earlier = frozen_settings(read_toml(study.path / PROTOCOL, ProtocolTable))
+    # Only the key is named: its new value has not been through the redactor.
+    for key, old, _ in changed_settings(earlier, frozen_settings(table)):
+        if key != "name" and "[redacted:" not in str(old):
+            yield f"the protocol's '{key}' differs"
+    memory = {key.lower(): value for key, value in table.memory.items()}
+    shipped = manifest.settings["memory"]["kind"] in ("solutions", "helper")
+    if "skill" in memory or shipped:
+        skill = (
+            read_named(path, str(memory["skill"]), "memory.skill") if "skill" in memory else read_text(SKILL)
+        )
+        yield from ["the skill text differs"] * (tree.sha256(skill.encode()) != manifest.skill_sha256)
+    yield from changed_context(manifest.context_files, context_hashes(path, table))
+    fixtures = map(load_fixture, fixture_folders(path, table.fixtures))
+    frozen = {name: task.files for name, task in manifest.tasks.items()}
+    yield from changed_fixtures(frozen, {fixture.task: fixture_hashes(fixture) for fixture in fixtures})
+    for control in (
+        select_controls(path, table.controls, list(manifest.controls)) if manifest.controls else ()
+    ):
+        if (
+            control.name in manifest.controls
+            and control.fingerprint != manifest.controls[control.name].fingerprint
+        ):
+            yield f"the control {control.name} differs"

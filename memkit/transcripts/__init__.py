@@ -1,0 +1,1 @@
+"""Reads what an agent did and used. Each format has one file."""

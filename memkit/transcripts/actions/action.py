@@ -1,0 +1,72 @@
+"""One thing that an agent did: a tool call, or one command of a shell call."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from posixpath import normpath
+from typing import Literal
+
+from memkit.models.record import RECORD_FOLDER
+
+# An opaque action may have read or edited anything; a glance read files that it does not name.
+Kind = Literal["look", "glance", "edit", "memory", "harmless", "opaque"]
+
+
+@dataclass(frozen=True)
+class Action:
+    call: int  # the index of its tool call
+    kind: Kind
+    paths: tuple[str, ...] = ()  # for an opaque action, all of its words
+
+    def names(self, path: str) -> bool:
+        return any(_same_file(name, path) for name in self.paths)
+
+    def shows(self, path: str) -> bool:
+        return self.kind == "look" and self.names(path)
+
+    def may_show(self, path: str) -> bool:
+        stem = re.escape(PurePosixPath(path).stem)
+        mentioned = self.kind == "opaque" and bool(re.search(rf"\b{stem}\b", " ".join(self.paths)))
+        return mentioned or self.kind == "glance" or self.shows(path)
+
+
+def locate(folder: str, name: str) -> str:
+    return normpath(name if name.startswith(("/", "~", "$")) else f"{folder}/{name}")
+
+
+def search_hits(output: str, folder: str) -> tuple[str, ...]:
+    """The files from which a search, or a diff, printed lines."""
+    names = re.findall(r"(?m)^([^\s:]+):(?!\d*$)", output) + re.findall(r"(?m)^\+\+\+ b/(.+)$", output)
+    # Some agents' search tools put a file's name above its lines.
+    names += re.findall(r"(?m)^(?:File: )?(\S+?):?\n *(?:L|Line )\d+:", output)
+    return tuple(dict.fromkeys(locate(folder, name) for name in names))
+
+
+def writing(call: int, paths: tuple[str, ...]) -> Action:
+    """An edit, unless it writes only scratch files, logs or the store. No paths means unknown ones."""
+    return Action(call, "edit" if not paths or any(map(_is_work, paths)) else "harmless", paths)
+
+
+def patched_paths(patch: str, folder: str) -> tuple[str, ...]:
+    names = re.findall(r"(?m)^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/|--- a/)(\S.*?)\s*$", patch)
+    return tuple(dict.fromkeys(locate(folder, name) for name in names))
+
+
+def in_project(path: str) -> bool:
+    if RECORD_FOLDER in path or re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path):
+        return False
+    return not path.startswith("/") or "/project/" in path
+
+
+def _is_work(path: str) -> bool:
+    return in_project(path) and not path.endswith((".log", ".out", ".tmp"))
+
+
+def _same_file(name: str, path: str) -> bool:
+    """`name` may be absolute or a glob; `path` is relative to the workspace."""
+    parts, wanted = name.split("/"), path.split("/")
+    if name.startswith(("/", "$")):
+        parts = name.partition("/project/")[2].split("/") if "/project/" in name else parts[-len(wanted) :]
+    pairs = zip(wanted, parts, strict=False)
+    return len(parts) == len(wanted) and all(part == glob or fnmatchcase(part, glob) for part, glob in pairs)

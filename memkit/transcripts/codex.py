@@ -1,0 +1,110 @@
+"""Reads the events that Codex writes."""
+
+import re
+from typing import Any
+
+from memkit.models.transcript import ToolCall, ToolOutcome, Usage
+from memkit.models.usage import disjoint, less
+from memkit.transcripts.base import EventFormat
+from memkit.transcripts.events import Node
+from memkit.transcripts.partial import Account
+
+OUTCOMES: dict[str, ToolOutcome] = {"completed": "ok", "failed": "failed", "declined": "refused"}
+
+
+def is_log(event: Node) -> bool:
+    return "payload" in event.fields
+
+
+def read_output(event: Node, account: Account) -> None:
+    kind, item = event["type"].text, event["item"]
+    if kind == "thread.started":
+        account.begin(event["thread_id"].text)
+    elif kind == "turn.completed":
+        account.totals, account.outage = _usage(event["usage"]), None
+        account.end()
+    elif kind == "turn.failed":
+        account.request_failed(event["error"]["message"].text)
+        account.end()
+    elif kind == "error" and account.recognised:  # also announces a retry
+        account.request_failed(event["message"].text)
+    elif kind.startswith("item.") and item["type"].text != "error":
+        account.answer("the whole turn")
+        if call := _item_call(item):
+            account.calls[item["id"].text] = call
+        elif (kind, item["type"].text) == ("item.completed", "agent_message"):
+            account.say(item["text"].text)
+
+
+def read_log(event: Node, account: Account) -> None:
+    payload = event["payload"]
+    kind, name = payload["type"].text or event["type"].text, payload["call_id"].text
+    if kind == "session_meta":
+        account.begin(payload["id"].text, payload["cli_version"].text)
+    elif kind == "turn_context":
+        account.models.update([payload["model"].text] if payload["model"] else [])
+        account.read_only = payload["sandbox_policy"]["type"].text == "read-only"
+    elif kind == "token_usage_record":  # `token_count` repeats these, and can miss the last
+        account.answer(payload["response_id"].text or str(len(account.answers)), _usage(payload["usage"]))
+    elif kind == "message":
+        (account.say if payload["role"].text == "assistant" else account.hear)(payload["content"].text)
+    elif kind in ("function_call", "custom_tool_call"):
+        account.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        _read_result(name, payload["output"].text, account)
+    elif kind == "item_completed" and (call := _item_call(payload["item"])):
+        # In code mode the model runs a script, and only these events say what that did.
+        scripts = [key for key, script in account.calls.items() if script.name == "exec"]
+        if scripts and payload["item"]["id"].text not in account.calls:
+            account.calls[scripts[-1]].inner.append(call)
+    elif kind == "task_complete":
+        if payload["error"]:
+            account.request_failed(payload["error"]["message"].text)
+        account.end()
+
+
+def _read_result(name: str, text: str, account: Account) -> None:
+    head = text.partition("Output:")[0]
+    if code := re.search(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,3})$", head):
+        account.result(name, text, exit_code=int(code[1]))
+    elif re.search(r"\brejected\b", head):
+        account.result(name, text, "refused")
+    else:
+        inner = account.calls[name].inner if name in account.calls else []
+        failed = re.search(r"failed|^unsupported", head) or any(call.outcome == "failed" for call in inner)
+        account.result(name, text, "failed" if failed else "ok")
+
+
+def _item_call(item: Node) -> ToolCall | None:
+    kind, changes = item["type"].text.replace("_", "").lower(), item["changes"]
+    arguments: dict[str, Any]
+    if kind == "commandexecution":
+        name, arguments = "exec_command", {"cmd": item["command"].value}
+        if folder := item["cwd"].text:
+            arguments["workdir"] = folder.removeprefix("file://")
+    elif kind == "filechange":
+        name, arguments = "apply_patch", {"paths": [*changes.fields] or [one["path"].text for one in changes]}
+    elif kind in ("mcptoolcall", "collabtoolcall", "websearch"):
+        name, arguments = item["tool"].text or "web_search", (item["arguments"] or item["query"]).arguments
+    else:
+        return None
+    outcome = OUTCOMES.get(item["status"].text)
+    printed = item["aggregated_output"] if kind == "commandexecution" else item["result"]["content"]
+    return ToolCall(
+        name=name,
+        arguments=arguments,
+        outcome=outcome,
+        exit_code=item["exit_code"].integer,
+        result=printed.text if outcome else None,
+    )
+
+
+def _usage(usage: Node) -> Usage:
+    read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
+    uncached = less(usage["input_tokens"].count, read, written)
+    return disjoint(
+        uncached, read, written, usage["output_tokens"].count, usage["reasoning_output_tokens"].count
+    )
+
+
+FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log)

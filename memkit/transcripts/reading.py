@@ -1,0 +1,96 @@
+"""Turns the files that an agent wrote, in any known format, into its transcript."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from memkit.errors import MemkitError
+from memkit.models.transcript import Transcript
+from memkit.transcripts import claude_code, codex, dsh, gemini_cli, mini_swe_agent, opencode
+from memkit.transcripts.atif import read_atif
+from memkit.transcripts.events import decode as decode
+from memkit.transcripts.events import ends_torn, parse_events
+from memkit.transcripts.partial import Account, transcript_of
+from memkit.userfiles import read_bytes, suggest
+
+EVENT_FORMATS = {
+    "claude-code": claude_code.FORMAT,
+    "codex": codex.FORMAT,
+    "gemini-cli": gemini_cli.FORMAT,
+    "opencode": opencode.FORMAT,
+    "mini-swe-agent": mini_swe_agent.FORMAT,
+    "dsh": dsh.FORMAT,
+}
+FORMATS = (*EVENT_FORMATS, "atif")
+WRITE_ATIF = ("command", "chat", "scripted", "manual")
+UNRECOGNISED = "its output is in no format that memkit knows, so its tokens and actions are not available"
+GAP = "some of its events are missing or damaged"
+
+
+def read_native(kind: str, texts: Sequence[str], late_errors: str = "") -> Transcript | None:
+    """None if nothing in them is in that format. Each text may be the output or a log."""
+    if kind == "atif":
+        return next(filter(None, map(_atif, texts)), None)
+    output, log = _accounts(kind, texts)
+    if not output.ended:
+        EVENT_FORMATS[kind].read_errors(late_errors, output)
+    return transcript_of(output, log) if output.recognised or log.recognised else None
+
+
+def read_transcript(files: Sequence[str | Path], agent: str | None = None) -> Transcript | None:
+    """One session's output, its log, or both. None if they are not in the format of `agent`, or of any."""
+    texts = [decode(read_bytes(Path(file))) for file in files]
+    return read_native(format_of(files, texts, agent), texts)
+
+
+def format_of(files: Sequence[str | Path], texts: Sequence[str], agent: str | None) -> str:
+    """The format that is named or found. Refuses files of several sessions, which must not be added up."""
+    kind = agent.strip().lower() if agent else next((k for k in FORMATS if read_native(k, texts)), "atif")
+    kind = "atif" if kind in WRITE_ATIF else kind
+    if kind not in FORMATS:
+        raise MemkitError(f"'{kind}' is not an agent whose output memkit reads; {suggest(kind, FORMATS)}")
+    foreign = agent is None and any(read_native(other, texts) for other in FORMATS if other != kind)
+    if foreign or _several_sessions(kind, list(dict.fromkeys(texts))):
+        raise MemkitError(
+            f"{', '.join(map(str, files))}: this is more than one session; give the files of one at a time."
+        )
+    return kind
+
+
+def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
+    if kind == "atif":
+        return sum(bool(_atif(text)) for text in texts) > 1
+    accounts = {text: _accounts(kind, [text]) for text in texts}
+    read = [text for text, pair in accounts.items() if any(account.recognised for account in pair)]
+    outputs = [output for output, _ in accounts.values() if output.recognised]
+    sessions = [
+        name for account in outputs or (log for _, log in accounts.values()) for name in account.sessions
+    ]
+    # A sub-agent's log names the session that started it.
+    linked = not sessions or any(all(name in text for text in read) for name in sessions)
+    return len(outputs) > 1 or not linked or (bool(outputs) and len(sessions) > 1)
+
+
+def _accounts(kind: str, texts: Sequence[str]) -> tuple[Account, Account]:
+    events_format, output, log = EVENT_FORMATS[kind], Account(), Account()
+    for text in dict.fromkeys(texts):
+        events, lost = parse_events(text)
+        account, read = (
+            (log, events_format.read_log)
+            if any(map(events_format.is_log, events))
+            else (output, events_format.read_output)
+        )
+        for event in events:
+            read(event, account)
+        # Gemini CLI's log has no final event, so only a torn line shows that it went on.
+        lost = lost or (account is log and ends_torn(text))
+        if lost and events and account.recognised and account.totals is None:
+            account.incomplete = True
+        account.notes += [GAP] if lost and events else []
+    return output, log
+
+
+def _atif(text: str) -> Transcript | None:
+    try:
+        return read_atif(text.encode())
+    except ValueError:
+        return None
