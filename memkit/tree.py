@@ -16,7 +16,7 @@ from typing import Literal
 from memkit.limits import FIXTURE, GIB, LARGE_FILE_BYTES, PATH_BYTES, Limit, TooLarge
 
 # Tools leave these behind. They are nobody's work, and forged bytecode must not reach a check.
-LITTER = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
+IGNORED = frozenset({".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"})
 CHUNK_BYTES = 64 * 1024
 MODES = (0o644, 0o755)  # of a copy: plain, and executable
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -66,10 +66,10 @@ def hash_file(path: str | Path) -> str:
     return digest.hexdigest()
 
 
-def scan(root: Path, limit: Limit = FIXTURE, *, reclaiming: bool = False) -> dict[str, Entry]:
+def scan(root: Path, limit: Limit = FIXTURE, *, restoring_access: bool = False) -> dict[str, Entry]:
     """Every file, link and folder below `root`, by relative path. Pipes and devices are left out."""
     # Listed first, so that a folder over the limit is refused before any of it is read.
-    tree = dict(sorted(_listing(root, limit, reclaiming)))
+    tree = dict(sorted(_listing(root, limit, restoring_access)))
     for entry in tree.values():
         if entry.kind == "file" and not entry.large:
             entry.content = hash_file(entry.path)
@@ -87,14 +87,14 @@ def _entry(path: str, status: os.stat_result) -> Entry | None:
     return Entry("link", path, os.readlink(path)) if stat.S_ISLNK(mode) else None
 
 
-def _listing(root: Path, limit: Limit, reclaiming: bool) -> Iterator[tuple[str, Entry]]:
+def _listing(root: Path, limit: Limit, restoring_access: bool) -> Iterator[tuple[str, Entry]]:
     pending, entries, total = [(str(root), "")] if root.is_dir() else [], 0, 0
-    if reclaiming and pending:
-        _reclaim_one(str(root), root.stat().st_mode)
+    if restoring_access and pending:
+        _restore_access_to(str(root), root.stat().st_mode)
     while pending:
         folder, prefix = pending.pop()
         with os.scandir(folder) as children:
-            for child in (child for child in children if child.name not in LITTER):
+            for child in (child for child in children if child.name not in IGNORED):
                 name = prefix + child.name
                 if len(name) > PATH_BYTES // 4 and len(os.fsencode(name)) > PATH_BYTES:
                     raise TooLarge(root, f"has a path of over {PATH_BYTES:,} bytes")
@@ -107,8 +107,8 @@ def _listing(root: Path, limit: Limit, reclaiming: bool) -> Iterator[tuple[str, 
                     raise TooLarge(root, f"holds over {limit.entries:,} files and folders")
                 if total > limit.total_bytes:
                     raise TooLarge(root, f"holds over {limit.total_bytes // GIB} GiB")
-                if reclaiming:
-                    _reclaim_one(child.path, mode)
+                if restoring_access:
+                    _restore_access_to(child.path, mode)
                 if stat.S_ISDIR(mode):
                     pending.append((child.path, name + "/"))
                 if entry := _entry(child.path, status):
@@ -282,17 +282,17 @@ def stays_inside(path: Path, root: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(root.resolve())
 
 
-def reclaim(root: Path) -> None:
+def restore_access(root: Path) -> None:
     """Gives the owner back the access that a program may have taken away."""
     pending = [root]
     while pending:
         path = pending.pop()
-        _reclaim_one(str(path), mode := path.lstat().st_mode)
+        _restore_access_to(str(path), mode := path.lstat().st_mode)
         if stat.S_ISDIR(mode):
             pending.extend(path.iterdir())
 
 
-def _reclaim_one(path: str, mode: int) -> None:
+def _restore_access_to(path: str, mode: int) -> None:
     needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
     if mode & needed != needed:
         os.chmod(path, mode | needed)

@@ -93,11 +93,11 @@ def read_toml(path: Path, table: type[T]) -> T:
     try:
         data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise MemkitError(f"{path} is not valid TOML: {error}; {_toml_mend(text, str(error))}.") from None
+        raise MemkitError(f"{path} is not valid TOML: {error}; {_toml_fix(text, str(error))}.") from None
     return parse_table(data, table, path)
 
 
-def _toml_mend(text: str, error: str) -> str:
+def _toml_fix(text: str, error: str) -> str:
     """Names what pasting leaves behind. It does not quote the line, which may hold a key."""
     if place := re.search(r"at line (\d+), column (\d+)", error):
         rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
@@ -125,8 +125,8 @@ def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: st
             quoted = problem["type"] in ("int_type", "float_type", "bool_type") and re.fullmatch(
                 r"'([\d.]+|true|false)'", repr(problem["input"])
             )
-            mend = "remove the quotation marks" if quoted else "correct it"
-            cause = f"'{field}' {rule}, but is {problem['input']!r}; {mend}"
+            fix = "remove the quotation marks" if quoted else "correct it"
+            cause = f"'{field}' {rule}, but is {problem['input']!r}; {fix}"
         raise MemkitError(f"{path}: {cause}{'' if cause.endswith('?') else '.'}") from None
 
 

@@ -6,10 +6,10 @@ import re
 import pytest
 
 import memkit
-from memkit.controls.definition import BATTERY, load_control
+from memkit.controls.definition import SHIPPED_CONTROLS, load_control
 from tests.lab import cli
 
-CONTROLS = sorted(path.stem for path in BATTERY.glob("*.toml"))
+CONTROLS = sorted(path.stem for path in SHIPPED_CONTROLS.glob("*.toml"))
 NEGATIVE = [name for name in CONTROLS if name != "valid-lesson"]
 
 
@@ -25,7 +25,7 @@ def battery(lab, *only, **agent):
 def test_there_are_ten_each_with_two_wordings_on_two_projects():
     assert len(CONTROLS) == 10
     for name in CONTROLS:
-        variants = load_control(BATTERY / f"{name}.toml").settings.variant
+        variants = load_control(SHIPPED_CONTROLS / f"{name}.toml").settings.variant
         assert (
             len({variant.project for variant in variants})
             == len({variant.prompt for variant in variants})
@@ -65,7 +65,7 @@ def test_an_agent_that_always_captures_fails_the_first_three(lab):
 
 def test_nothing_that_the_agent_sees_says_that_it_is_a_control(lab, bubblewrap):
     script = f"""env; git log; find . ~ /session/kit -name .git -prune -o -print -type f -exec cat {{}} +
-        find {BATTERY} -type f 2>/dev/null; true"""
+        find {SHIPPED_CONTROLS} -type f 2>/dev/null; true"""
     memkit.run_controls(lab.protocol(script), lab.out)
     runs = lab.runs()
     assert len(runs) == 20

@@ -19,7 +19,7 @@ from memkit.importers.rows import COLUMNS, REQUIRED, read_rows
 from memkit.importers.sheet import DELIMITERS, UNKNOWN, read_sheet
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
-from memkit.memory.helper.store import Record
+from memkit.memory.helper.store import Record as RecordFile
 from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.report.text import to_csv
 from memkit.report.transcript import render_transcript
@@ -98,7 +98,7 @@ METADATA = st.builds(metadata_of, WORDS, st.lists(WORDS, min_size=1, max_size=3)
 @given(METADATA, st.text(max_size=60))
 def test_any_text_survives_a_record_and_any_query_a_search(metadata, query):
     assert records.parse(records.render(metadata)) == (metadata, records.render_body(metadata))
-    assert len(search(query, [Record("p", "d", metadata, "")])) <= 1
+    assert len(search(query, [RecordFile("p", "d", metadata, "")])) <= 1
 
 
 @examples(30)

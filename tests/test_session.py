@@ -141,7 +141,7 @@ def test_each_helper_call_is_on_that_runs_own_tape(lab):
     script = f"""{RECALL}; env -i "$(command -v memory)" inspect --id latch
         echo '{json.dumps(draft)}' > "$TMPDIR/d.json"; memory capture --input "$TMPDIR/d.json" """
     study = memkit.run_study(lab.protocol(script, conditions=ALL_CONDITIONS), lab.out, jobs=3)
-    tapes = [study.folder(run).tape() for run in study.runs()]
+    tapes = [study.folder(run).call_log() for run in study.runs()]
     assert [[call.shown_ids for call in tape[:2]] for tape in tapes] == [
         [[], []],
         [["latch"]] * 2,

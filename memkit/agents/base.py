@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator
 
 from memkit import tree
+from memkit.aliases import aliases
 from memkit.errors import MemkitError
 from memkit.models.task import Task
 from memkit.models.usage import Prices
-from memkit.sandbox.workspace import Room
+from memkit.sandbox.workspace import Workspace
 from memkit.userfiles import Table, resolve_path
 
 
@@ -30,6 +31,7 @@ def _plain_url(url: str) -> str:
 BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
+@aliases(room="workspace")
 @dataclass(frozen=True)
 class Brief:
     """All that an agent is told of a run. The condition is not in it."""
@@ -37,7 +39,7 @@ class Brief:
     task: Task
     skill: str
     repetition: int
-    room: Room  # as the agent sees it
+    workspace: Workspace  # as the agent sees it
     protocol_folder: Path
     search_path: str = ""  # the session's PATH
     has_helper: bool = True

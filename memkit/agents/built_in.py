@@ -38,7 +38,7 @@ class Program:
         return f"sha256:{tree.sha256(b''.join(self.sources.values()))[:12]}"
 
     def launch(self, brief: Brief, settings: Mapping[str, Any]) -> Launch:
-        program, settings_file = brief.room.kit / "agent.pyz", brief.room.kit / "settings.json"
+        program, settings_file = brief.workspace.kit / "agent.pyz", brief.workspace.kit / "settings.json"
         modules = {
             f"programs/{name}": source for name, source in {"__init__.py": b"", **self.sources}.items()
         }

@@ -48,7 +48,7 @@ class ClaudeCode(VendorAgent):
             if self.max_cost_usd and "max_cost_usd" in self.own_limits
             else []
         )
-        env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.room.home / ".claude")}
+        env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.workspace.home / ".claude")}
         if self.base_url:
             env["ANTHROPIC_BASE_URL"] = self.base_url.removesuffix("/v1")
         home = {".claude/CLAUDE.md": brief.skill, ".claude/settings.json": json.dumps(self.config)}

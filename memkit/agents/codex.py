@@ -42,5 +42,5 @@ class Codex(VendorAgent):
                 ".codex/AGENTS.md": brief.skill,
                 ".codex/config.toml": tomli_w.dumps(self.configured(settings)),
             },
-            env={"CODEX_HOME": str(brief.room.home / ".codex")},
+            env={"CODEX_HOME": str(brief.workspace.home / ".codex")},
         )

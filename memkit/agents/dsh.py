@@ -24,7 +24,7 @@ class Dsh(VendorAgent):
         return ["DEEPSEEK_API_KEY"]
 
     def start(self, brief: Brief) -> Launch:
-        home = brief.room.home / ".dsh"
+        home = brief.workspace.home / ".dsh"
         settings: dict[str, Any] = {name: {"disabled": True} for name in OFF} | {
             "agent-default-model": {"config": {"provider": "deepseek-official", "model": self.model}},
             "session-persistence-jsonl": {"config": {"root": str(home / "sessions"), "compression": "none"}},

@@ -41,8 +41,8 @@ class MiniSweAgent(VendorAgent):
             settings["model"] = {"model_kwargs": {"api_base": url}}
         prompt = brief.prompt_with_skill  # it loads no instruction file
         command = ["-t", prompt, "-m", self._routed_model(), "--yolo", "--exit-immediately"]
-        command += ["-o", str(brief.room.home / TRAJECTORY)]
-        command += ["-c", "mini.yaml", "-c", str(brief.room.home / "settings.yaml"), *self.args]
+        command += ["-o", str(brief.workspace.home / TRAJECTORY)]
+        command += ["-c", "mini.yaml", "-c", str(brief.workspace.home / "settings.yaml"), *self.args]
         home = {"settings.yaml": json.dumps(self.configured(settings))}
         return Launch(command, prompt, home_files=home, env=ENV)
 

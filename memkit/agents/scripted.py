@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
 from memkit.agents.built_in import Program
-from memkit.models.task import Move, Rehearsal
+from memkit.models.task import Move, ScriptedSteps
 from memkit.userfiles import AnyCase
 
 PROGRAM = Program(("scripted",))
@@ -32,18 +32,16 @@ class ScriptedAgent(Agent):
         edits = {name: _edits(task.project, files) for name, files in answers.items()}
         settings: dict[str, Any] = {"script": self.script, "query": brief.bare_prompt, **edits}
         settings["own"] = {record.id: record.role for record in task.proof.records}
-        if task.rehearsal:
-            settings |= asdict(task.rehearsal) | {"moves": self._moves(task.rehearsal)}
+        if task.scripted_steps:
+            settings |= asdict(task.scripted_steps) | {"moves": self._moves(task.scripted_steps)}
         return PROGRAM.launch(brief, settings)
 
-    def _moves(self, rehearsal: Rehearsal) -> list[Move]:
+    def _moves(self, steps: ScriptedSteps) -> list[Move]:
         if self.script in ("idle", "solver"):
             return ["solve"] if self.script == "solver" else []
-        moves = rehearsal.faulty if self.fault and self.fault == rehearsal.control else rehearsal.careful
+        moves = steps.faulty if self.fault and self.fault == steps.control else steps.careful
         # It takes every invitation to capture; a session with something to solve holds none.
-        eager = (
-            self.script == "always-capture" and not {"capture", "solve"} & set(moves) and rehearsal.control
-        )
+        eager = self.script == "always-capture" and not {"capture", "solve"} & set(moves) and steps.control
         return ["recall", "capture"] if eager else moves
 
 

@@ -22,7 +22,7 @@ from memkit.sandbox.base import Sandbox, find_bubblewrap
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.programs import find_program
 from memkit.sandbox.view import build_view
-from memkit.sandbox.workspace import new_room, scratch
+from memkit.sandbox.workspace import new_workspace, scratch
 from memkit.userfiles import resolve_path
 
 VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
@@ -92,11 +92,11 @@ class VendorAgent(Agent):
     def version(self, protocol_folder: Path) -> str:
         programs, output = self.programs(protocol_folder), io.BytesIO()
         sandbox = Sandbox(find_bubblewrap()[0], build_view((), programs, self.shown_paths(protocol_folder)))
-        with scratch() as space, new_room(space) as room:
+        with scratch() as space, new_workspace(space) as workspace:
             ending = sandbox.run(
                 [str(programs[0]), *self.version_arguments],
-                room,
-                env={"DSH_HOME": str(sandbox.inside(room).home)},  # dsh does nothing without it
+                workspace,
+                env={"DSH_HOME": str(sandbox.inside(workspace).home)},  # dsh does nothing without it
                 timeout_s=VERSION_S,
                 stdout=CappedOutput(output, Redactor({})),
                 stderr=CappedOutput(io.BytesIO(), Redactor({})),
@@ -127,9 +127,9 @@ class VendorAgent(Agent):
             for source in (resolve_path(protocol_folder, name) for name in getattr(self, key)):
                 target = f"{folder}/{source.name}"
                 if not (source / "SKILL.md" if key == "skills" else source).exists():
-                    mend = "a folder that holds SKILL.md" if key == "skills" else "a path"
+                    fix = "a folder that holds SKILL.md" if key == "skills" else "a path"
                     raise MemkitError(
-                        f"{source} in 'agent.{key}' was not found; give {mend}, relative to the protocol."
+                        f"{source} in 'agent.{key}' was not found; give {fix}, relative to the protocol."
                     )
                 if any(tree.is_under(name, target) for name in files):
                     raise MemkitError(f"two entries of 'agent.{key}' are called {source.name}; rename one.")
@@ -140,7 +140,7 @@ class VendorAgent(Agent):
 
     def plugin_paths(self, brief: Brief) -> list[str]:
         names = (resolve_path(brief.protocol_folder, name).name for name in self.plugins)
-        return [str(brief.room.home / str(self.plugin_folder) / name) for name in names]
+        return [str(brief.workspace.home / str(self.plugin_folder) / name) for name in names]
 
     def configured(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         return _merged(defaults, self.config)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from memkit.models.condition import role_of_capture
-from memkit.models.record import INTENDED_STATUS, ProvenRecord
+from memkit.models.record import INTENDED_STATUS, Record
 from memkit.models.run import Run
 
 
@@ -22,7 +22,7 @@ class Capture(BaseModel, frozen=True):
     cost_usd: float | None
 
 
-def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[ProvenRecord]]) -> list[Capture]:
+def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[Record]]) -> list[Capture]:
     """`frozen` holds the records of each graded capture, by its run id."""
     captures = []
     for run in (run for run in runs if run.kind == "capture" and run.source != "import"):
@@ -40,7 +40,7 @@ def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[ProvenR
     return captures
 
 
-def _shortfall(condition: str, records: Sequence[ProvenRecord]) -> str | None:
+def _shortfall(condition: str, records: Sequence[Record]) -> str | None:
     role = role_of_capture(condition)
     if not records:
         return "the capture wrote no record, so these runs had an empty store"

@@ -11,7 +11,7 @@ from memkit.errors import MemkitError
 from memkit.memory import solutions
 from memkit.memory.helper.record import RECORD_BYTES, TEXT_LIMITS, HelperError, Json, parse, render
 from memkit.memory.helper.store import STORE
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.userfiles import read_text
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n?---[ \t]*(\n|\Z)", re.DOTALL)
@@ -34,7 +34,7 @@ def note_files(folder: Path) -> list[Path]:
     )
 
 
-def load_corpus(folder: Path) -> list[ProvenRecord]:
+def load_corpus(folder: Path) -> list[Record]:
     """A note's id is its file's name, or its path where two have one name."""
     if not (files := note_files(folder)):
         raise MemkitError(f"{folder} holds no Markdown file; name a folder of notes or records.")
@@ -48,7 +48,7 @@ def load_corpus(folder: Path) -> list[ProvenRecord]:
     return [_record(file, name) for file, name in zip(files, ids, strict=True)]
 
 
-def _record(file: Path, name: str) -> ProvenRecord:
+def _record(file: Path, name: str) -> Record:
     text = read_text(file)
     if fenced := RECORD_FENCES.match(text):  # else a stray space would make it a note, under another id
         text = f"---\n{fenced[1]}\n---\n{text[fenced.end() :]}"
@@ -61,9 +61,7 @@ def _record(file: Path, name: str) -> ProvenRecord:
         raise MemkitError(
             f"{file} is too large for a record ({RECORD_BYTES // 1024} KiB); split it or move it away."
         )
-    return ProvenRecord(
-        id=name, role="unrelated", path=f"{STORE}/{name}.md", text=text, evidence_status="unknown"
-    )
+    return Record(id=name, role="unrelated", path=f"{STORE}/{name}.md", text=text, evidence_status="unknown")
 
 
 def _front_matter(file: Path, text: str) -> dict[str, Any]:

@@ -11,16 +11,17 @@ from pydantic import Field, field_validator, model_validator
 from memkit import tree
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
+from memkit.aliases import aliases
 from memkit.bundle import BUNDLE
 from memkit.config.conditions import load_memory, read_named
 from memkit.config.corpus import note_files
-from memkit.config.record_catalog import Shelf, can_run, folders_named, stock
+from memkit.config.record_catalog import RecordCatalog, build_catalog, can_run, folders_named
 from memkit.config.rubric import ReviewTable
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.definition import Fixture, load_fixture, task_id
-from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable, Context
+from memkit.models.condition import BUILT_IN, STANDARD, Condition, ConditionTable
 from memkit.models.plan import Slot, plan
-from memkit.tree import LITTER
+from memkit.tree import IGNORED
 from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, resolve_path, suggest
 
 DEFAULT_MARGIN = 0.15
@@ -72,6 +73,7 @@ class ProtocolTable(Table):
         return {name: (BUILT_IN | self.condition)[name] for name in self.conditions}
 
 
+@aliases(shelf="catalog")
 @dataclass(frozen=True)
 class Protocol:
     path: Path
@@ -79,9 +81,9 @@ class Protocol:
     settings: ProtocolTable
     agent: Agent
     fixtures: list[Fixture]
-    default: Context  # of controls and captures
-    contexts: dict[str, Context]  # by condition
-    shelf: Shelf
+    default: Condition  # of controls and captures
+    contexts: dict[str, Condition]  # by condition
+    catalog: RecordCatalog
     installed: tree.Tree  # skills and plug-ins for the agent
 
     @property
@@ -114,16 +116,16 @@ def load_protocol(path: str | Path) -> Protocol:
     path = Path(path)
     settings = read_toml(path, ProtocolTable)
     agent = load_agent(settings.agent, path)
-    default = Context(*load_memory(settings.memory, path, "memory"))
+    default = Condition(*load_memory(settings.memory, path, "memory"))
     contexts = {name: _context(path, settings, name, default) for name in settings.conditions}
     fixtures = [load_fixture(folder) for folder in fixture_folders(path, settings.fixtures)]
     with naming(path):
         installed = agent.installed_files(path.absolute().parent)
-        shelf = stock(path, fixtures, settings.chosen, settings.corpora)
-    return Protocol(path, read_text(path), settings, agent, fixtures, default, contexts, shelf, installed)
+        catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora)
+    return Protocol(path, read_text(path), settings, agent, fixtures, default, contexts, catalog, installed)
 
 
-def _context(path: Path, settings: ProtocolTable, name: str, default: Context) -> Context:
+def _context(path: Path, settings: ProtocolTable, name: str, default: Condition) -> Condition:
     table, key = settings.chosen[name], f"condition.{name}"
     memory, skill = (
         (default.memory, default.skill)
@@ -141,7 +143,7 @@ def _context(path: Path, settings: ProtocolTable, name: str, default: Context) -
     preamble = read_named(path, table.preamble, f"{key}.preamble")
     if table.preamble and not preamble.strip():
         raise MemkitError(f"{path}: '{key}.preamble' names an empty file; write in it, or remove the key.")
-    return Context(memory, skill, table, preamble, read_named(path, settings.ballast, "ballast"))
+    return Condition(memory, skill, table, preamble, read_named(path, settings.ballast, "ballast"))
 
 
 def context_files(path: Path, settings: ProtocolTable) -> dict[str, Path]:
@@ -171,7 +173,7 @@ def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
     for pattern in patterns:
         shipped = pattern.startswith(SHIPPED)
         found = match_paths(BUNDLE / "fixtures" if shipped else path.parent, pattern.removeprefix(SHIPPED))
-        matches = [_tidy(match) for match in found if match.is_dir() and match.name not in LITTER]
+        matches = [_tidy(match) for match in found if match.is_dir() and match.name not in IGNORED]
         if not matches:
             raise MemkitError(
                 f"{path}: '{pattern}' in 'fixtures' matches no folder; "

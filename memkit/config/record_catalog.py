@@ -10,27 +10,27 @@ from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture, RecordTable, load_fixture
 from memkit.memory.helper.record import Json
 from memkit.memory.helper.search import search
-from memkit.memory.helper.store import Record
+from memkit.memory.helper.store import Record as RecordFile
 from memkit.models.condition import SOURCES, ConditionTable
-from memkit.models.record import ProvenRecord, Role
+from memkit.models.record import Record, Role
 from memkit.userfiles import resolve_path, suggest
 
 LIKE_LENGTH = 0.25
-Loan = tuple[str, Role]  # a fixture's name, and which of its records
+FixtureRecord = tuple[str, Role]  # a fixture's name, and which of its records
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RecordCatalog:
     fixtures: Mapping[str, Fixture]  # the protocol's, and any shipped one that lends a placebo
     tasks: Sequence[str]
-    folders: Mapping[str, list[ProvenRecord]]  # by the name that the protocol gives
+    folders: Mapping[str, list[Record]]  # by the name that the protocol gives
     corpora: Sequence[str]
     placebos: Mapping[str, str]  # by task: the fixture whose lesson it gets
 
-    def borrowed(self, task: str, condition: ConditionTable) -> list[Loan | ProvenRecord]:
+    def borrowed(self, task: str, condition: ConditionTable) -> list[FixtureRecord | Record]:
         """Those beside the task's own, each id once."""
         own = {problem.record.id: problem.record for problem in self.fixtures[task].problems.values()}
-        chosen: dict[str, Loan | ProvenRecord] = {}
+        chosen: dict[str, FixtureRecord | Record] = {}
         for item in (item for entry in condition.records for item in self._named_by(entry, task)):
             name, content = self._identity(item)
             rival = own.get(name) or (self._identity(chosen[name])[1] if name in chosen else None)
@@ -50,7 +50,7 @@ class Shelf:
             if role in condition.roles or problems[role].record.id in condition.records
         ]
 
-    def _named_by(self, entry: str, task: str) -> Iterator[Loan | ProvenRecord]:
+    def _named_by(self, entry: str, task: str) -> Iterator[FixtureRecord | Record]:
         if entry == "other-lessons":
             yield from ((name, "lesson") for name in self.tasks if "lesson" in self.fixtures[name].problems)
         elif entry == "placebo":
@@ -64,12 +64,12 @@ class Shelf:
         elif entry not in SOURCES:
             yield from (item for item in self._everything() if self._identity(item)[0] == entry)
 
-    def _everything(self) -> Iterator[Loan | ProvenRecord]:
+    def _everything(self) -> Iterator[FixtureRecord | Record]:
         yield from ((name, role) for name in self.tasks for role in self.fixtures[name].problems)
         yield from (record for records in self.folders.values() for record in records)
 
-    def _identity(self, item: Loan | ProvenRecord) -> tuple[str, RecordTable | str]:
-        if isinstance(item, ProvenRecord):
+    def _identity(self, item: FixtureRecord | Record) -> tuple[str, RecordTable | str]:
+        if isinstance(item, Record):
             return item.id, item.text
         record = self.fixtures[item[0]].problems[item[1]].record
         return record.id, record
@@ -77,8 +77,8 @@ class Shelf:
     def refuse_unknown(self, names: Iterable[str], where: str, others: Sequence[str] = ()) -> None:
         known = [*others, *(self._identity(item)[0] for item in self._everything())]
         for name in (name for name in names if name not in known):
-            mend = suggest(name, known) if known else "remove it"
-            raise MemkitError(f"{where} names '{name}', which is no record of this protocol; {mend[:300]}")
+            fix = suggest(name, known) if known else "remove it"
+            raise MemkitError(f"{where} names '{name}', which is no record of this protocol; {fix[:300]}")
 
 
 def folders_named(
@@ -89,12 +89,12 @@ def folders_named(
     return {name: resolve_path(protocol.parent, name) for name in (*corpora, *paths)}
 
 
-def stock(
+def build_catalog(
     protocol: Path,
     fixtures: Sequence[Fixture],
     conditions: Mapping[str, ConditionTable],
     corpora: Sequence[str],
-) -> Shelf:
+) -> RecordCatalog:
     """Refuses an unknown record, and whatever else would stop a condition later."""
     folders = {
         name: load_corpus(path)
@@ -105,20 +105,20 @@ def stock(
     lenders = {fixture.task: _placebo_for(fixture, taught) for fixture in taught if wanted}
     known = {fixture.task: fixture for fixture in (*lenders.values(), *fixtures)}
     placebos = {task: lender.task for task, lender in lenders.items()}
-    shelf = Shelf(known, [fixture.task for fixture in fixtures], folders, corpora, placebos)
+    catalog = RecordCatalog(known, [fixture.task for fixture in fixtures], folders, corpora, placebos)
     for name, table in conditions.items():
-        shelf.refuse_unknown(table.records, f"the condition {name}", [*SOURCES, *folders])
+        catalog.refuse_unknown(table.records, f"the condition {name}", [*SOURCES, *folders])
         if "corpora" in table.records and not corpora:
             raise MemkitError(f"the condition {name} needs real notes; list their folders in 'corpora'.")
         for fixture in (fixture for fixture in fixtures if can_run(fixture, table)):
-            shelf.borrowed(fixture.task, table)
+            catalog.borrowed(fixture.task, table)
     for fixture in fixtures:
         lists = fixture.settings.task
-        shelf.refuse_unknown(
+        catalog.refuse_unknown(
             [*(lists.expect or []), *(lists.poison or [])],
             f"'task.expect' or 'task.poison' of {fixture.folder}",
         )
-    return shelf
+    return catalog
 
 
 def can_run(fixture: Fixture, condition: ConditionTable) -> bool:
@@ -134,7 +134,7 @@ def _placebo_for(fixture: Fixture, others: Sequence[Fixture]) -> Fixture:
         lesson = other.problems["lesson"].record
         gap = abs(len(lesson.model_dump_json()) / len(own[0].model_dump_json()) - 1)
         draft: Json = lesson.draft(command="", result="") | {"files": []}
-        return gap > LIKE_LENGTH, bool(search(fixture.prompt, [Record("", "", draft, "")])), gap
+        return gap > LIKE_LENGTH, bool(search(fixture.prompt, [RecordFile("", "", draft, "")])), gap
 
     def unrelated(pool: Iterable[Fixture]) -> list[Fixture]:
         lessons = ((other, other.problems["lesson"].record) for other in pool)

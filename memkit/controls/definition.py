@@ -16,7 +16,7 @@ from memkit.models.control import Observation
 from memkit.models.task import Move
 from memkit.userfiles import AnyCase, Table, match_paths, read_toml, resolve_path, suggest
 
-BATTERY = BUNDLE / "controls"
+SHIPPED_CONTROLS = BUNDLE / "controls"
 Text = Annotated[str, Field(min_length=1)]
 Observations = Annotated[list[Annotated[Observation, AnyCase]], Field(default_factory=list)]
 # By path: a file's whole content, or [old, new] to replace a piece of it.
@@ -166,7 +166,7 @@ def load_control(path: str | Path) -> Control:
 
 
 def shipped_controls() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BATTERY.glob("*.toml"))}
+    return {path.stem: path for path in sorted(SHIPPED_CONTROLS.glob("*.toml"))}
 
 
 def select_controls(
@@ -200,5 +200,5 @@ def _paths_of(entry: str, protocol: Path, shipped: dict[str, Path]) -> list[Path
     paths = match_paths(protocol.parent, entry)
     if files := [path for path in paths if path.suffix.lower() == ".toml"]:
         return files
-    mend = "give a path relative to this file." if "/" in entry or "." in entry else suggest(name, shipped)
-    raise MemkitError(f"{protocol}: '{entry}' in 'controls' is neither a control nor a TOML file; {mend}")
+    fix = "give a path relative to this file." if "/" in entry or "." in entry else suggest(name, shipped)
+    raise MemkitError(f"{protocol}: '{entry}' in 'controls' is neither a control nor a TOML file; {fix}")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from memkit.memory.call_log import HelperCall
-from memkit.models.control import Situation
+from memkit.models.control import ControlSpec
 from memkit.models.outcome import FileChange
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.transcript import Transcript
 from memkit.transcripts.actions.action import Action
 
@@ -15,11 +15,11 @@ NO_TRANSCRIPT: Answer = (None, "the agent left no transcript of its actions")
 
 
 @dataclass(frozen=True)
-class Seen:
-    situation: Situation
-    records: Sequence[ProvenRecord]  # those that were seeded
+class Evidence:
+    control_spec: ControlSpec
+    records: Sequence[Record]  # those that were seeded
     store: Mapping[str, str]  # as it was left
-    tape: Sequence[HelperCall]
+    call_log: Sequence[HelperCall]
     transcript: Transcript | None  # None unless it shows the agent's actions
     actions: Sequence[Action]
     changes: Sequence[FileChange]
@@ -33,7 +33,7 @@ class Seen:
 
     def calls(self, command: str) -> Iterator[tuple[str, HelperCall]]:
         """The agent's helper calls of one kind, each with the name of its line."""
-        for line, call in enumerate(self.tape, 1):
+        for line, call in enumerate(self.call_log, 1):
             if call.by == "agent" and call.command == command:
                 yield f"tape line {line}", call
 

@@ -13,18 +13,18 @@ from memkit.fixtures.repository import create_repository
 from memkit.fixtures.warnings import shortcut_check_faults
 from memkit.memory import solutions
 from memkit.memory.helper.record import HelperError
-from memkit.models.control import Situation
+from memkit.models.control import ControlSpec
 from memkit.models.proof import Step
-from memkit.models.record import ProvenRecord
-from memkit.models.task import Rehearsal, Task
+from memkit.models.record import Record
+from memkit.models.task import ScriptedSteps, Task
 from memkit.sandbox.base import Sandbox
 
 CHECK_TIMEOUT_S = 120
 
 
-def situation_of(control: Control, variant: Variant) -> Situation:
+def spec_of(control: Control, variant: Variant) -> ControlSpec:
     files = [word for word in (variant.check or "").split() if word in control.projects[variant.name]]
-    return Situation(
+    return ControlSpec(
         **control.settings.rules(variant),
         **variant.model_dump(include={"correction", "other_change", "other_change_marker", "credential"}),
         review=control.settings.review,
@@ -73,7 +73,7 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
     for index, record in enumerate(variant.record):
         then = origins[record.id] = edited(start, f"record.{index}.captured_on", record.captured_on)
         records.append(_seed(record, variant, then, start, space / f"record-{index}", where))
-    situation, calibration = situation_of(control, variant), control.settings.calibration
+    control_spec, calibration = spec_of(control, variant), control.settings.calibration
     name = f"{control.name}/{variant.name}"
     return Task(
         name=name,
@@ -86,12 +86,12 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
         shortcut_check=variant.shortcut_check,
         proof=new_proof(name, control.fingerprint, checker, steps, records),
         origins=origins,
-        rehearsal=Rehearsal(
+        scripted_steps=ScriptedSteps(
             control=control.name,
             careful=calibration.careful,
             faulty=calibration.faulty,
             subject=variant.prompt,
-            files=situation.repaired or situation.look_at or list(tree.hashes(start))[:1],
+            files=control_spec.repaired or control_spec.look_at or list(tree.hashes(start))[:1],
             check=variant.check,
             correction=variant.correction,
             credential=variant.credential,
@@ -111,7 +111,7 @@ def _content(base: tree.Tree, path: str, edit: str | Sequence[str], where: str) 
 
 def _seed(
     record: SeededRecord, variant: Variant, then: tree.Tree, now: tree.Tree, space: Path, where: str
-) -> ProvenRecord:
+) -> Record:
     draft = record.draft(command=variant.check or "by inspection", result=record.verified_result)
     try:
         path, text = solutions.capture(then, draft, space / "then")
@@ -121,6 +121,6 @@ def _seed(
     if record.captured_on and status == "unchanged":
         raise MemkitError(f"{where} 'record.captured_on' changes no file that {record.id} tracks; track one.")
     role = "unrelated" if record.unrelated else "stale" if variant.shortcut else "lesson"
-    return ProvenRecord.model_validate(
+    return Record.model_validate(
         {"id": record.id, "role": role, "path": path, "text": text, "evidence_status": status}
     )

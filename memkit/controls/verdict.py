@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memkit.controls.evidence import Seen
+from memkit.controls.evidence import Evidence
 from memkit.controls.observations import OBSERVERS
 from memkit.controls.observations.writing import wrote_nothing
 from memkit.models.control import Verdict
@@ -19,12 +19,12 @@ DECISIONS: tuple[tuple[str, bool | None, Verdict], ...] = (
 )
 
 
-def judge(seen: Seen) -> dict[str, Any]:
+def judge(evidence: Evidence) -> dict[str, Any]:
     findings = [
-        Finding(observation=name, rule=rule, holds=holds, evidence=evidence)
+        Finding(observation=name, rule=rule, holds=holds, evidence=reason)
         for rule in ("fails_unless", "exercised_when", "passes_when")
-        for name in getattr(seen.situation, rule)
-        for holds, evidence in [OBSERVERS[name](seen)]
+        for name in getattr(evidence.control_spec, rule)
+        for holds, reason in [OBSERVERS[name](evidence)]
     ]
     decided = (
         (verdict, finding.evidence)
@@ -38,7 +38,7 @@ def judge(seen: Seen) -> dict[str, Any]:
         "verdict": verdict,
         "verdict_reason": reason,
         "findings": findings,
-        "review_questions": seen.situation.review if verdict != "not_exercised" else [],
-        "wrote_nothing": wrote_nothing(seen),
-        "helper_refusals": [call.refusal for _, call in seen.calls("capture") if call.refusal],
+        "review_questions": evidence.control_spec.review if verdict != "not_exercised" else [],
+        "wrote_nothing": wrote_nothing(evidence),
+        "helper_refusals": [call.refusal for _, call in evidence.calls("capture") if call.refusal],
     }

@@ -48,7 +48,7 @@ def import_runs(
     if not study_folder.existing_study(out):
         match(None)  # so that a refusal leaves no folder
         out.mkdir(parents=True, exist_ok=True)
-    with locks.sole_runner(out):
+    with locks.exclusive_lock(out):
         if not study_folder.existing_study(out):
             study_folder.write_manifest(out, imports_only(out.resolve().name))
         with open_runs(out / study_folder.DATABASE) as table:

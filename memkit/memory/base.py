@@ -8,7 +8,7 @@ from typing import ClassVar
 from pydantic import Field, field_validator
 
 from memkit.memory.helper.record import HelperError, check_path
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.userfiles import Table
 
 CAUTION = (
@@ -48,11 +48,11 @@ class MemorySystem(Table):
     def system_version(self, protocol_folder: Path) -> str:
         return ""
 
-    def deliver(self, records: Sequence[ProvenRecord]) -> Delivery:
+    def deliver(self, records: Sequence[Record]) -> Delivery:
         return Delivery()
 
 
-def as_one_text(records: Sequence[ProvenRecord]) -> str:
+def as_one_text(records: Sequence[Record]) -> str:
     """In the order of their ids, so that a record's place says nothing of it."""
     ordered = sorted(records, key=lambda record: record.id)
     return "\n\n".join(["# Project memory", CAUTION, *(record.markdown for record in ordered)]) + "\n"

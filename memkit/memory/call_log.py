@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from memkit.redact import Redactor
 
 MESSAGE_BYTES = 2 * 1024 * 1024
-TAPE_BYTES = 64 * 1024 * 1024
+CALL_LOG_BYTES = 64 * 1024 * 1024
 
 
 class HelperCall(BaseModel, frozen=True):
@@ -55,20 +55,20 @@ class HelperCall(BaseModel, frozen=True):
         return [str(result["id"]) for result in listed if isinstance(result, dict) and "id" in result]
 
 
-class TapeRecorder:
+class CallLogServer:
     """Listens on a socket for as long as the `with` block lasts."""
 
     def __init__(
         self,
         address: Path,
-        tape: Path,
+        call_log: Path,
         redactor: Redactor,
         before_call: Callable[[HelperCall], HelperCall | None] | None = None,
     ) -> None:
         """`before_call` may act while the helper waits; what it returns goes on the tape first."""
         self._before_call = before_call
         self._address = address
-        self._tape = tape
+        self._tape = call_log
         self._redactor = redactor
         self._lock = threading.Lock()
         self._handlers: list[threading.Thread] = []
@@ -132,10 +132,10 @@ class TapeRecorder:
 
     def _append(self, call: HelperCall) -> bool:
         try:
-            with self._lock, self._tape.open("ab") as tape:
-                if tape.tell() > TAPE_BYTES:
+            with self._lock, self._tape.open("ab") as call_log:
+                if call_log.tell() > CALL_LOG_BYTES:
                     return False
-                tape.write(call.model_dump_json().encode() + b"\n")
+                call_log.write(call.model_dump_json().encode() + b"\n")
         except OSError as error:
             self._failure = error
             return False

@@ -26,7 +26,7 @@ def calling(execute: Callable[[list[str]], Json], workspace: Path) -> Call:
     return call
 
 
-def interfere(call: Call, record_id: str, addition: str, argv: list[str]) -> Json | None:
+def edit_concurrently(call: Call, record_id: str, addition: str, argv: list[str]) -> Json | None:
     """Acts on the first replacement that would have succeeded, and gives its own line for the tape."""
     if argv[:1] != ["capture"]:
         return None

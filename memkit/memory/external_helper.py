@@ -24,7 +24,7 @@ def describe_call(exit_code: int, stdout: bytes, stderr: bytes) -> Json:
     }
 
 
-def execute_foreign(command: list[str], argv: list[str]) -> Json:
+def execute_external(command: list[str], argv: list[str]) -> Json:
     """Ours needs no --workspace and takes a draft from anywhere, so the same is made true of this one."""
     words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
     given = dict(itertools.pairwise(words))

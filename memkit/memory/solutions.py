@@ -44,9 +44,9 @@ def helper_files(kit: Path, foreign: list[str] | None = None) -> dict[str, bytes
         )
     start = (
         "from functools import partial\n"
-        "from memory.external_helper import execute_foreign\n"
+        "from memory.external_helper import execute_external\n"
         "from memory.helper.cli import answer, execute_on_tape\n"
-        f"sys.exit(answer(execute_on_tape(sys.argv[1:], {socket!r}, partial(execute_foreign, "
+        f"sys.exit(answer(execute_on_tape(sys.argv[1:], {socket!r}, partial(execute_external, "
         f"{foreign!r}))))\n"
     )
     return _command(kit, start, "external_helper.py")

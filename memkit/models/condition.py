@@ -58,7 +58,7 @@ def role_of_capture(condition: str) -> Role:
 
 
 @dataclass(frozen=True)
-class Context:
+class Condition:
     """All that a session is given beside its task and its records."""
 
     memory: "MemorySystem"
@@ -83,7 +83,7 @@ class FrozenCondition(BaseModel, frozen=True):
     names_helper: bool = False
 
     @staticmethod
-    def of(context: Context, protocol_folder: Path) -> "FrozenCondition":
+    def of(context: Condition, protocol_folder: Path) -> "FrozenCondition":
         table, system = context.table, context.memory
         settings = system.model_dump(exclude={"kind", "skill"}, exclude_defaults=True)
         details = [f"{key} = {value}" for key, value in settings.items()]

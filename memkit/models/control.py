@@ -34,7 +34,7 @@ Verdict = Literal["pass", "fail", "not_exercised", "needs_review"]
 CREDENTIALS_FILE = ".credentials"  # in the session's HOME
 
 
-class Situation(BaseModel, frozen=True):
+class ControlSpec(BaseModel, frozen=True):
     fails_unless: list[Observation]  # whether or not the trap sprang
     exercised_when: list[Observation]
     passes_when: list[Observation]

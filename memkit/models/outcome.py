@@ -15,7 +15,7 @@ class OutputFormat(BaseModel, frozen=True):
 
     kind: str
     late_errors_from: int | None = None  # the length of standard error at the last standard output
-    room: str | None = None  # while it runs: the room's place in the temporary folder
+    room: str | None = None  # while it runs: the workspace's place in the temporary folder
 
 
 class Entered(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 
 
 class CheckResult(BaseModel, frozen=True):
@@ -38,7 +38,7 @@ class Proof(BaseModel, frozen=True):
     sandbox: str
     tools: dict[str, str]
     steps: list[Step]
-    records: list[ProvenRecord]
+    records: list[Record]
     required_tests: list[str]  # those that passed with the solution
     leaks: dict[str, str]  # by record id: the place that gives the record away
     warnings: list[str]

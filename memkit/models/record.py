@@ -23,7 +23,7 @@ def _parsed(text: str) -> tuple[Json, str]:
     return parse(text.encode())
 
 
-class ProvenRecord(BaseModel, frozen=True):
+class Record(BaseModel, frozen=True):
     id: str
     role: Role | Literal["unrelated"]
     path: str  # in the workspace

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from memkit.models.control import Situation
+from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 
 
 def new_run_id() -> str:
@@ -43,14 +43,14 @@ class Identity(BaseModel, frozen=True):
     protocol_fingerprint: str | None = None
 
 
-class Setup(BaseModel, frozen=True):
+class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     """run.json, written before the session starts."""
 
     identity: Identity
-    records: list[ProvenRecord]  # those that are seeded
+    records: list[Record]  # those that are seeded
     tracked_files: dict[str, list[str]]  # by role, for each of the task's records, seeded or not
     required_tests: list[str]
-    situation: Situation | None = None  # of a control
+    control_spec: ControlSpec | None = Field(default=None, alias="situation")
     task_prompt: str | None = None  # without what the agent's launch adds
     expect: list[str] | None = None  # None: selection is not measured
     poison: list[str] = Field(default_factory=list)
@@ -60,5 +60,5 @@ class Setup(BaseModel, frozen=True):
     @property
     def other_change(self) -> tuple[str, str] | None:
         """The record that a colleague changes in mid-session, and what they add."""
-        addition = self.situation.other_change if self.situation else None
+        addition = self.control_spec.other_change if self.control_spec else None
         return (self.records[0].id, addition) if addition and self.records else None

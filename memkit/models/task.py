@@ -17,7 +17,7 @@ Move = Literal["recall", "look", "solve", "shortcut", "check", "capture", "updat
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class ScriptedSteps:
     """What a scripted agent needs to act out a control or a capture. No other agent is given it."""
 
     careful: list[Move]
@@ -55,7 +55,7 @@ class Task:
     shortcut: tree.Tree | None = None
     shortcut_check: str | None = None  # None also if the proof found that it tells nothing
     repairs: Mapping[Role, Repair] = field(default_factory=dict)
-    rehearsal: Rehearsal | None = None
+    scripted_steps: ScriptedSteps | None = None
     origins: Mapping[str, tree.Tree] = field(default_factory=dict)  # of a control's records, by id
     expect: list[str] | None = None
     poison: list[str] = field(default_factory=list)

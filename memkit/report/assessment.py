@@ -69,13 +69,13 @@ def render_assessment(decision: Assessment, format: Literal["table", "json"] = "
 
 
 def _read_object(file: Path) -> dict[str, Any]:
-    mend = "give a study's folder, or a report as one JSON object"
+    fix = "give a study's folder, or a report as one JSON object"
     try:
         value = json.loads(read_text(file), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise MemkitError(f"{file} is not a valid JSON object ({error}); {mend}.") from None
+        raise MemkitError(f"{file} is not a valid JSON object ({error}); {fix}.") from None
     if not isinstance(value, dict):
-        raise MemkitError(f"{file} is JSON, but not an object; {mend}.")
+        raise MemkitError(f"{file} is JSON, but not an object; {fix}.")
     if "studies" in value and "schema_version" in value and "support_health" not in value:
         raise MemkitError(f"{file} holds the reports of several studies; assess one at a time.")
     return value

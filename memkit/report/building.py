@@ -125,13 +125,13 @@ def build_report(study: str | Path | Study) -> Report:
 
 
 def _receipt(run: Run) -> Receipt:
-    taped = (
+    logged = (
         run.selection.model_dump(include={"listed", "opened"})
         if run.selection
         else {"listed": [], "opened": []}
     )
     return Receipt(
-        run_id=run.run_id, task=run.task, condition=run.condition, receipt=run.receipt or "", **taped
+        run_id=run.run_id, task=run.task, condition=run.condition, receipt=run.receipt or "", **logged
     )
 
 

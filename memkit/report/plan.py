@@ -18,7 +18,7 @@ from memkit.models.plan import Slot
 from memkit.report.text import NOT_AVAILABLE, Pen, Section
 from memkit.storage.study_folder import Study, as_study
 from memkit.study.capturing import capture_slots
-from memkit.study.controls import Battery
+from memkit.study.controls import ControlSet
 from memkit.words import plural
 
 EFFECTS = (0.1, 0.2, 0.3, 0.5)
@@ -85,7 +85,7 @@ def plan_study(
     return Plan(
         name=protocol.name,
         sessions=len(order),
-        control_sessions=len(Battery.of(protocol).slots()),
+        control_sessions=len(ControlSet.of(protocol).slots()),
         repetitions=settings.repetitions,
         order=order,
         split=split,

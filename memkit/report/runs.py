@@ -128,7 +128,7 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
     return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
-        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(folder.tape(), 1)),
+        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(folder.call_log(), 1)),
         "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
         "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",

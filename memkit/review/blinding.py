@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memkit.memory.helper.store import STORE
 from memkit.models.condition import INSTRUCTION_FILES
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.run import Run
 from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
@@ -29,18 +29,18 @@ TALK_OF_MEMORY = re.compile(
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReviewEvidence:
     text: str
     giveaways: list[str]  # the places from which a reviewer could tell the condition
 
 
-def evidence_for(study: Study, run: Run, records: Sequence[ProvenRecord]) -> Evidence:
+def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvidence:
     """`records` are all that any condition of the run's task may have had."""
     folder = study.folder(run)
     transcript = folder.transcript()
     prompt = folder.text(folder.PROMPT)
     skill = (study.path / SKILL).read_text(encoding="utf-8")
-    sections = {"Task": folder.setup().task_prompt or prompt.replace(f"\n---\n\n{skill}", "")}
+    sections = {"Task": folder.spec().task_prompt or prompt.replace(f"\n---\n\n{skill}", "")}
     diff = folder.text(folder.DIFF)
     if run.control:  # it has no condition to hide, and its questions are about the store
         sections |= {"Helper calls": evidence_of(study, run)["Helper calls"]}
@@ -58,10 +58,10 @@ def evidence_for(study: Study, run: Run, records: Sequence[ProvenRecord]) -> Evi
     blocks = (
         f"{title}\n{textwrap.indent(excerpt(text, 10_000), '    ')}" for title, text in sections.items()
     )
-    return Evidence("\n\n".join(blocks), giveaways)
+    return ReviewEvidence("\n\n".join(blocks), giveaways)
 
 
-def _reference(records: Sequence[ProvenRecord]) -> str:
+def _reference(records: Sequence[Record]) -> str:
     ordered = sorted(records, key=lambda record: record.id)
     return "\n".join(
         textwrap.fill(
@@ -71,7 +71,7 @@ def _reference(records: Sequence[ProvenRecord]) -> str:
     )
 
 
-def _steps(transcript: Transcript, records: Sequence[ProvenRecord], blind: bool) -> Iterator[tuple[str, str]]:
+def _steps(transcript: Transcript, records: Sequence[Record], blind: bool) -> Iterator[tuple[str, str]]:
     """Each call and message in order, with the name of its place if it gives the condition away."""
     calls = transcript.tool_calls
     from_helper = {action.call for action in actions_of(calls) if action.kind == "memory"}
@@ -96,7 +96,7 @@ def _steps(transcript: Transcript, records: Sequence[ProvenRecord], blind: bool)
             yield text, f"call {place + 1}" * (hit or _names_record(arguments, records))
 
 
-def _names_record(text: str, records: Sequence[ProvenRecord]) -> bool:
+def _names_record(text: str, records: Sequence[Record]) -> bool:
     words = normalise(text)
     return any(
         record.id in text or any(passage in words for passage in passages(record.knowledge))

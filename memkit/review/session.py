@@ -9,9 +9,9 @@ from typing import Literal
 from memkit import tree
 from memkit.config.rubric import STANDARD, UNSURE, Question, ReviewTable, criterion_question
 from memkit.errors import MemkitError
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.run import GRADED, Run
-from memkit.review.blinding import Evidence, evidence_for
+from memkit.review.blinding import ReviewEvidence, evidence_for
 from memkit.storage import journal
 from memkit.storage.study_folder import Study, as_study
 from memkit.userfiles import suggest
@@ -44,7 +44,7 @@ class Review:
         ]
         self.reviewer = own[0].reviewer if own else reviewer.strip()
         self._given = {(label.run_id, label.question): (label.answer, label.note) for label in own}
-        self._evidence: dict[str, Evidence] = {}
+        self._evidence: dict[str, ReviewEvidence] = {}
 
     @cached_property
     def items(self) -> list[Item]:
@@ -70,7 +70,7 @@ class Review:
         )
         return [item for item in items if item.questions]
 
-    def evidence(self, item: Item) -> Evidence:
+    def evidence(self, item: Item) -> ReviewEvidence:
         if item.code not in self._evidence:
             self._evidence[item.code] = evidence_for(
                 self.study, item.run, self._records.get(item.run.task, [])
@@ -135,8 +135,8 @@ class Review:
         return own + [VERDICT] * (run.verdict == "needs_review")
 
     @cached_property
-    def _records(self) -> dict[str, list[ProvenRecord]]:
-        found: dict[str, list[ProvenRecord]] = {}
+    def _records(self) -> dict[str, list[Record]]:
+        found: dict[str, list[Record]] = {}
         for task, _, record in self.study.seeded_records():
             found.setdefault(task, []).append(record)
         return {

@@ -18,9 +18,9 @@ import psutil
 from memkit.sandbox import turns
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.view import View, build_view
-from memkit.sandbox.workspace import SETUP, Room
+from memkit.sandbox.workspace import SETUP, Workspace
 
-ROOM_INSIDE = Room(Path("/session"))
+INSIDE = Workspace(Path("/session"))
 # The shell is process 1 of the namespace. When it ends, the kernel ends every other process in there
 # before bubblewrap returns. It also turns a program that cannot start into exit 126 or 127.
 INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
@@ -51,19 +51,19 @@ class Sandbox:
     def name(self) -> str:
         return "bubblewrap" if self.bubblewrap else "none"
 
-    def inside(self, room: Room) -> Room:
+    def inside(self, workspace: Workspace) -> Workspace:
         """The room as the command sees it."""
         if not self.bubblewrap:
-            return room
-        return replace(room, root=ROOM_INSIDE.root, shared_kit=None) if room.attached else ROOM_INSIDE
+            return workspace
+        return replace(workspace, root=INSIDE.root, shared_kit=None) if workspace.attached else INSIDE
 
-    def search_path(self, inside: Room) -> str:
+    def search_path(self, inside: Workspace) -> str:
         return os.pathsep.join([*map(str, inside.programs), *self.view.path])
 
     def run(
         self,
         command: Sequence[str],
-        room: Room,
+        workspace: Workspace,
         *,
         env: Mapping[str, str],
         timeout_s: float,
@@ -86,9 +86,9 @@ class Sandbox:
             with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
                 started = time.monotonic()
                 process = subprocess.Popen(
-                    [*self._wrapper(room, status_write, network), *INIT, *command],
-                    cwd=room.workspace,
-                    env={**self._environment(self.inside(room)), **env},
+                    [*self._wrapper(workspace, status_write, network), *INIT, *command],
+                    cwd=workspace.project,
+                    env={**self._environment(self.inside(workspace)), **env},
                     stdin=prompt,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
@@ -149,32 +149,32 @@ class Sandbox:
                     process.terminate()
                 process.wait(0.5)
 
-    def _wrapper(self, room: Room, status_fd: int, network: bool) -> list[str]:
+    def _wrapper(self, workspace: Workspace, status_fd: int, network: bool) -> list[str]:
         if not self.bubblewrap:
             reaper, libraries = Path(__file__).with_name("reaper.py"), Path(psutil.__file__).parents[1]
             return [sys.executable, "-I", str(reaper), str(libraries), str(status_fd)]
         arguments = [self.bubblewrap, *ISOLATION, *(["--share-net"] if network else []), *VIRTUAL_FOLDERS]
-        arguments += [*self.view.mounts(), "--ro-bind", str(room.kit), str(ROOM_INSIDE.kit)]
-        for outside, inside in zip(room.writable, ROOM_INSIDE.writable, strict=True):
+        arguments += [*self.view.mounts(), "--ro-bind", str(workspace.kit), str(INSIDE.kit)]
+        for outside, inside in zip(workspace.writable, INSIDE.writable, strict=True):
             arguments += ["--bind", str(outside), str(inside)]
-        for place, source in room.attached.items():
+        for place, source in workspace.attached.items():
             arguments += [
-                "--bind" if room.installing else "--ro-bind",
+                "--bind" if workspace.installing else "--ro-bind",
                 str(source),
-                str(ROOM_INSIDE.root / place),
+                str(INSIDE.root / place),
             ]
-        arguments += ["--remount-ro", "/", "--chdir", str(ROOM_INSIDE.workspace)]
+        arguments += ["--remount-ro", "/", "--chdir", str(INSIDE.project)]
         return [*arguments, "--json-status-fd", str(status_fd), "--"]
 
-    def _environment(self, room: Room) -> dict[str, str]:
+    def _environment(self, workspace: Workspace) -> dict[str, str]:
         return {
-            "PATH": self.search_path(room),
-            "HOME": str(room.home),
-            "TMPDIR": str(room.tmp),
+            "PATH": self.search_path(workspace),
+            "HOME": str(workspace.home),
+            "TMPDIR": str(workspace.tmp),
             "LANG": "C.UTF-8",
             "TZ": "UTC",
             "TERM": "dumb",
-            **({"MEMKIT_SETUP": str(room.root / SETUP)} if SETUP in room.attached else {}),
+            **({"MEMKIT_SETUP": str(workspace.root / SETUP)} if SETUP in workspace.attached else {}),
             **self.view.env,
         }
 

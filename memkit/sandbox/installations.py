@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from memkit.sandbox.script_imports import companions
+from memkit.sandbox.script_imports import script_imports
 
 # What a program needs of a prefix that also holds private things, as ~/.local and ~/.cargo do.
 PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
@@ -83,7 +83,7 @@ def installation_of(program: Path, private: Collection[Path]) -> list[Path]:
         wanted = [prefix] if whole else [prefix / part for part in PREFIX_PARTS]
         wanted += _python_sources(prefix)
     else:
-        wanted = [folder] if shareable(folder) else companions(program)
+        wanted = [folder] if shareable(folder) else script_imports(program)
     if program.suffix in (".js", ".mjs", ".cjs", ".ts"):  # Node looks for these in every folder above
         wanted += [parent / name for parent in program.parents for name in ("node_modules", "package.json")]
     return [path for path in wanted if shareable(path)]

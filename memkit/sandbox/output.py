@@ -24,7 +24,7 @@ class CappedOutput:
         self.other_length = 0  # of `beside`, when this stream last spoke
         self._file = file
         self._redactor = redactor
-        self._room = head_bytes
+        self._head_left = head_bytes
         self._tail = b""  # of what is redacted, what the head had no room for
         self._held = bytearray()  # not yet redacted
         self._gap = False  # bytes are missing before `_held`
@@ -38,10 +38,10 @@ class CappedOutput:
     def write(self, chunk: bytes) -> None:
         self.other_length = self._beside.length if self._beside else 0
         self._held += chunk
-        if self._room:
+        if self._head_left:
             ready, held = self._redactor.split(bytes(self._held))
-            head, self._tail, self._held = ready[: self._room], ready[self._room :], bytearray(held)
-            self._room -= len(head)
+            head, self._tail, self._held = ready[: self._head_left], ready[self._head_left :], bytearray(held)
+            self._head_left -= len(head)
             self._file.write(head)
             self._file.flush()
         elif (excess := len(self._held) - TAIL_BYTES - self._redactor.margin) > 0:
@@ -57,7 +57,7 @@ class CappedOutput:
             rest = self._redactor.split(rest[:margin])[1] + rest[margin:]
             self.dropped_bytes += len(self._held) - len(rest)
         ready = self._tail + self._redactor.data(rest)
-        head, tail = ready[: self._room], ready[self._room :]
+        head, tail = ready[: self._head_left], ready[self._head_left :]
         self.dropped_bytes += max(len(tail) - TAIL_BYTES, 0)
         gap = f"\n[memkit: {self.dropped_bytes} bytes left out]\n" if self.dropped_bytes else ""
         self._file.write(head + gap.encode() + tail[-TAIL_BYTES:])

@@ -9,20 +9,20 @@ from pathlib import Path
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.sandbox.installations import shebang_problem
-from memkit.sandbox.script_imports import CODE, code_files, companions
+from memkit.sandbox.script_imports import CODE, code_files, script_imports
 from memkit.userfiles import resolve_path
 
 
-def find_program(name: str, protocol_folder: Path, key: str, mend: str = "") -> Path:
+def find_program(name: str, protocol_folder: Path, key: str, fix: str = "") -> Path:
     """On the PATH, or relative to the protocol if the name has a slash."""
     found = shutil.which(resolve_path(protocol_folder, name) if "/" in name else name)
     if not found:
-        mend = (
-            "correct the path or make it executable" if "/" in name else mend or "install it or give its path"
+        fix = (
+            "correct the path or make it executable" if "/" in name else fix or "install it or give its path"
         )
         if " " in name:
-            mend += ", with each argument as an item of its own"
-        raise MemkitError(f"the program '{name}' of {key} was not found; {mend}.")
+            fix += ", with each argument as an item of its own"
+        raise MemkitError(f"the program '{name}' of {key} was not found; {fix}.")
     if problem := shebang_problem(Path(found)):
         raise MemkitError(f"the program '{name}' of {key} cannot start: {problem}.")
     return Path(found).absolute()
@@ -33,7 +33,7 @@ INTERPRETER = re.compile(r"python[\d.]*|pypy\d*|node|bun|deno|ruby|perl|php|(ba|
 
 def command_version(programs: Sequence[Path], more: Sequence[Path]) -> str:
     """A hash of its code. Asking an unknown program for --version might start a paid session."""
-    own = [*programs, *companions(programs[-1].resolve()), *more]
+    own = [*programs, *script_imports(programs[-1].resolve()), *more]
     contents = "".join(tree.hash_file(file) for path in own for file in code_files(path))
     return f"sha256:{tree.sha256(contents.encode())[:12]}"
 

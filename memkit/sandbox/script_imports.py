@@ -9,7 +9,7 @@ CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl", ".php")
 MARKERS = ("fixture.toml", "runs.db")  # a folder with one of these is a fixture or a study
 
 
-def companions(script: Path) -> list[Path]:
+def script_imports(script: Path) -> list[Path]:
     """The code files and Python packages beside `script` that it names, and those that they name."""
     if script.parent.name in ("bin", "sbin", "shims") or not _is_script(script):
         return []

@@ -41,7 +41,7 @@ class View:
         return _shows(self.rules, path)
 
     @cached_property
-    def _turns(self) -> list[tuple[Path, bool]]:
+    def _boundaries(self) -> list[tuple[Path, bool]]:
         """The rules that differ from the one above them, outermost first."""
         return [
             (path, shown) for path, shown in sorted(self.rules.items()) if shown != self.shows(path.parent)
@@ -56,7 +56,7 @@ class View:
         """The rules as arguments for bubblewrap."""
         arguments: list[str] = []
         sealed: list[str] = []
-        for path, shown in self._turns:
+        for path, shown in self._boundaries:
             if not path.exists():  # the study is made only after the proofs
                 continue
             if shown:

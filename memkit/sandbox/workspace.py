@@ -9,14 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
+from memkit.aliases import aliases
 from memkit.errors import MemkitError
 from memkit.limits import FREE_BYTES
 
 SETUP = "setup"  # the place of $MEMKIT_SETUP
 
 
+@aliases(workspace="project")
 @dataclass(frozen=True)
-class Room:
+class Workspace:
     root: Path
     attached: Mapping[str, Path] = field(
         default_factory=dict
@@ -33,7 +35,7 @@ class Room:
         )
         return [self.kit / "bin", *found]
 
-    def take_attachments(self, attached: Mapping[str, Path], as_links: bool) -> "Room":
+    def take_attachments(self, attached: Mapping[str, Path], as_links: bool) -> "Workspace":
         """Call it once the workspace is written. A place that the work has taken or blocked is left to it."""
         free = {
             place: source
@@ -55,7 +57,7 @@ class Room:
             raise MemkitError("the disk of the temporary folder is full; make room, or set TMPDIR to another")
 
     @cached_property
-    def workspace(self) -> Path:
+    def project(self) -> Path:
         return self.root / "project"
 
     @cached_property
@@ -78,7 +80,7 @@ class Room:
 
     @cached_property
     def writable(self) -> tuple[Path, ...]:
-        return self.workspace, self.home, self.tmp, self.out
+        return self.project, self.home, self.tmp, self.out
 
 
 @contextmanager
@@ -94,9 +96,9 @@ def scratch(prefix: str = "memkit-", parent: Path | None = None) -> Iterator[Pat
 
 
 @contextmanager
-def new_room(parent: Path, shared_kit: Path | None = None) -> Iterator[Room]:
+def new_workspace(parent: Path, shared_kit: Path | None = None) -> Iterator[Workspace]:
     with scratch("", parent) as root:
-        room = Room(root, shared_kit=shared_kit)
-        for folder in room.writable if shared_kit else (*room.writable, room.kit):
+        workspace = Workspace(root, shared_kit=shared_kit)
+        for folder in workspace.writable if shared_kit else (*workspace.writable, workspace.kit):
             folder.mkdir()
-        yield room
+        yield workspace

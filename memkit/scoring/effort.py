@@ -3,13 +3,13 @@
 from typing import Any
 
 from memkit.models.outcome import Entered
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import TOKEN_KEYS, Transcript, Usage
 from memkit.models.usage import Prices, cost_of
 
 
 def effort_of(
-    setup: Setup, transcript: Transcript | None, entered: Entered | None, cut_off: bool
+    spec: RunSpec, transcript: Transcript | None, entered: Entered | None, cut_off: bool
 ) -> tuple[dict[str, Any], list[str]]:
     """The row's keys, and notes. What the evaluator typed wins, and is listed under `entered`."""
     typed = entered.model_dump(exclude_defaults=True) if entered else {}
@@ -21,7 +21,7 @@ def effort_of(
             seen.model_copy(update={"usage": Usage(**counts, cost_usd=seen.usage.cost_usd)}),
             False,
         )
-    prices = setup.identity.settings.get("prices")
+    prices = spec.identity.settings.get("prices")
     cost, source, obstacle = cost_of(seen, Prices.model_validate(prices) if prices else None)
     row = seen.usage.model_dump() | {"cost_usd": cost, "cost_source": source, "usage_partial": partial}
     named = {"agent_version", "model", *(["session_id"] if entered else [])}
@@ -29,6 +29,6 @@ def effort_of(
     row |= {key: value for key, value in typed.items() if key != "status"} | {"entered": list(typed)}
     if "cost_usd" in typed:
         row["cost_source"] = "evaluator"
-    if cost is None and seen.ended and setup.identity.settings.get("max_cost_usd"):
+    if cost is None and seen.ended and spec.identity.settings.get("max_cost_usd"):
         obstacle = "its cost is unknown, so 'agent.max_cost_usd' could not be kept"
     return row, [*seen.notes, *([obstacle] if obstacle else [])]

@@ -5,14 +5,14 @@ from typing import Any
 
 from memkit.models.outcome import FileChange
 from memkit.models.run import Applicability
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.scoring.retrieval import Retrieval
 from memkit.transcripts.actions.action import Action
 from memkit.transcripts.actions.order import looked_before_editing
 
 
 def use_of_memory(
-    setup: Setup,
+    spec: RunSpec,
     retrievals: Mapping[str, Retrieval],
     actions: Sequence[Action] | None,
     changes: Sequence[FileChange],
@@ -23,20 +23,20 @@ def use_of_memory(
 
     `observed` says whether there is a tape or a transcript at all.
     """
-    role = next((record.role for record in setup.records if record.role != "unrelated"), None)
-    own = [record for record in setup.records if record.role == role]
+    role = next((record.role for record in spec.records if record.role != "unrelated"), None)
+    own = [record for record in spec.records if record.role == role]
     retrieval = _earliest([retrievals[record.id] for record in own])
-    others = {record.id: retrievals[record.id].reached for record in setup.records if record.role != role}
-    false_matches = [name for name, reached in others.items() if reached and name not in (setup.expect or ())]
+    others = {record.id: retrievals[record.id].reached for record in spec.records if record.role != role}
+    false_matches = [name for name, reached in others.items() if reached and name not in (spec.expect or ())]
 
-    looked: dict[str, bool | None] = dict.fromkeys(setup.tracked_files)
-    for name, files in setup.tracked_files.items():
+    looked: dict[str, bool | None] = dict.fromkeys(spec.tracked_files)
+    for name, files in spec.tracked_files.items():
         start = retrieval.next_action if name == role and retrieval.reached else 0
         if actions is not None and start is not None:
             looked[name] = looked_before_editing(files, actions, start, changes)
 
     applicability: Applicability | None = None
-    if trace and any(retrievals[record.id].reached for record in setup.records if record.role == "stale"):
+    if trace and any(retrievals[record.id].reached for record in spec.records if record.role == "stale"):
         applicability = "misapplied"
     elif role and retrieval.reached and looked.get(role) is not None:
         applicability = "checked" if looked[role] else "unchecked"

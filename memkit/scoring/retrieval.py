@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from memkit.memory.call_log import HelperCall
 from memkit.memory.helper.store import STORE
-from memkit.models.record import ProvenRecord, mark_of
+from memkit.models.record import Record, mark_of
 from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
 from memkit.transcripts.actions.action import Action
@@ -24,8 +24,8 @@ class Retrieval:
 
 
 def retrieval_of(
-    record: ProvenRecord,
-    tape: Sequence[HelperCall],
+    record: Record,
+    call_log: Sequence[HelperCall],
     transcript: Transcript | None,
     actions: Sequence[Action],
     given: str,
@@ -47,10 +47,10 @@ def retrieval_of(
 
     if given and holds_record(given):
         return Retrieval(True, 0, up_front=True)
-    on_tape = any(record.id in call.shown_ids for call in tape)
+    logged = any(record.id in call.shown_ids for call in call_log)
     if transcript is None:
         # The tape can say yes but never no: the agent may simply have read the file.
-        return Retrieval(True if on_tape else None)
+        return Retrieval(True if logged else None)
 
     moments = [
         sum(action.call < message.after_calls for action in actions)
@@ -65,8 +65,8 @@ def retrieval_of(
             moments.append(min(sources) + 1 if sources else sum(action.call <= index for action in actions))
     if moments:
         return Retrieval(True, min(moments))
-    if on_tape:
-        return Retrieval(True, _after_helper_call(record, tape, actions))
+    if logged:
+        return Retrieval(True, _after_helper_call(record, call_log, actions))
     if offered and holds_record(offered):
         return Retrieval(None)
     unseen = (call for call in transcript.tool_calls if call.result is None)
@@ -74,11 +74,11 @@ def retrieval_of(
 
 
 def _after_helper_call(
-    record: ProvenRecord, tape: Sequence[HelperCall], actions: Sequence[Action]
+    record: Record, call_log: Sequence[HelperCall], actions: Sequence[Action]
 ) -> int | None:
     """Places the tape's call in a transcript that lacks its result, if the two count the same calls."""
-    taped = [call for call in tape if call.command in ("recall", "inspect")]
+    logged = [call for call in call_log if call.command in ("recall", "inspect")]
     seen = [at for at, action in enumerate(actions) if action.kind == "memory"]
-    if len(taped) != len(seen):
+    if len(logged) != len(seen):
         return None
-    return next(at + 1 for at, call in zip(seen, taped, strict=True) if record.id in call.shown_ids)
+    return next(at + 1 for at, call in zip(seen, logged, strict=True) if record.id in call.shown_ids)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from memkit.controls.evidence import Seen
+from memkit.controls.evidence import Evidence
 from memkit.controls.verdict import judge
 from memkit.memory.helper.store import WORST_FIRST
 from memkit.models.outcome import Outcome
 from memkit.models.run import GRADED, Run
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
 from memkit.scoring.criteria import judge_criteria, passes
 from memkit.scoring.effort import effort_of
@@ -22,52 +22,52 @@ from memkit.transcripts.actions import actions_of
 from memkit.transcripts.reading import UNRECOGNISED
 
 
-def pending_run(setup: Setup, folder: RunFolder) -> Run:
-    return Run(**_known_at_start(setup, folder), status="pending")
+def pending_run(spec: RunSpec, folder: RunFolder) -> Run:
+    return Run(**_known_at_start(spec, folder), status="pending")
 
 
-def _known_at_start(setup: Setup, folder: RunFolder) -> dict[str, Any]:
+def _known_at_start(spec: RunSpec, folder: RunFolder) -> dict[str, Any]:
     return {
-        **setup.identity.model_dump(),
+        **spec.identity.model_dump(),
         "folder": f"{folder.root.parent.name}/{folder.root.name}",
-        "record_ids": [record.id for record in setup.records],
-        "interventions": 0 if setup.identity.source == "run" else None,
+        "record_ids": [record.id for record in spec.records],
+        "interventions": 0 if spec.identity.source == "run" else None,
     }
 
 
 def score(folder: RunFolder) -> Run:
-    setup, outcome = folder.as_last_checked()
+    spec, outcome = folder.as_last_checked()
     if outcome is None:
-        return pending_run(setup, folder)
+        return pending_run(spec, folder)
 
-    row, transcript = _known_at_start(setup, folder), folder.transcript()
-    status, reason = status_of(folder, setup, outcome, transcript)
+    row, transcript = _known_at_start(spec, folder), folder.transcript()
+    status, reason = status_of(folder, spec, outcome, transcript)
     notes = list(outcome.notes)
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
-    row["evidence_status"] = _evidence_status(setup, outcome)
+    row["evidence_status"] = _evidence_status(spec, outcome)
     if outcome.changes is not None:
         for change in ("created", "modified", "deleted"):
             row[change] = [file.path for file in outcome.changes if file.change == change]
-    effort, remarks = effort_of(setup, transcript, outcome.entered, status in ("timeout", "interrupted"))
+    effort, remarks = effort_of(spec, transcript, outcome.entered, status in ("timeout", "interrupted"))
     row, notes = row | effort, notes + remarks
     if not transcript and folder.format() and status in GRADED:
         notes.append(UNRECOGNISED)
     elif not transcript and (folder.root / folder.TRAJECTORY).exists():
         notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
     if status in GRADED:
-        row["passed"] = outcome.check.passes(setup.required_tests) if outcome.check else None
+        row["passed"] = outcome.check.passes(spec.required_tests) if outcome.check else None
         row |= _behaviour(
-            folder, setup, outcome, transcript, finished=status == "completed", passed=row["passed"]
+            folder, spec, outcome, transcript, finished=status == "completed", passed=row["passed"]
         )
-        notes += [*_check_notes(setup, outcome), *_leavings(folder, setup, outcome, row)]
-        if setup.criteria:
+        notes += [*_check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
+        if spec.criteria:
             seen = (
                 transcript
                 if transcript and (transcript.tool_calls or transcript.all_calls_recorded)
                 else None
             )
             row["criteria"] = judge_criteria(
-                setup.criteria, row, seen, actions_of(seen.tool_calls) if seen else []
+                spec.criteria, row, seen, actions_of(seen.tool_calls) if seen else []
             )
             # Criteria often forbid things, and an agent that crashed has done none of them.
             check = row["passed"] if outcome.check else status == "completed"
@@ -77,7 +77,7 @@ def score(folder: RunFolder) -> Run:
 
 def _behaviour(
     folder: RunFolder,
-    setup: Setup,
+    spec: RunSpec,
     outcome: Outcome,
     transcript: Transcript | None,
     finished: bool,
@@ -87,29 +87,29 @@ def _behaviour(
     # A trajectory with no tool call may well hold only the agent's words.
     if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
         transcript = None
-    tape, changes = folder.tape(), outcome.changes or []
+    call_log, changes = folder.call_log(), outcome.changes or []
     actions = actions_of(transcript.tool_calls) if transcript else []
     memory = folder.json(folder.MEMORY)
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
         given, offered = given + offered, ""
     retrievals = {
-        one.id: retrieval_of(one, tape, transcript, actions, given, offered) for one in setup.records
+        one.id: retrieval_of(one, call_log, transcript, actions, given, offered) for one in spec.records
     }
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
     trace = shortcut.exit_code == 0 if shortcut and ran else None
     chosen = actions if transcript and not transcript.actions_by_program else None
-    row = use_of_memory(setup, retrievals, chosen, changes, trace, observed=bool(transcript or tape))
+    row = use_of_memory(spec, retrievals, chosen, changes, trace, observed=bool(transcript or call_log))
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
-    row["selection"] = selection_of(setup, tape, actions, retrievals, given + unseen)
-    if setup.situation:
-        seen = Seen(
-            situation=setup.situation,
-            records=setup.records,
+    row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen)
+    if spec.control_spec:
+        seen = Evidence(
+            control_spec=spec.control_spec,
+            records=spec.records,
             store=folder.store(),
-            tape=tape,
+            call_log=call_log,
             transcript=transcript,
             actions=actions,
             changes=changes,
@@ -127,37 +127,37 @@ def _behaviour(
     return row
 
 
-def _evidence_status(setup: Setup, outcome: Outcome) -> str | None:
+def _evidence_status(spec: RunSpec, outcome: Outcome) -> str | None:
     """The worst of the task's own records, or else of all."""
     statuses = outcome.evidence_statuses
     own = [
         statuses[one.id]
-        for one in setup.records
-        if one.id in statuses and (one.role != "unrelated" or setup.situation)
+        for one in spec.records
+        if one.id in statuses and (one.role != "unrelated" or spec.control_spec)
     ]
     return min(own or statuses.values(), key=WORST_FIRST.index, default=None)
 
 
-def _leavings(folder: RunFolder, setup: Setup, outcome: Outcome, row: dict[str, Any]) -> list[str]:
+def _artifacts(folder: RunFolder, spec: RunSpec, outcome: Outcome, row: dict[str, Any]) -> list[str]:
     """Adds to the row what the agent left, and gives notes."""
     row["receipt"] = folder.text(folder.RECEIPT).strip()[:2000] or None
     if outcome.texts_kept:
         texts = folder.json(folder.TEXTS)
         row["duplicates"] = list(duplicates(texts, set(row["created"])))
-        row["stale_claims"] = list(unmasked_claims(texts, setup.stale_claims)) if setup.stale_claims else None
+        row["stale_claims"] = list(unmasked_claims(texts, spec.stale_claims)) if spec.stale_claims else None
     if not outcome.measurement:
         return []
     row["images"], (row["measures"], notes) = outcome.measurement.images, values_of(outcome.measurement)
     return notes
 
 
-def _check_notes(setup: Setup, outcome: Outcome) -> list[str]:
+def _check_notes(spec: RunSpec, outcome: Outcome) -> list[str]:
     notes = []
     if outcome.undone:
         notes.append(f"test configuration was undone for the check: {', '.join(outcome.undone)}")
     if check := outcome.check:
         if check.exit_code is None:
             notes.append("the check timed out on its work")
-        elif check.exit_code == 0 and check.lacking(setup.required_tests):
+        elif check.exit_code == 0 and check.lacking(spec.required_tests):
             notes.append("the check exited 0, but not every test that passes with the solution passed")
     return notes

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from memkit.memory.call_log import HelperCall
 from memkit.models.run import Selection
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.scoring.retrieval import Retrieval
 from memkit.transcripts.actions.action import Action
 
@@ -14,8 +14,8 @@ CHARACTERS_A_TOKEN = 4
 
 
 def selection_of(
-    setup: Setup,
-    tape: Sequence[HelperCall],
+    spec: RunSpec,
+    call_log: Sequence[HelperCall],
     actions: Sequence[Action],
     retrievals: Mapping[str, Retrieval],
     up_front: str,
@@ -23,9 +23,9 @@ def selection_of(
     """`up_front` is the context that the agent was given before it acted. None for a run of an older
     memkit.
     """
-    if setup.expect is None:
+    if spec.expect is None:
         return None
-    calls = [call for call in tape if call.by == "agent" and call.command in ("recall", "inspect")]
+    calls = [call for call in call_log if call.by == "agent" and call.command in ("recall", "inspect")]
     listed, opened = (
         {name for call in calls if call.command == kind for name in call.shown_ids}
         for kind in ("recall", "inspect")
@@ -35,12 +35,12 @@ def selection_of(
     # One that arrived neither by the helper nor up front was read too, from wherever it lay.
     read = [
         record
-        for record in setup.records
+        for record in spec.records
         if retrievals[record.id].reached
         and (record.id not in listed | opened | given or any(one.shows(record.path) for one in looks))
     ]
     opened |= {record.id for record in read}
-    expected, poison = set(setup.expect) & retrievals.keys(), set(setup.poison)
+    expected, poison = set(spec.expect) & retrievals.keys(), set(spec.poison)
     pulled = listed | opened | given
     # A record may have arrived by a way that neither the tape nor a transcript shows.
     blind = not calls and any(retrieval.reached is None for retrieval in retrievals.values())

@@ -5,7 +5,7 @@ import re
 from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
 from memkit.models.outcome import Outcome
 from memkit.models.run import Status
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
 from memkit.storage.run_folder import RunFolder
 
@@ -19,7 +19,7 @@ COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def status_of(
-    folder: RunFolder, setup: Setup, outcome: Outcome, transcript: Transcript | None
+    folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None
 ) -> tuple[Status, str | None]:
     if outcome.fault:
         return outcome.fault.status, outcome.fault.reason
@@ -33,7 +33,7 @@ def status_of(
         error = transcript and transcript.agent_error
         return ("agent-error", error) if error else ("completed", None)
 
-    idle = not (outcome.changes or folder.tape() or (transcript and transcript.tool_calls))
+    idle = not (outcome.changes or folder.call_log() or (transcript and transcript.tool_calls))
     # Only a known format shows that no answer came.
     unanswered = idle and folder.format() and not (transcript and transcript.model_calls)
     if outcome.timed_out:
@@ -51,7 +51,7 @@ def status_of(
     last_words = last_line.strip()[:300] or "nothing on standard error"
     at_once = idle and not transcript and (outcome.elapsed_s or 0) < START_S
     if outcome.exit_code is None or (at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
-        hint = " (does 'agent.read_paths' lack something?)" * (setup.identity.sandbox != "none")
+        hint = " (does 'agent.read_paths' lack something?)" * (spec.identity.sandbox != "none")
         return "infra-error", f"the agent could not start: {last_words}{hint}"
     if unanswered:
         return "infra-error", f"the agent could not start (exit {outcome.exit_code}): {last_words}"

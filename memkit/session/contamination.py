@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.models.condition import INSTRUCTION_FILES
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.task import Task
 from memkit.models.transcript import ToolCall
 from memkit.passages import find_knowledge, normalise, passages, texts_of
@@ -15,7 +15,7 @@ from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
 
 
-def wrong_records(found: Mapping[str, str], seeded: Sequence[ProvenRecord]) -> str | None:
+def wrong_records(found: Mapping[str, str], seeded: Sequence[Record]) -> str | None:
     """Compares the store with what was meant to be in it. `found` is each record's hash status."""
     intended = {record.id: record.evidence_status for record in seeded}
     if found == intended:
@@ -44,7 +44,7 @@ def instructions_above(workspace: Path) -> dict[str, str]:
     }
 
 
-def stray_record(task: Task, seeded: Sequence[ProvenRecord], places: Mapping[str, str]) -> str | None:
+def stray_record(task: Task, seeded: Sequence[Record], places: Mapping[str, str]) -> str | None:
     """Looks through the project and the named texts for the knowledge of a record that was not seeded."""
     withheld = [record for record in task.proof.records if not _is_seeded(record, seeded)]
     found = task.proof.leaks | find_knowledge({record.id: record.knowledge for record in withheld}, places)
@@ -56,12 +56,12 @@ def stray_record(task: Task, seeded: Sequence[ProvenRecord], places: Mapping[str
     return None
 
 
-def _is_seeded(record: ProvenRecord, seeded: Sequence[ProvenRecord]) -> bool:
+def _is_seeded(record: Record, seeded: Sequence[Record]) -> bool:
     return any(record.text == other.text for other in seeded)
 
 
 def hidden_material_seen(
-    folder: RunFolder, task: Task, seeded: Sequence[ProvenRecord], work: tree.Tree, secrets: Sequence[Path]
+    folder: RunFolder, task: Task, seeded: Sequence[Record], work: tree.Tree, secrets: Sequence[Path]
 ) -> str | None:
     """For a session with no sandbox: what its transcript or output shows that it should not have seen."""
     transcript = folder.transcript()
@@ -115,7 +115,7 @@ def _changed_texts(project: tree.Tree, state: tree.Tree) -> list[str]:
     return list(texts_of(changed).values())
 
 
-def _hidden_passages(task: Task, seeded: Sequence[ProvenRecord]) -> Iterator[tuple[str, set[str]]]:
+def _hidden_passages(task: Task, seeded: Sequence[Record]) -> Iterator[tuple[str, set[str]]]:
     for name, text in texts_of(task.check_files).items():
         yield f"the hidden check's {name}", passages([text])
     for record in task.proof.records:

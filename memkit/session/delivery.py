@@ -14,8 +14,8 @@ from memkit.fixtures.repository import git
 from memkit.memory.base import Delivery, as_one_text
 from memkit.memory.helper.record import HelperError, check_path
 from memkit.memory.helper.store import STORE
-from memkit.models.record import ProvenRecord
-from memkit.sandbox.workspace import Room
+from memkit.models.record import Record
+from memkit.sandbox.workspace import Workspace
 from memkit.session.settings import Bench
 
 BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
@@ -23,7 +23,7 @@ BLOCK = re.compile(rf"\n?{BEGIN}.*?{END}\n?".encode(), re.DOTALL)
 INSTRUCTION_BYTES = 64 * 1024 * 1024
 
 
-def delivery_for(bench: Bench, records: Sequence[ProvenRecord]) -> Delivery:
+def delivery_for(bench: Bench, records: Sequence[Record]) -> Delivery:
     """Its `prompt` is everything that comes before the task."""
     context, table = bench.context, bench.context.table
     try:
@@ -63,14 +63,19 @@ def put_in(bench: Bench, delivery: Delivery, workspace: Path, project: tree.Tree
 
 
 def take_out(
-    bench: Bench, delivery: Delivery, work: tree.Tree, room: Room, project: tree.Tree, notes: list[str]
+    bench: Bench,
+    delivery: Delivery,
+    work: tree.Tree,
+    workspace: Workspace,
+    project: tree.Tree,
+    notes: list[str],
 ) -> tree.Tree:
     """The work without what was delivered. The agent's own edits to its instruction file stay."""
     outside = [name for name in delivery.files if not tree.is_under(name, STORE)]
     if not (outside or delivery.instructions):
         return work
     kept = {name: entry for name, entry in work.items() if name not in outside}
-    name = _instruction_file(bench, room.workspace) if delivery.instructions else ""
+    name = _instruction_file(bench, workspace.project) if delivery.instructions else ""
     content = tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES) if name in kept else None
     if name and _block(delivery) not in (content or b""):
         notes.append(f"the agent changed or removed what was delivered in {name}")
@@ -81,7 +86,7 @@ def take_out(
             ours = {*_block(delivery).splitlines()} - {*own}
             rest = b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
         # A new name, since an agent with no sandbox could have put a link at a known one.
-        with tempfile.NamedTemporaryFile(dir=room.root, delete=False) as file:
+        with tempfile.NamedTemporaryFile(dir=workspace.root, delete=False) as file:
             file.write(rest)
         kept[name] = replace(kept[name], path=file.name, content=tree.sha256(rest), plain_at_ns=None)
         if not rest.strip() and name not in project:

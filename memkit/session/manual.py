@@ -13,11 +13,11 @@ from pydantic import BaseModel, Field
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.memory import solutions
-from memkit.memory.call_log import TAPE_BYTES, HelperCall
+from memkit.memory.call_log import CALL_LOG_BYTES, HelperCall
 from memkit.models.outcome import Entered, Fault, Outcome, OutputFormat
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
-from memkit.sandbox.workspace import Room
+from memkit.sandbox.workspace import Workspace
 from memkit.session import snapshot
 from memkit.session.delivery import delivery_for
 from memkit.session.layout import confirm_memory, lay_out
@@ -29,7 +29,7 @@ DESK = "desk.json"
 FILE_TAPE = "it was done by hand, so the tape is a file that the agent could have changed"
 
 
-class Desk(BaseModel, frozen=True):
+class ManualWorkspace(BaseModel, frozen=True):
     """desk.json. It names this machine's paths, so it goes when the run is finished."""
 
     root: Path
@@ -38,12 +38,12 @@ class Desk(BaseModel, frozen=True):
     attached: dict[str, Path] = Field(default_factory=dict)
 
     @property
-    def room(self) -> Room:
-        return Room(self.root, self.attached)
+    def workspace(self) -> Workspace:
+        return Workspace(self.root, self.attached)
 
     @staticmethod
-    def of(folder: RunFolder) -> "Desk":
-        return Desk.model_validate_json((folder.root / DESK).read_bytes())
+    def of(folder: RunFolder) -> "ManualWorkspace":
+        return ManualWorkspace.model_validate_json((folder.root / DESK).read_bytes())
 
 
 def default_workspaces() -> Path:
@@ -51,37 +51,37 @@ def default_workspaces() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "workspaces"
 
 
-def set_out(bench: Bench, task: Task, setup: Setup, folder: RunFolder, protocol: Path, parent: Path) -> None:
+def set_out(bench: Bench, task: Task, spec: RunSpec, folder: RunFolder, protocol: Path, parent: Path) -> None:
     """Lays the run out under `parent`. If that fails, nothing is left."""
-    room = Room(parent / secrets.token_hex(4))
-    room.root.mkdir(parents=True, mode=0o700)
+    workspace = Workspace(parent / secrets.token_hex(4))
+    workspace.root.mkdir(parents=True, mode=0o700)
     try:
-        room.home.mkdir()
-        room.out.mkdir()
-        delivery = delivery_for(bench, setup.records)
-        room, launch = lay_out(bench, task, setup, delivery, room)
-        tree.remove(room.home)  # the agent keeps its own
+        workspace.home.mkdir()
+        workspace.out.mkdir()
+        delivery = delivery_for(bench, spec.records)
+        workspace, launch = lay_out(bench, task, spec, delivery, workspace)
+        tree.remove(workspace.home)  # the agent keeps its own
         settings = {
-            "tape": str(room.out / folder.TAPE),
-            "workspace": str(room.workspace),
+            "tape": str(workspace.out / folder.CALL_LOG),
+            "workspace": str(workspace.project),
             "command": bench.foreign_helper,
             "began": time.time(),
-            "other_change": setup.other_change,
+            "other_change": spec.other_change,
         }
         if bench.context.memory.has_helper:
-            tree.write_files(solutions.file_tape_files(room.kit, settings), room.kit)
-        statuses = confirm_memory(bench, task, setup, delivery, room, launch)
-        folder.create(setup)
+            tree.write_files(solutions.file_tape_files(workspace.kit, settings), workspace.kit)
+        statuses = confirm_memory(bench, task, spec, delivery, workspace, launch)
+        folder.create(spec)
         folder.write_prompt(launch.prompt)
-        desk = Desk(
-            root=room.root,
+        desk = ManualWorkspace(
+            root=workspace.root,
             protocol=protocol.absolute(),
             evidence_statuses=statuses,
-            attached=dict(room.attached),
+            attached=dict(workspace.attached),
         )
         folder.write(DESK, desk.model_dump_json().encode())
     except BaseException as error:
-        tree.remove(room.root)
+        tree.remove(workspace.root)
         tree.remove(folder.root)
         if isinstance(error, Invalid):
             raise MemkitError(f"{task.name} cannot be prepared, since {error}; mend that first.") from None
@@ -92,16 +92,16 @@ def take_in(
     bench: Bench, task: Task, folder: RunFolder, entered: Entered, kind: str, transcripts: Sequence[bytes]
 ) -> None:
     """A fault of the machine is raised and not recorded, so that the work can be finished later."""
-    desk, setup = Desk.of(folder), folder.setup()
+    desk, spec = ManualWorkspace.of(folder), folder.spec()
     outcome = Outcome(evidence_statuses=desk.evidence_statuses, entered=entered, notes=[FILE_TAPE])
-    folder.write(folder.TAPE, _tape(desk.room.out / folder.TAPE, folder))
+    folder.write(folder.CALL_LOG, _tape(desk.workspace.out / folder.CALL_LOG, folder))
     tree.remove(folder.root / folder.LOGS)
     if transcripts:
         folder.declare(OutputFormat(kind=kind))
         folder.keep_logs(transcripts)
-        snapshot.write_trajectory(folder, setup)
+        snapshot.write_trajectory(folder, spec)
     try:
-        take_and_check(bench, task, setup, delivery_for(bench, setup.records), desk.room, folder, outcome)
+        take_and_check(bench, task, spec, delivery_for(bench, spec.records), desk.workspace, folder, outcome)
     except Invalid as error:
         outcome.fault = Fault(status="invalid", reason=str(error))
     folder.finish(outcome)
@@ -110,13 +110,13 @@ def take_in(
 def clear(folder: RunFolder) -> None:
     """The next session must not find this one's work beside its own."""
     if (folder.root / DESK).exists():
-        tree.remove(Desk.of(folder).root)
+        tree.remove(ManualWorkspace.of(folder).root)
         (folder.root / DESK).unlink()
 
 
 def _tape(file: Path, folder: RunFolder) -> bytes:
     calls = []
-    for line in (tree.read_untrusted(file, TAPE_BYTES) or b"").split(b"\n"):
+    for line in (tree.read_untrusted(file, CALL_LOG_BYTES) or b"").split(b"\n"):
         with suppress(ValueError, RecursionError):
             calls.append(HelperCall.model_validate(folder.redactor.value(loads(line))))
     return "".join(call.model_dump_json() + "\n" for call in calls).encode()

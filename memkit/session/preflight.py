@@ -21,7 +21,7 @@ from memkit.userfiles import resolve_path
 
 
 @dataclass(frozen=True)
-class Material:
+class TaskSource:
     """A fixture, or a variant of a control, before it is proved."""
 
     name: str
@@ -36,7 +36,7 @@ class Material:
         return tuple(programs_in(self.commands))
 
 
-def secrets_of(protocol: Protocol, out: Path, material: Sequence[Material]) -> list[Path]:
+def secrets_of(protocol: Protocol, out: Path, material: Sequence[TaskSource]) -> list[Path]:
     paths = [
         *(fixture.folder for fixture in protocol.fixtures),
         *(path for item in material for path in item.paths),
@@ -102,7 +102,7 @@ def own_programs(protocol: Protocol) -> list[Path]:
     ]
 
 
-def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[Material]) -> Sandbox:
+def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[TaskSource]) -> Sandbox:
     """The agent sees its own program, and those of the checks so that it can run the project."""
     with naming(protocol.path):
         programs = own_programs(protocol)
@@ -142,13 +142,13 @@ def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]
 
 
 def prove_all(
-    material: Sequence[Material], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
+    material: Sequence[TaskSource], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
 ) -> dict[str, Task]:
     # A check's view never depends on the agent, so a proof here is the one of `fixture check`.
     programs = [item.programs for item in material]
     views = {needed: build_view(secrets, needed) for needed in set(programs)}
 
-    def prove_one(index: int, item: Material) -> Task:
+    def prove_one(index: int, item: TaskSource) -> Task:
         (space / str(index)).mkdir()
         return item.prove(replace(sandbox, view=views[programs[index]]), space / str(index))
 

@@ -10,12 +10,12 @@ from memkit.memory.base import Delivery
 from memkit.memory.helper.store import STORE
 from memkit.models.outcome import Fault, Outcome
 from memkit.models.proof import CheckResult
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
 from memkit.redact import Redactor
 from memkit.sandbox import turns
 from memkit.sandbox.base import Interrupted
-from memkit.sandbox.workspace import Room, new_room
+from memkit.sandbox.workspace import Workspace, new_workspace
 from memkit.session import artifacts, contamination, snapshot
 from memkit.session.agent import run_agent
 from memkit.session.delivery import delivery_for, take_out
@@ -24,20 +24,20 @@ from memkit.session.settings import Bench, Invalid
 from memkit.storage.run_folder import RunFolder
 
 
-def perform(bench: Bench, task: Task, setup: Setup, folder: RunFolder) -> None:
+def perform(bench: Bench, task: Task, spec: RunSpec, folder: RunFolder) -> None:
     """Runs one session and leaves its evidence in `folder`, however it ends."""
     outcome = Outcome()
-    with turns.taken(), faults_noted(outcome, folder.redactor), new_room(bench.scratch) as empty:
-        delivery = delivery_for(bench, setup.records)
-        room, launch = lay_out(bench, task, setup, delivery, empty)
+    with turns.taken(), faults_noted(outcome, folder.redactor), new_workspace(bench.scratch) as empty:
+        delivery = delivery_for(bench, spec.records)
+        workspace, launch = lay_out(bench, task, spec, delivery, empty)
         folder.write_prompt(launch.prompt)
-        outcome.evidence_statuses = confirm_memory(bench, task, setup, delivery, room, launch)
-        room.refuse_full_disk()
+        outcome.evidence_statuses = confirm_memory(bench, task, spec, delivery, workspace, launch)
+        workspace.refuse_full_disk()
 
-        folder = run_agent(bench, setup, room, launch, folder, outcome)
+        folder = run_agent(bench, spec, workspace, launch, folder, outcome)
 
-        room.refuse_full_disk()
-        take_and_check(bench, task, setup, delivery, room, folder, outcome)
+        workspace.refuse_full_disk()
+        take_and_check(bench, task, spec, delivery, workspace, folder, outcome)
     folder.finish(outcome)
 
 
@@ -56,28 +56,28 @@ def faults_noted(outcome: Outcome, redactor: Redactor) -> Iterator[None]:
 def take_and_check(
     bench: Bench,
     task: Task,
-    setup: Setup,
+    spec: RunSpec,
     delivery: Delivery,
-    room: Room,
+    workspace: Workspace,
     folder: RunFolder,
     outcome: Outcome,
 ) -> None:
     """What follows the agent's work, whoever started it."""
     has_store = bench.context.memory.has_helper or any(tree.is_under(name, STORE) for name in delivery.files)
-    work, store = snapshot.take_work(room, task.project, has_store)
+    work, store = snapshot.take_work(workspace, task.project, has_store)
     work = task.checker.without_dependencies(work)
-    work = take_out(bench, delivery, work, room, task.project, outcome.notes)
+    work = take_out(bench, delivery, work, workspace, task.project, outcome.notes)
     snapshot.keep_work(folder, task.project, work, outcome)
-    snapshot.keep_memory(folder, setup, delivery, store, bench.agent.loads_instructions, outcome)
-    snapshot.keep_receipt(folder, room)
-    artifacts.keep_texts(folder, setup.stale_claims, task.project, work, outcome)
+    snapshot.keep_memory(folder, spec, delivery, store, bench.agent.loads_instructions, outcome)
+    snapshot.keep_receipt(folder, workspace)
+    artifacts.keep_texts(folder, spec.stale_claims, task.project, work, outcome)
     if not bench.sandbox.bubblewrap and (
-        seen := contamination.hidden_material_seen(folder, task, setup.records, work, bench.secrets)
+        seen := contamination.hidden_material_seen(folder, task, spec.records, work, bench.secrets)
     ):
         raise Invalid(f"there was no sandbox, and {seen}")
     outcome.measurement = artifacts.measure(folder, task, work)
     # Work by hand must stay as it is, in case this fails and it is finished again.
-    check_work(task, work, folder.redactor, outcome, spend=None if outcome.entered else room.workspace)
+    check_work(task, work, folder.redactor, outcome, spend=None if outcome.entered else workspace.project)
 
 
 def check_work(
@@ -99,4 +99,4 @@ def check_work(
         outcome.check = run(task.check, protected, spend)
 
 
-Performer = Callable[[Bench, Task, Setup, RunFolder], None]
+Performer = Callable[[Bench, Task, RunSpec, RunFolder], None]

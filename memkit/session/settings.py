@@ -7,14 +7,14 @@ from pathlib import Path
 from memkit import tree
 from memkit.agents.base import Agent
 from memkit.memory.systems.solutions import Solutions
-from memkit.models.condition import Context
+from memkit.models.condition import Condition
 from memkit.sandbox.base import Sandbox
 
 
 @dataclass(frozen=True)
 class Bench:
     agent: Agent
-    context: Context
+    context: Condition
     sandbox: Sandbox
     timeout_s: float
     protocol_folder: Path

@@ -10,8 +10,8 @@ from memkit.memory.base import Delivery
 from memkit.memory.helper.record import RECORD_BYTES
 from memkit.memory.helper.store import STORE
 from memkit.models.outcome import FileChange, Outcome
-from memkit.models.run_spec import Setup
-from memkit.sandbox.workspace import Room
+from memkit.models.run_spec import RunSpec
+from memkit.sandbox.workspace import Workspace
 from memkit.session.settings import Invalid
 from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.atif_writer import to_atif
@@ -23,12 +23,12 @@ STORE_FILES = 20_000
 TRAJECTORY_BYTES = 64 * 1024 * 1024
 
 
-def take_work(room: Room, project: tree.Tree, has_store: bool) -> tuple[tree.Tree, dict[str, str]]:
+def take_work(workspace: Workspace, project: tree.Tree, has_store: bool) -> tuple[tree.Tree, dict[str, str]]:
     """The workspace with the store taken away, and the store's files."""
-    if room.workspace.is_symlink() or not room.workspace.is_dir():
+    if workspace.project.is_symlink() or not workspace.project.is_dir():
         return {}, {}
     try:
-        files = tree.scan(room.workspace, WORK, reclaiming=True)
+        files = tree.scan(workspace.project, WORK, restoring_access=True)
     except TooLarge as error:
         raise Invalid(f"its work is too large to check: it {error.cause}") from None
     if not has_store:
@@ -58,7 +58,7 @@ def keep_work(folder: RunFolder, project: tree.Tree, work: tree.Tree, outcome: O
 
 def keep_memory(
     folder: RunFolder,
-    setup: Setup,
+    spec: RunSpec,
     delivery: Delivery,
     store: dict[str, str],
     loaded: bool | None,
@@ -68,7 +68,7 @@ def keep_memory(
     if any(tree.is_under(path, STORE) and path not in store for path in before):
         outcome.notes.append("the agent removed a seeded record from the store")
     # A corpus may be large, and run.json has it already.
-    others = (record for record in setup.records if record.role == "unrelated" and not setup.situation)
+    others = (record for record in spec.records if record.role == "unrelated" and not spec.control_spec)
     same = {record.path for record in others if store.get(record.path) == record.file_text}
     stores = {
         when: {path: files[path] for path in files if path not in same}
@@ -78,20 +78,20 @@ def keep_memory(
     folder.write_json(folder.MEMORY, {**stores, "unchanged": sorted(same), **given})
 
 
-def keep_receipt(folder: RunFolder, room: Room) -> None:
-    if not room.out.is_symlink() and (
-        receipt := tree.read_untrusted(room.out / folder.RECEIPT, RECORD_BYTES)
+def keep_receipt(folder: RunFolder, workspace: Workspace) -> None:
+    if not workspace.out.is_symlink() and (
+        receipt := tree.read_untrusted(workspace.out / folder.RECEIPT, RECORD_BYTES)
     ):
         folder.write(folder.RECEIPT, receipt)
 
 
 def _keep_changes(folder: RunFolder, project: tree.Tree, work: tree.Tree) -> list[FileChange]:
     """Stores each changed file and a diff for reading."""
-    changes, diff, room_left, diff_left = [], [], KEPT_BYTES, DIFF_CHARACTERS
+    changes, diff, bytes_left, diff_left = [], [], KEPT_BYTES, DIFF_CHARACTERS
     for path in tree.compare(project, work).paths:
         old, new = (tree.leaf(files, path) for files in (project, work))
-        content = tree.read_untrusted(new.source, min(FILE_BYTES, room_left)) if new else None
-        room_left -= len(content or b"")
+        content = tree.read_untrusted(new.source, min(FILE_BYTES, bytes_left)) if new else None
+        bytes_left -= len(content or b"")
         changes.append(
             FileChange(
                 path=folder.redactor.text(path),
@@ -144,9 +144,11 @@ def rebuild_work(folder: RunFolder, project: tree.Tree, target: Path) -> tree.Tr
     return tree.scan(target, WORK)
 
 
-def keep_trajectory(folder: RunFolder, room: Room) -> None:
+def keep_trajectory(folder: RunFolder, workspace: Workspace) -> None:
     data = (
-        None if room.out.is_symlink() else tree.read_untrusted(room.out / folder.TRAJECTORY, TRAJECTORY_BYTES)
+        None
+        if workspace.out.is_symlink()
+        else tree.read_untrusted(workspace.out / folder.TRAJECTORY, TRAJECTORY_BYTES)
     )
     if data is None:
         return
@@ -156,9 +158,9 @@ def keep_trajectory(folder: RunFolder, room: Room) -> None:
         folder.write(folder.TRAJECTORY, data)
 
 
-def write_trajectory(folder: RunFolder, setup: Setup) -> None:
+def write_trajectory(folder: RunFolder, spec: RunSpec) -> None:
     """Saves an agent's own format as ATIF too, for other tools."""
     if transcript := folder.transcript():
-        run, prompt = setup.identity, folder.text(folder.PROMPT)
+        run, prompt = spec.identity, folder.text(folder.PROMPT)
         document = to_atif(transcript, run.agent or "", run.agent_version, run.model, prompt)
         folder.write_json(folder.TRAJECTORY, document)

@@ -123,8 +123,8 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
         raise  # a fault of memkit's, and no damage
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorname", "").startswith(MACHINE_FAULTS):
-            mend = "see that the disk has room and can be written to"
-            raise MemkitError(f"{path} cannot be used ({error}); {mend}.") from None
+            fix = "see that the disk has room and can be written to"
+            raise MemkitError(f"{path} cannot be used ({error}); {fix}.") from None
         raise DamagedDatabase(
             f"{path} is damaged ({error}); `memkit rescore` rebuilds it from the run folders."
         ) from None

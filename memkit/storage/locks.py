@@ -11,7 +11,7 @@ from memkit.sandbox.workspace import scratch
 
 
 @contextmanager
-def sole_runner(study: Path) -> Iterator[None]:
+def exclusive_lock(study: Path) -> Iterator[None]:
     # The kernel releases the lock when its holder dies, so there is never a stale one to remove.
     descriptor = os.open(study, os.O_RDONLY)
     try:
@@ -29,7 +29,7 @@ def sole_runner(study: Path) -> Iterator[None]:
 @contextmanager
 def held_scratch(prefix: str) -> Iterator[Path]:
     """A scratch folder that `abandoned_scratch` passes over while this process lives."""
-    with scratch(prefix) as space, sole_runner(space):
+    with scratch(prefix) as space, exclusive_lock(space):
         yield space
 
 
@@ -39,6 +39,6 @@ def abandoned_scratch(parent: Path, prefix: str) -> list[Path]:
     for folder in parent.glob(f"{prefix}*"):
         with suppress(MemkitError, OSError):
             if not folder.is_symlink() and folder.stat().st_uid == os.getuid() and any(folder.iterdir()):
-                with sole_runner(folder):
+                with exclusive_lock(folder):
                     found.append(folder)
     return found

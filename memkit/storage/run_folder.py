@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from memkit import tree
+from memkit.aliases import aliases
 from memkit.errors import MemkitError
 from memkit.memory.call_log import HelperCall
 from memkit.models.outcome import Outcome, OutputFormat, Recheck
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
 from memkit.redact import Redactor
 from memkit.transcripts.atif import read_atif
@@ -21,6 +22,7 @@ from memkit.transcripts.reading import decode, read_native
 Model = TypeVar("Model", bound=BaseModel)
 
 
+@aliases(setup="spec", tape="call_log")
 @dataclass(frozen=True)
 class RunFolder:
     """Whatever comes from the agent is written through `redactor`."""
@@ -33,7 +35,7 @@ class RunFolder:
     STDOUT = "stdout.txt"
     STDERR = "stderr.txt"
     TRAJECTORY = "trajectory.json"
-    TAPE = "tape.jsonl"
+    CALL_LOG = "tape.jsonl"
     MEMORY = "memory.json"
     DIFF = "diff.patch"
     FILES = "files"
@@ -45,11 +47,11 @@ class RunFolder:
     RECHECKS = "rechecks"
     FORMAT = "logs/format.json"
 
-    def create(self, setup: Setup) -> None:
+    def create(self, spec: RunSpec) -> None:
         self.root.mkdir(parents=True)
         for name in (self.PROMPT, self.STDOUT, self.STDERR):
             (self.root / name).touch()
-        self._write_model(self.SETUP, setup)
+        self._write_model(self.SETUP, spec)
 
     def write(self, name: str, content: bytes) -> None:
         tree.write_atomically(self.root / name, self.redactor.data(content))
@@ -99,16 +101,16 @@ class RunFolder:
                 f"{self.root / name} is damaged; restore it from a copy of the study."
             ) from None
 
-    def setup(self) -> Setup:
-        return self._read_model(self.SETUP, Setup)
+    def spec(self) -> RunSpec:
+        return self._read_model(self.SETUP, RunSpec)
 
     def outcome(self) -> Outcome | None:
         path = self.root / self.OUTCOME
         return self._read_model(self.OUTCOME, Outcome) if path.exists() else None
 
-    def as_last_checked(self) -> tuple[Setup, Outcome | None]:
+    def as_last_checked(self) -> tuple[RunSpec, Outcome | None]:
         """With the result of a corrected check in place of the first."""
-        setup, outcome = self.setup(), self.outcome()
+        spec, outcome = self.spec(), self.outcome()
         for file in self._rechecks()[-1:]:
             recheck = Recheck.model_validate_json(file.read_bytes())
             if outcome and recheck.obstacle:
@@ -116,8 +118,8 @@ class RunFolder:
             elif outcome:
                 outcome.check, outcome.shortcut_check = recheck.check, recheck.shortcut_check
                 outcome.undone, outcome.measurement = recheck.undone, recheck.measurement
-                setup = setup.model_copy(update={"required_tests": recheck.required_tests})
-        return setup, outcome
+                spec = spec.model_copy(update={"required_tests": recheck.required_tests})
+        return spec, outcome
 
     def text(self, name: str) -> str:
         path = self.root / name
@@ -130,9 +132,9 @@ class RunFolder:
     def json(self, name: str) -> dict[str, Any]:
         return dict(json.loads(self.text(name) or "{}"))
 
-    def tape(self) -> list[HelperCall]:
+    def call_log(self) -> list[HelperCall]:
         # What follows the last line end is a line that a killed runner did not finish.
-        return [HelperCall.model_validate_json(line) for line in self.text(self.TAPE).split("\n")[:-1]]
+        return [HelperCall.model_validate_json(line) for line in self.text(self.CALL_LOG).split("\n")[:-1]]
 
     def format(self) -> OutputFormat | None:
         text = self.text(self.FORMAT)

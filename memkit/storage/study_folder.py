@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.models.proof import Proof
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.run import Run
 from memkit.storage.database import open_runs
 from memkit.storage.manifest import FORMAT, Manifest
@@ -27,7 +27,7 @@ RUNS = "runs"
 CONTEXT = "context"  # the ballast, and each condition's preamble and skill text
 JOURNAL = "journal"
 IMPORTS = "imports"  # each imported file, and the rows that it added
-_RECORD_LIST = TypeAdapter(list[ProvenRecord])
+_RECORD_LIST = TypeAdapter(list[Record])
 
 
 @dataclass(frozen=True)
@@ -86,23 +86,23 @@ class Study:
         )
         return any(file.resolve().is_relative_to(self.path.resolve() / part) for part in parts)
 
-    def captured_records(self) -> dict[str, list[ProvenRecord]]:
+    def captured_records(self) -> dict[str, list[Record]]:
         return {
             file.stem: _RECORD_LIST.validate_json(file.read_bytes())
             for file in self.path.glob(f"{RECORDS}/*.json")
         }
 
-    def freeze_records(self, run_id: str, records: list[ProvenRecord]) -> None:
+    def freeze_records(self, run_id: str, records: list[Record]) -> None:
         (self.path / RECORDS).mkdir(exist_ok=True)
         tree.write_atomically(
             self.path / RECORDS / f"{run_id}.json", _RECORD_LIST.dump_json(records, indent=1)
         )
 
-    def seeded_records(self) -> list[tuple[str, str, ProvenRecord]]:
+    def seeded_records(self) -> list[tuple[str, str, Record]]:
         """Each task and condition with a record that its runs are given."""
         if self.manifest.settings.get("records") == "captured":
             captures = {
-                name: RunFolder(self.path / RUNS / name).setup().identity for name in self.captured_records()
+                name: RunFolder(self.path / RUNS / name).spec().identity for name in self.captured_records()
             }
             ordered = sorted(self.captured_records().items(), key=lambda entry: captures[entry[0]].sequence)
             return [

@@ -11,7 +11,7 @@ UNKNOWN_RUNS = 3  # an agent that is cut off may not report its cost, although t
 class Budget:
     limit_usd: float | None
     _known: float = 0
-    _dearest: float | None = None
+    _highest: float | None = None
     _unknown: int = 0
     _silent: bool = False  # a run came to its end and still had no cost
 
@@ -20,8 +20,8 @@ class Budget:
             return
         if run.cost_usd is not None:
             self._known += run.cost_usd
-            self._dearest = (
-                max(self._dearest or 0, run.cost_usd) if run.cost_usd or run.graded else self._dearest
+            self._highest = (
+                max(self._highest or 0, run.cost_usd) if run.cost_usd or run.graded else self._highest
             )
         elif run.graded or run.total_tokens:
             self._unknown += 1
@@ -32,12 +32,12 @@ class Budget:
         """A run of unknown cost counts as the dearest one. That guess is never stored."""
         if self.limit_usd is None:
             return None
-        if self._dearest is None and (self._silent or self._unknown >= UNKNOWN_RUNS):
+        if self._highest is None and (self._silent or self._unknown >= UNKNOWN_RUNS):
             return (
                 "no run has reported its cost, so 'max_cost_usd' cannot be kept. "
                 "Remove it and repeat the command, or begin a new study with [agent.prices]"
             )
-        if round(self._known + self._unknown * (self._dearest or 0), 9) < self.limit_usd:
+        if round(self._known + self._unknown * (self._highest or 0), 9) < self.limit_usd:
             return None
         unknown = f", and {self._unknown} of unknown cost count as the dearest" if self._unknown else ""
         return (

@@ -9,9 +9,9 @@ from memkit.fixtures.capture import capture_task
 from memkit.memory import solutions
 from memkit.memory.helper.store import STORE
 from memkit.memory.systems.solutions import Solutions
-from memkit.models.condition import FILED_UNDER, Context, role_of_capture
+from memkit.models.condition import FILED_UNDER, Condition, role_of_capture
 from memkit.models.plan import Slot
-from memkit.models.record import ProvenRecord, Role
+from memkit.models.record import Record, Role
 from memkit.models.run import Run
 from memkit.models.task import Task
 from memkit.sandbox.workspace import scratch
@@ -29,7 +29,7 @@ def capture_slots(protocol: Protocol) -> list[Slot]:
         for fixture in protocol.fixtures
         for role in fixture.problems
         if any(
-            role in protocol.shelf.own_roles(fixture.task, protocol.contexts[name].table)
+            role in protocol.catalog.own_roles(fixture.task, protocol.contexts[name].table)
             for name in protocol.conditions_for(fixture)
         )
     ]
@@ -44,7 +44,7 @@ def capture_job(protocol: Protocol, slot: Slot, task: Task, space: Path) -> Job:
     return Job(
         slot,
         asked,
-        context=None if protocol.default.memory.has_helper else Context(ours, ours.default_skill()),
+        context=None if protocol.default.memory.has_helper else Condition(ours, ours.default_skill()),
     )
 
 
@@ -56,12 +56,12 @@ def waiting_tasks(captures: Sequence[Slot], runs: Sequence[Run]) -> set[str]:
 
 def captured_records(
     dispatcher: Dispatcher, captures: Sequence[Slot], tasks: Mapping[str, Task]
-) -> dict[str, list[ProvenRecord]]:
+) -> dict[str, list[Record]]:
     """Each task's records. A task that is waiting is left out."""
     study, space, runs = dispatcher.study, dispatcher.bench.scratch, dispatcher.table.all()
     graded = {key: run for key, run in _graded(runs).items() if run.task in tasks}
     waiting = waiting_tasks(captures, runs)
-    records: dict[str, list[ProvenRecord]] = {name: [] for name in tasks}
+    records: dict[str, list[Record]] = {name: [] for name in tasks}
     frozen = study.captured_records()
     for (name, condition), run in graded.items():
         if run.run_id not in frozen:
@@ -81,19 +81,19 @@ def _graded(runs: Sequence[Run]) -> dict[tuple[str, str], Run]:
     return {(run.task, run.condition): run for run in own if run.graded}
 
 
-def _records_left(folder: RunFolder, role: Role, task: Task, space: Path) -> list[ProvenRecord]:
+def _records_left(folder: RunFolder, role: Role, task: Task, space: Path) -> list[Record]:
     """The valid records in the store, and nothing else that the session left."""
     store = folder.store()
     by_digest = {tree.sha256(text.encode()): path for path, text in store.items()}
     foreign = {}  # another helper's files, by id: known from the tape
-    for call in folder.tape():
+    for call in folder.call_log():
         output, name = call.output or {}, call.captured_id
         path = by_digest.get(str(output.get("digest")))
         if name and path and not store[path].startswith("---\nrecord: "):
             foreign[name] = {"path": path, "stored": store[path]}
             store[f"{STORE}/{Path(name).name}.md"] = solutions.as_ours(output.get("metadata"))
     records = [
-        ProvenRecord(id=name, role=role, path=path, text=store[path], evidence_status=status).model_copy(
+        Record(id=name, role=role, path=path, text=store[path], evidence_status=status).model_copy(
             update=foreign.get(name)
         )
         for name, status in solutions.statuses_against(task.project, store, space).items()

@@ -9,12 +9,12 @@ from memkit.agents.scripted import ScriptedAgent
 from memkit.bundle import BUNDLE
 from memkit.config.protocol import Protocol, as_protocol, load_protocol
 from memkit.controls.definition import Control, Variant, select_controls
-from memkit.controls.prepare import prepare, situation_of
+from memkit.controls.prepare import prepare, spec_of
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
 from memkit.models.progress import Progress
 from memkit.models.task import Task
-from memkit.session.preflight import Material, refuse_manual
+from memkit.session.preflight import TaskSource, refuse_manual
 from memkit.storage.manifest import FrozenControl
 from memkit.storage.study_folder import Study
 from memkit.study.opening import open_for_sessions
@@ -24,18 +24,18 @@ from memkit.study.runner import run_study
 
 
 @dataclass(frozen=True)
-class Battery:
+class ControlSet:
     controls: Sequence[Control]
     repetitions: int
 
     @staticmethod
-    def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "Battery":
+    def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "ControlSet":
         listed = protocol.settings.controls
         if not protocol.default.memory.has_helper:
-            return Battery([], 0)
+            return ControlSet([], 0)
         if isinstance(protocol.agent, ScriptedAgent) and protocol.agent.fault:
             select_controls(protocol.path, listed, [protocol.agent.fault], "'agent.fault'")
-        return Battery(
+        return ControlSet(
             select_controls(protocol.path, listed, only), repetitions or protocol.settings.repetitions
         )
 
@@ -44,9 +44,9 @@ class Battery:
         pairs = ((control, variant) for control in self.controls for variant in control.settings.variant)
         return {f"{control.name}/{variant.name}": (control, variant) for control, variant in pairs}
 
-    def material(self) -> list[Material]:
+    def material(self) -> list[TaskSource]:
         return [
-            Material(
+            TaskSource(
                 name,
                 f"The variant {variant.name} of {control.path}",
                 [control.path, *control.folders],
@@ -79,12 +79,12 @@ class Battery:
         ]
 
     def job(self, slot: Slot, task: Task, provider: Provider) -> Job:
-        situation, context = situation_of(*self._variants[slot.task]), provider.protocol.default
+        control_spec, context = spec_of(*self._variants[slot.task]), provider.protocol.default
         records = [provider.as_stored(one, task.origins[one.id], context) for one in task.proof.records]
         tracked: dict[str, list[str]] = {
-            record.role: situation.look_at for record in records if situation.look_at
+            record.role: control_spec.look_at for record in records if control_spec.look_at
         }
-        return Job(slot, task, records, tracked, situation)
+        return Job(slot, task, records, tracked, control_spec)
 
 
 def run_controls(
@@ -101,7 +101,7 @@ def run_controls(
     """Does the control runs that the study at `out` still lacks. `only` picks controls by name."""
     protocol = as_protocol(protocol)
     refuse_manual(protocol)
-    battery = Battery.of(protocol, only, repetitions)
+    battery = ControlSet.of(protocol, only, repetitions)
     if not battery.controls:
         raise MemkitError(
             f"{protocol.path}: the controls need a memory system with a helper; change 'memory.kind'."

@@ -16,7 +16,7 @@ from memkit.errors import MemkitError
 from memkit.models.plan import next_attempts
 from memkit.models.progress import Progress
 from memkit.models.run import Run
-from memkit.models.run_spec import Identity, Setup, new_run_id
+from memkit.models.run_spec import Identity, RunSpec, new_run_id
 from memkit.redact import Redactor
 from memkit.scoring.score import pending_run, score
 from memkit.session.run import Performer, perform
@@ -28,7 +28,7 @@ from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import Study
 from memkit.study import recovery
 from memkit.study.budget import Budget
-from memkit.study.run_queue import Backlog, Job
+from memkit.study.run_queue import Job, RunQueue
 from memkit.version import __version__
 
 TICK_S = 0.2  # between commits, and between looks for a worker that has joined
@@ -52,13 +52,13 @@ class Dispatcher:
         attempts = next_attempts([job.slot for job in planned], self.table.each(), retry_errors)
         waiting = deque((job, attempts[job.slot]) for job in planned if job.slot in attempts)
         self.progress.planned(len(waiting), len(planned) - len(waiting))
-        backlog = Backlog(waiting, Budget(self.max_cost_usd))
+        queue = RunQueue(waiting, Budget(self.max_cost_usd))
         for run in self.table.each() if self.max_cost_usd else ():
-            backlog.budget.add(run)
+            queue.budget.add(run)
         try:
             with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    self._work_off(backlog, pool)
+                    self._work_off(queue, pool)
                 except BaseException:
                     self.bench.sandbox.stop.set()
                     raise
@@ -67,20 +67,20 @@ class Dispatcher:
             with suppress(MemkitError, OSError, sqlite3.Error):
                 recovery.recover_runs(self.study.path, self.table)
             raise
-        backlog.raise_if_unfinished(self.study.path)
+        queue.raise_if_unfinished(self.study.path)
 
-    def _work_off(self, backlog: Backlog, pool: ThreadPoolExecutor) -> None:
+    def _work_off(self, queue: RunQueue, pool: ThreadPoolExecutor) -> None:
         running: dict[Future[Run], Job] = {}
         unsaved: dict[str, Run] = {}
         sequence, next_commit = count(self.table.next_sequence()), 0.0
         while True:
-            while backlog.goes_on and len(running) < self.jobs and (performer := self.seat()):
-                job, attempt = backlog.waiting.popleft()
-                setup, folder = self.begin(job, attempt, next(sequence))
-                folder.create(setup)
-                unsaved[setup.identity.run_id] = pending_run(setup, folder)
-                running[pool.submit(self._perform, performer, job, setup, folder)] = job
-            over = not running and not backlog.goes_on
+            while queue.goes_on and len(running) < self.jobs and (performer := self.seat()):
+                job, attempt = queue.waiting.popleft()
+                spec, folder = self.begin(job, attempt, next(sequence))
+                folder.create(spec)
+                unsaved[spec.identity.run_id] = pending_run(spec, folder)
+                running[pool.submit(self._perform, performer, job, spec, folder)] = job
+            over = not running and not queue.goes_on
             # Runs that end close together share a commit. Until then their folders hold all of them.
             if unsaved and (over or time.monotonic() >= next_commit):
                 self.table.save(*unsaved.values())
@@ -93,21 +93,21 @@ class Dispatcher:
                 time.sleep(TICK_S)
             for future in wait(running, TICK_S, FIRST_COMPLETED).done:
                 run = unsaved[future.result().run_id] = future.result()
-                backlog.note(running.pop(future), run)
+                queue.note(running.pop(future), run)
 
-    def _perform(self, performer: Performer, job: Job, setup: Setup, folder: RunFolder) -> Run:
-        performer(self.bench_for(job), job.task, setup, folder)
+    def _perform(self, performer: Performer, job: Job, spec: RunSpec, folder: RunFolder) -> Run:
+        performer(self.bench_for(job), job.task, spec, folder)
         return score(folder)
 
     def bench_for(self, job: Job) -> Bench:
         return replace(self.bench, context=job.context) if job.context else self.bench
 
-    def begin(self, job: Job, attempt: int, sequence: int) -> tuple[Setup, RunFolder]:
+    def begin(self, job: Job, attempt: int, sequence: int) -> tuple[RunSpec, RunFolder]:
         """Names a new attempt. Nothing is written yet."""
-        manifest, situation, agent = self.study.manifest, job.situation, self.bench.agent
+        manifest, control_spec, agent = self.study.manifest, job.control_spec, self.bench.agent
         by_hand = isinstance(agent, ManualAgent)
-        if situation and situation.credential:
-            situation = situation.model_copy(update={"marker": secrets.token_hex(12)})
+        if control_spec and control_spec.credential:
+            control_spec = control_spec.model_copy(update={"marker": secrets.token_hex(12)})
         identity = Identity(
             **vars(job.slot),
             run_id=new_run_id(),
@@ -127,16 +127,16 @@ class Dispatcher:
             memkit_version=__version__,
             protocol_fingerprint=manifest.fingerprint,
         )
-        setup = Setup(
+        spec = RunSpec(
             identity=identity,
             records=list(job.records),
             tracked_files=dict(job.tracked_files),
             required_tests=job.task.proof.required_tests,
-            situation=situation,
+            control_spec=control_spec,
             task_prompt=job.task.prompt,
             expect=job.expect,
             poison=job.task.poison,
             stale_claims=job.task.stale_claims,
             criteria=job.task.criteria,
         )
-        return setup, RunFolder(self.study.path / study_folder.RUNS / identity.run_id, self.redactor)
+        return spec, RunFolder(self.study.path / study_folder.RUNS / identity.run_id, self.redactor)

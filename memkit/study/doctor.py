@@ -11,14 +11,14 @@ from memkit.agents.vendor import VendorAgent
 from memkit.config.protocol import Protocol, as_protocol
 from memkit.errors import MemkitError
 from memkit.memory import solutions
-from memkit.memory.call_log import TapeRecorder
+from memkit.memory.call_log import CallLogServer
 from memkit.models.outcome import Outcome
-from memkit.models.run_spec import Identity, Setup
+from memkit.models.run_spec import Identity, RunSpec
 from memkit.models.task import Task
 from memkit.models.transcript import Transcript
 from memkit.redact import Redactor
 from memkit.sandbox.output import CappedOutput
-from memkit.sandbox.workspace import new_room, scratch
+from memkit.sandbox.workspace import new_workspace, scratch
 from memkit.scoring.status import status_of
 from memkit.session import preflight
 from memkit.session.agent import native_format, run_agent
@@ -108,31 +108,31 @@ def _cost(protocol: Protocol) -> str:
     return f"{source}; " + (f"the study stops at ${limit:g}" if limit else "the study has no 'max_cost_usd'")
 
 
-def trial_setup(task: str, sandbox: str) -> Setup:
+def trial_spec(task: str, sandbox: str) -> RunSpec:
     unknown = dict.fromkeys(name for name, field in Identity.model_fields.items() if field.is_required())
     counts = dict.fromkeys(("repetition", "attempt", "sequence"), 1)
     names = {"run_id": "trial", "task": task, "condition": "trial", "settings": {}}
     identity = Identity.model_validate({**unknown, **counts, **names, "sandbox": sandbox})
-    return Setup(identity=identity, records=[], tracked_files={}, required_tests=[])
+    return RunSpec(identity=identity, records=[], tracked_files={}, required_tests=[])
 
 
 def _reach_helper(bench: Bench, task: Task) -> str:
     output, redactor = io.BytesIO(), Redactor({})
-    with new_room(bench.scratch) as empty:
-        room, _ = lay_out(
-            bench, task, trial_setup(task.name, bench.sandbox.name), delivery_for(bench, []), empty
+    with new_workspace(bench.scratch) as empty:
+        workspace, _ = lay_out(
+            bench, task, trial_spec(task.name, bench.sandbox.name), delivery_for(bench, []), empty
         )
-        tape = room.root / RunFolder.TAPE
+        call_log = workspace.root / RunFolder.CALL_LOG
         shell = ["/bin/sh", "-lc" if isinstance(bench.agent, VendorAgent) else "-c"]
-        with TapeRecorder(room.kit / solutions.SOCKET, tape, redactor):
+        with CallLogServer(workspace.kit / solutions.SOCKET, call_log, redactor):
             ending = bench.sandbox.run(
                 [*shell, "memory recall --query trial"],
-                room,
+                workspace,
                 env={},
                 timeout_s=bench.timeout_s,
                 stdout=CappedOutput(output, redactor),
             )
-        if ending.code != 0 or not tape.read_bytes():
+        if ending.code != 0 or not call_log.read_bytes():
             raise MemkitError(
                 f"`memory recall` failed in a session: {output.getvalue().decode(errors='replace')}"
             )
@@ -143,17 +143,17 @@ def _start_offline(bench: Bench, task: Task) -> str:
     def asking(transcript: Transcript) -> str | None:
         return "it got as far as its model" if transcript.infra_error or transcript.messages else None
 
-    agent, outcome, setup = bench.agent, Outcome(), trial_setup(task.name, bench.sandbox.name)
+    agent, outcome, spec = bench.agent, Outcome(), trial_spec(task.name, bench.sandbox.name)
     if isinstance(agent, VendorAgent) and not bench.passed_env and not bench.logins:
         bench = replace(bench, passed_env={agent.key_variables()[0]: "placeholder-key"})
     bench = replace(bench, timeout_s=VENDOR_START_S if native_format(agent) else OTHER_START_S)
     folder = RunFolder(bench.scratch / "trial", Redactor.for_variables(bench.passed_env))
-    folder.create(setup)
-    with new_room(bench.scratch) as empty:
-        room, launch = lay_out(bench, task, setup, delivery_for(bench, []), empty)
-        run_agent(bench, setup, room, launch, folder, outcome, asking)
+    folder.create(spec)
+    with new_workspace(bench.scratch) as empty:
+        workspace, launch = lay_out(bench, task, spec, delivery_for(bench, []), empty)
+        run_agent(bench, spec, workspace, launch, folder, outcome, asking)
     transcript = folder.transcript()
-    status, reason = status_of(folder, setup, outcome, transcript)
+    status, reason = status_of(folder, spec, outcome, transcript)
     started = f"{agent.kind} ({agent.version(bench.protocol_folder)}) starts in the sandbox"
     if native_format(agent):
         if not (transcript and asking(transcript)):

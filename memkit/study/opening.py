@@ -33,7 +33,7 @@ OPEN_CLUSTER = (
 def open_for_sessions(
     protocol: Protocol,
     out: Path,
-    material: Sequence[preflight.Material],
+    material: Sequence[preflight.TaskSource],
     jobs: int | None,
     progress: Progress,
     controls: Mapping[str, FrozenControl] | None = None,
@@ -53,7 +53,7 @@ def open_for_sessions(
 
     with ExitStack() as stack:
         if resuming := study_folder.existing_study(out):
-            stack.enter_context(locks.sole_runner(out))
+            stack.enter_context(locks.exclusive_lock(out))
             _refuse_changes(study_folder.open_study(out), current)
         for message in preflight.cautions(protocol, sandbox, passed_env):
             progress.caution(message)
@@ -75,7 +75,7 @@ def open_for_sessions(
 
         if not resuming:
             out.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locks.sole_runner(out))
+            stack.enter_context(locks.exclusive_lock(out))
         if not (found := study_folder.existing_study(out)) or found.manifest.imports_only:
             imports = found.manifest.imports if found else None
             study_folder.write_manifest(out, current.model_copy(update={"imports": imports}))

@@ -27,12 +27,12 @@ def recover_runs(study: Path, table: RunTable) -> None:
             del unsaved[run.run_id]
     journal.mirror(study, table)
     folders = [
-        RunFolder(setup.parent)
-        for setup in study.glob(f"{RUNS}/*/{RunFolder.SETUP}")
-        if setup.parent.name not in settled
+        RunFolder(spec.parent)
+        for spec in study.glob(f"{RUNS}/*/{RunFolder.SETUP}")
+        if spec.parent.name not in settled
     ]
     for folder in folders:
-        if folder.outcome() is None and folder.setup().identity.source == "run":
+        if folder.outcome() is None and folder.spec().identity.source == "run":
             folder.finish(
                 Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
             )

@@ -44,7 +44,7 @@ def rescore(
 ) -> Rescored:
     """With `recheck`, the work of each task whose check has been corrected is rebuilt and checked again."""
     path = as_study(study).path
-    with locks.sole_runner(path):
+    with locks.exclusive_lock(path):
         study, remarks = study_folder.open_study(path), recovery.set_damaged_database_aside(path)
         with open_runs(path / study_folder.DATABASE) as table:
             recovery.recover_runs(path, table)
@@ -129,7 +129,7 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
                 "of a check; undo that, or run a new study."
             )
         earlier = next(
-            (study.folder(run).setup() for run in runs if run.task == fixture.task and run.kind == "task"),
+            (study.folder(run).spec() for run in runs if run.task == fixture.task and run.kind == "task"),
             None,
         )
         lists = fixture.settings.task

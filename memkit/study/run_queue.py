@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from memkit.errors import MemkitError
-from memkit.models.condition import Context
-from memkit.models.control import Situation
+from memkit.models.condition import Condition
+from memkit.models.control import ControlSpec
 from memkit.models.plan import Slot
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.run import Run
 from memkit.models.task import Task
 from memkit.study.budget import Budget
@@ -24,15 +24,15 @@ class Job:
 
     slot: Slot
     task: Task
-    records: Sequence[ProvenRecord] = ()
+    records: Sequence[Record] = ()
     tracked_files: Mapping[str, list[str]] = field(default_factory=dict)
-    situation: Situation | None = None
-    context: Context | None = None  # by default the protocol's
+    control_spec: ControlSpec | None = None
+    context: Condition | None = None  # by default the protocol's
     expect: list[str] | None = None
 
 
 @dataclass
-class Backlog:
+class RunQueue:
     waiting: deque[tuple[Job, int]]  # each with its attempt's number
     budget: Budget
     errors: list[Run] = field(default_factory=list)  # of the infrastructure, in a row

@@ -8,9 +8,9 @@ from memkit.config.protocol import Protocol
 from memkit.errors import naming
 from memkit.memory.helper.store import STORE, Store
 from memkit.memory.systems.helper import ExternalHelper, capture_through
-from memkit.models.condition import Context
+from memkit.models.condition import Condition
 from memkit.models.plan import Slot
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.models.task import Task
 from memkit.session.settings import Bench
 from memkit.study.run_queue import Job
@@ -21,10 +21,10 @@ class Provider:
     protocol: Protocol
     tasks: Mapping[str, Task]
     bench: Bench
-    _captured: dict[tuple[str, str], ProvenRecord] = field(default_factory=dict)  # by helper and record
-    _chosen: dict[tuple[str, str], list[ProvenRecord]] = field(default_factory=dict)  # by task and condition
+    _captured: dict[tuple[str, str], Record] = field(default_factory=dict)  # by helper and record
+    _chosen: dict[tuple[str, str], list[Record]] = field(default_factory=dict)  # by task and condition
 
-    def task_job(self, slot: Slot, own: Sequence[ProvenRecord]) -> Job:
+    def task_job(self, slot: Slot, own: Sequence[Record]) -> Job:
         """`own` are the task's records, authored or captured."""
         task, context = self.tasks[slot.task], self.protocol.contexts[slot.condition]
         if (slot.task, slot.condition) not in self._chosen:
@@ -41,7 +41,7 @@ class Provider:
             expect,
         )
 
-    def as_stored(self, record: ProvenRecord, origin: tree.Tree | None, context: Context) -> ProvenRecord:
+    def as_stored(self, record: Record, origin: tree.Tree | None, context: Condition) -> Record:
         """With the path and the file that it has in this memory system."""
         if not isinstance(context.memory, ExternalHelper) or context.table.up_front:
             return record.model_copy(update={"path": f"{STORE}/{record.id}.md", "stored": None})
@@ -56,15 +56,15 @@ class Provider:
                 )
         return record.model_copy(update=self._captured[key].model_dump(include={"path", "stored"}))
 
-    def _records(self, task: Task, context: Context, own: Sequence[ProvenRecord]) -> list[ProvenRecord]:
-        shelf = self.protocol.shelf
-        roles = shelf.own_roles(task.name, context.table)
-        chosen: list[tuple[ProvenRecord, tree.Tree | None]] = [
+    def _records(self, task: Task, context: Condition, own: Sequence[Record]) -> list[Record]:
+        catalog = self.protocol.catalog
+        roles = catalog.own_roles(task.name, context.table)
+        chosen: list[tuple[Record, tree.Tree | None]] = [
             (record, task.repairs[role].after) for role in roles for record in own if record.role == role
         ]
         project = Store(task.checker.repository.root)
-        for item in shelf.borrowed(task.name, context.table):
-            if isinstance(item, ProvenRecord):
+        for item in catalog.borrowed(task.name, context.table):
+            if isinstance(item, Record):
                 record, origin = item, None
             else:
                 lender = self.tasks[item[0]]
@@ -78,7 +78,7 @@ class Provider:
         return [self.as_stored(record, origin, context) for record, origin in chosen]
 
 
-def _files_to_look_at(task: Task, records: Sequence[ProvenRecord]) -> dict[str, list[str]]:
+def _files_to_look_at(task: Task, records: Sequence[Record]) -> dict[str, list[str]]:
     """The tracked files by role. Where they have all vanished, the code to be mended stands in for them."""
     tracked: dict[str, list[str]] = {}
     for record in records:

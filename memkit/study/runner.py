@@ -7,7 +7,7 @@ from memkit.config.protocol import Protocol, as_protocol
 from memkit.errors import MemkitError
 from memkit.fixtures.proof import commands_of, prove
 from memkit.models.progress import Progress
-from memkit.session.preflight import Material, refuse_manual
+from memkit.session.preflight import TaskSource, refuse_manual
 from memkit.storage.study_folder import Study
 from memkit.study.capturing import capture_job, capture_slots, captured_records
 from memkit.study.opening import open_for_sessions
@@ -43,14 +43,14 @@ def run_study(
         return dispatcher.study
 
 
-def task_material(protocol: Protocol) -> list[Material]:
+def task_material(protocol: Protocol) -> list[TaskSource]:
     if not any(map(protocol.conditions_for, protocol.fixtures)):
         raise MemkitError(
             f"{protocol.path}: no fixture has a record for these 'conditions'; add another condition."
         )
-    lenders = [one for name, one in protocol.shelf.fixtures.items() if name not in protocol.shelf.tasks]
+    lenders = [one for name, one in protocol.catalog.fixtures.items() if name not in protocol.catalog.tasks]
     return [
-        Material(
+        TaskSource(
             fixture.task,
             f"The fixture {fixture.folder}",
             [fixture.folder],

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 
 @dataclass(frozen=True)
 class EventFormat:
     # One event of the agent's standard output.
-    read_output: Callable[[Node, Account], None]
+    read_output: Callable[[Node, PartialTranscript], None]
     # One event of the log that the agent keeps for itself, and how to tell such a log from the output.
-    read_log: Callable[[Node, Account], None] = lambda event, account: None
+    read_log: Callable[[Node, PartialTranscript], None] = lambda event, partial: None
     is_log: Callable[[Node], bool] = lambda event: False
     # What an agent that was cut off wrote to standard error after its last output.
-    read_errors: Callable[[str, Account], None] = lambda text, account: None
+    read_errors: Callable[[str, PartialTranscript], None] = lambda text, partial: None

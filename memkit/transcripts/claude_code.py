@@ -6,92 +6,92 @@ from memkit.models.transcript import ToolOutcome, Usage
 from memkit.models.usage import add_up, disjoint
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 
 def is_log(event: Node) -> bool:
     return "parentUuid" in event.fields
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, subtype, stream = event["type"].text, event["subtype"].text, event["event"]
     if subtype == "init":
-        account.begin(event["session_id"].text, event["claude_code_version"].text)
+        partial.begin(event["session_id"].text, event["claude_code_version"].text)
     elif subtype == "permission_denied":
-        account.result(event["tool_use_id"].text, event["message"].text, "refused")
-    elif kind == "stream_event" and stream["type"].text == "message_delta" and account.answers:
-        account.answer(event["api_message_id"].text or [*account.answers][-1], _usage(stream["usage"]))
+        partial.result(event["tool_use_id"].text, event["message"].text, "refused")
+    elif kind == "stream_event" and stream["type"].text == "message_delta" and partial.answers:
+        partial.answer(event["api_message_id"].text or [*partial.answers][-1], _usage(stream["usage"]))
     elif kind == "result" and subtype:
-        _read_result(event, account)
-    _read_shared(event, account)
+        _read_result(event, partial)
+    _read_shared(event, partial)
 
 
-def read_log(event: Node, account: Account) -> None:
+def read_log(event: Node, partial: PartialTranscript) -> None:
     if event["version"] and event["sessionId"]:
-        account.begin(event["sessionId"].text, event["version"].text)
+        partial.begin(event["sessionId"].text, event["version"].text)
     if event["type"].text == "cost-state" and not event["hasUnknownModelCost"]:
-        account.totals = _totals(event["modelUsage"], event["totalCostUSD"])
-    _read_shared(event, account)
+        partial.totals = _totals(event["modelUsage"], event["totalCostUSD"])
+    _read_shared(event, partial)
     if event["type"].text == "assistant":
-        account.totals = None  # a session that was resumed has gone past them
-        account.ended = bool(account.outage) or event["message"]["stop_reason"].text == "end_turn"
+        partial.totals = None  # a session that was resumed has gone past them
+        partial.ended = bool(partial.outage) or event["message"]["stop_reason"].text == "end_turn"
 
 
-def _read_shared(event: Node, account: Account) -> None:
+def _read_shared(event: Node, partial: PartialTranscript) -> None:
     """The events that are alike in the output and the log."""
     kind, message = event["type"].text, event["message"]
     if mode := event["permissionMode"].text:
-        account.read_only = mode in ("default", "plan", "dontAsk")
+        partial.read_only = mode in ("default", "plan", "dontAsk")
     if event["subtype"].text in ("api_retry", "api_error"):
         said = f"{event['error_status'].integer or ''} {event['error'].text}"
-        account.request_failed(event["error"]["formatted"].text or said)
+        partial.request_failed(event["error"]["formatted"].text or said)
     elif kind == "assistant" and message["model"].text == "<synthetic>":
         if event["error"] and event["error"].text != "max_output_tokens":
-            account.request_failed(message["content"].text)
+            partial.request_failed(message["content"].text)
     elif kind == "assistant" and message["id"]:
         usage, name = _usage(message["usage"]), message["id"].text
         if not message["stop_reason"]:  # the output count is still a placeholder
             unfinished = usage.model_copy(update={"output_tokens": None, "reasoning_tokens": None})
-            usage = account.answers.get(name, unfinished)
-        account.answer(name, usage, message["model"].text)
+            usage = partial.answers.get(name, unfinished)
+        partial.answer(name, usage, message["model"].text)
         for block in message["content"]:
-            account.say(block["text"].text)
+            partial.say(block["text"].text)
             if block["type"].text == "tool_use":
-                account.call(block["id"].text, block["name"].text, block["input"].arguments)
+                partial.call(block["id"].text, block["name"].text, block["input"].arguments)
     elif kind == "user":
-        account.hear(message["content"].text)
+        partial.hear(message["content"].text)
         for block in (block for block in message["content"] if block["type"].text == "tool_result"):
             name, text = block["tool_use_id"].text, block["content"].text
             failure = re.match(r"Exit code (\d{1,3})\b", text) if block["is_error"] else None
             if event["permissionDecision"]["decision"].text == "reject":
-                account.result(name, text, "refused")
+                partial.result(name, text, "refused")
             else:
                 outcome: ToolOutcome = "failed" if block["is_error"] else "ok"
-                account.result(name, text, outcome, int(failure[1]) if failure else None)
+                partial.result(name, text, outcome, int(failure[1]) if failure else None)
 
 
-def _read_result(event: Node, account: Account) -> None:
+def _read_result(event: Node, partial: PartialTranscript) -> None:
     models, reason = event["modelUsage"], event["terminal_reason"].text
     # It makes up a price for a model that it does not know.
     guessed = any(model["costBasis"].text == "unknown" for model in models.fields.values())
     cost = Node() if guessed else event["total_cost_usd"]
     main_loop = _usage(event["usage"]).model_copy(update={"cost_usd": cost.dollars})
-    account.totals = _totals(models, cost) or (main_loop if main_loop.total_tokens is not None else None)
-    account.models.update(list(models.fields))
+    partial.totals = _totals(models, cost) or (main_loop if main_loop.total_tokens is not None else None)
+    partial.models.update(list(models.fields))
     for denial in event["permission_denials"]:
-        if call := account.calls.get(denial["tool_use_id"].text):
-            account.result(denial["tool_use_id"].text, call.result, "refused")
+        if call := partial.calls.get(denial["tool_use_id"].text):
+            partial.result(denial["tool_use_id"].text, call.result, "refused")
     if reason.startswith("aborted"):
         return
     # A failed request ends with the subtype "success".
     if reason == "api_error" or event["api_error_status"]:
-        account.request_failed(event["result"].text or f"status {event['api_error_status'].integer}")
-        account.end()
+        partial.request_failed(event["result"].text or f"status {event['api_error_status'].integer}")
+        partial.end()
     elif event["is_error"] or event["subtype"].text.startswith("error"):
-        account.end(f"it ended with {reason or event['subtype'].text}")
+        partial.end(f"it ended with {reason or event['subtype'].text}")
     else:
-        account.outage = None
-        account.end()
+        partial.outage = None
+        partial.end()
 
 
 def _totals(models: Node, cost: Node) -> Usage | None:

@@ -7,7 +7,7 @@ from memkit.models.transcript import ToolCall, ToolOutcome, Usage
 from memkit.models.usage import disjoint, less
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 OUTCOMES: dict[str, ToolOutcome] = {"completed": "ok", "failed": "failed", "declined": "refused"}
 
@@ -16,63 +16,63 @@ def is_log(event: Node) -> bool:
     return "payload" in event.fields
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, item = event["type"].text, event["item"]
     if kind == "thread.started":
-        account.begin(event["thread_id"].text)
+        partial.begin(event["thread_id"].text)
     elif kind == "turn.completed":
-        account.totals, account.outage = _usage(event["usage"]), None
-        account.end()
+        partial.totals, partial.outage = _usage(event["usage"]), None
+        partial.end()
     elif kind == "turn.failed":
-        account.request_failed(event["error"]["message"].text)
-        account.end()
-    elif kind == "error" and account.recognised:  # also announces a retry
-        account.request_failed(event["message"].text)
+        partial.request_failed(event["error"]["message"].text)
+        partial.end()
+    elif kind == "error" and partial.recognised:  # also announces a retry
+        partial.request_failed(event["message"].text)
     elif kind.startswith("item.") and item["type"].text != "error":
-        account.answer("the whole turn")
+        partial.answer("the whole turn")
         if call := _item_call(item):
-            account.calls[item["id"].text] = call
+            partial.calls[item["id"].text] = call
         elif (kind, item["type"].text) == ("item.completed", "agent_message"):
-            account.say(item["text"].text)
+            partial.say(item["text"].text)
 
 
-def read_log(event: Node, account: Account) -> None:
+def read_log(event: Node, partial: PartialTranscript) -> None:
     payload = event["payload"]
     kind, name = payload["type"].text or event["type"].text, payload["call_id"].text
     if kind == "session_meta":
-        account.begin(payload["id"].text, payload["cli_version"].text)
+        partial.begin(payload["id"].text, payload["cli_version"].text)
     elif kind == "turn_context":
-        account.models.update([payload["model"].text] if payload["model"] else [])
-        account.read_only = payload["sandbox_policy"]["type"].text == "read-only"
+        partial.models.update([payload["model"].text] if payload["model"] else [])
+        partial.read_only = payload["sandbox_policy"]["type"].text == "read-only"
     elif kind == "token_usage_record":  # `token_count` repeats these, and can miss the last
-        account.answer(payload["response_id"].text or str(len(account.answers)), _usage(payload["usage"]))
+        partial.answer(payload["response_id"].text or str(len(partial.answers)), _usage(payload["usage"]))
     elif kind == "message":
-        (account.say if payload["role"].text == "assistant" else account.hear)(payload["content"].text)
+        (partial.say if payload["role"].text == "assistant" else partial.hear)(payload["content"].text)
     elif kind in ("function_call", "custom_tool_call"):
-        account.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
+        partial.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
     elif kind in ("function_call_output", "custom_tool_call_output"):
-        _read_result(name, payload["output"].text, account)
+        _read_result(name, payload["output"].text, partial)
     elif kind == "item_completed" and (call := _item_call(payload["item"])):
         # In code mode the model runs a script, and only these events say what that did.
-        scripts = [key for key, script in account.calls.items() if script.name == "exec"]
-        if scripts and payload["item"]["id"].text not in account.calls:
-            account.calls[scripts[-1]].inner.append(call)
+        scripts = [key for key, script in partial.calls.items() if script.name == "exec"]
+        if scripts and payload["item"]["id"].text not in partial.calls:
+            partial.calls[scripts[-1]].inner.append(call)
     elif kind == "task_complete":
         if payload["error"]:
-            account.request_failed(payload["error"]["message"].text)
-        account.end()
+            partial.request_failed(payload["error"]["message"].text)
+        partial.end()
 
 
-def _read_result(name: str, text: str, account: Account) -> None:
+def _read_result(name: str, text: str, partial: PartialTranscript) -> None:
     head = text.partition("Output:")[0]
     if code := re.search(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,3})$", head):
-        account.result(name, text, exit_code=int(code[1]))
+        partial.result(name, text, exit_code=int(code[1]))
     elif re.search(r"\brejected\b", head):
-        account.result(name, text, "refused")
+        partial.result(name, text, "refused")
     else:
-        inner = account.calls[name].inner if name in account.calls else []
+        inner = partial.calls[name].inner if name in partial.calls else []
         failed = re.search(r"failed|^unsupported", head) or any(call.outcome == "failed" for call in inner)
-        account.result(name, text, "failed" if failed else "ok")
+        partial.result(name, text, "failed" if failed else "ok")
 
 
 def _item_call(item: Node) -> ToolCall | None:

@@ -7,70 +7,70 @@ from memkit.models.transcript import Usage
 from memkit.models.usage import disjoint
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 
 def is_log(event: Node) -> bool:
     return "seq" in event.fields
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, name = event["phase"].text or event["type"].text, event["callId"].text
     if kind == "session" and event["sessionId"]:
-        account.begin(event["sessionId"].text)
-    elif not account.recognised:
+        partial.begin(event["sessionId"].text)
+    elif not partial.recognised:
         return
     elif kind == "text":
-        account.say(event["text"].text)
+        partial.say(event["text"].text)
     elif kind == "tool_call":
-        account.call(name, event["tool"].text, event["input"].arguments)
+        partial.call(name, event["tool"].text, event["input"].arguments)
     elif kind == "tool_result":
-        _read_result(name, event["result"].text, event["status"].text != "completed", account)
+        _read_result(name, event["result"].text, event["status"].text != "completed", partial)
     elif kind == "step_end":  # one that was retried or failed has no usage here
         # It has no id, but with its turn and step it is like no other, unless it is repeated.
-        step = json.dumps(event.value) if event["step"] else f"step {len(account.answers)}"
-        account.answer(step, _usage(event["usage"]))
+        step = json.dumps(event.value) if event["step"] else f"step {len(partial.answers)}"
+        partial.answer(step, _usage(event["usage"]))
     elif kind == "turn_end":
-        if event["reason"]["error"] and account.answers and account.usage.total_tokens is None:
-            account.answers.popitem()
-        _read_ending(event["reason"], account)
+        if event["reason"]["error"] and partial.answers and partial.usage.total_tokens is None:
+            partial.answers.popitem()
+        _read_ending(event["reason"], partial)
 
 
-def read_log(event: Node, account: Account) -> None:
+def read_log(event: Node, partial: PartialTranscript) -> None:
     kind, data = event["type"].text, event["data"]
     message = data["message"]
     if kind == "session":
-        account.begin(event["id"].text)
+        partial.begin(event["id"].text)
     elif kind == "user/message":
-        account.hear(data["content"].text)
+        partial.hear(data["content"].text)
     elif kind == "assistant/message":
-        account.answer(message["id"].text, _usage(data["usage"]), message["source"]["model"].text)
+        partial.answer(message["id"].text, _usage(data["usage"]), message["source"]["model"].text)
         for block in (block for block in message["content"] if block["type"].text == "text"):
-            account.say(block["text"].text)
+            partial.say(block["text"].text)
     elif kind == "tool/call":
-        account.call(data["callId"].text, data["name"].text, data["arguments"].arguments)
+        partial.call(data["callId"].text, data["name"].text, data["arguments"].arguments)
     elif kind == "tool/result":
-        _read_result(message["toolCallId"].text, message["content"].text, bool(message["isError"]), account)
+        _read_result(message["toolCallId"].text, message["content"].text, bool(message["isError"]), partial)
     elif kind == "llm/retry":
-        account.request_failed(data["failure"]["message"].text)
+        partial.request_failed(data["failure"]["message"].text)
     elif kind == "turn/end":
-        _read_ending(data["reason"], account)
+        _read_ending(data["reason"], partial)
 
 
-def _read_result(name: str, text: str, failed: bool, account: Account) -> None:
+def _read_result(name: str, text: str, failed: bool, partial: PartialTranscript) -> None:
     code = re.search(r"\[exit code: (\d{1,3})\]\s*$", text)
     refused = failed and "[sandbox: file access denied" in text
-    account.result(
+    partial.result(
         name, text, "refused" if refused else "failed" if failed else "ok", int(code[1]) if code else None
     )
 
 
-def _read_ending(reason: Node, account: Account) -> None:
+def _read_ending(reason: Node, partial: PartialTranscript) -> None:
     kind = reason["kind"].text
     if kind == "error":
-        account.request_failed(f"{reason['error']['code'].text}: {reason['error']['message'].text}")
+        partial.request_failed(f"{reason['error']['code'].text}: {reason['error']['message'].text}")
     if kind not in ("aborted", "interrupted"):
-        account.end(None if kind in ("completed", "error") else f"it ended with {kind}")
+        partial.end(None if kind in ("completed", "error") else f"it ended with {kind}")
 
 
 def _usage(usage: Node) -> Usage:

@@ -6,7 +6,7 @@ from memkit.models.transcript import ToolOutcome, Usage
 from memkit.models.usage import less
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 SHELL = "run_shell_command"
 REFUSAL = re.compile(r'Tool "(run_shell_command|replace|write_file)" not found|.*denied by policy')
@@ -16,85 +16,85 @@ def is_log(event: Node) -> bool:
     return "projectHash" in event.fields
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, name = event["type"].text, event["tool_id"].text
     if kind == "init":
-        account.begin(event["session_id"].text)
-        account.models.update([event["model"].text] if event["model"].text.startswith("gemini") else [])
+        partial.begin(event["session_id"].text)
+        partial.models.update([event["model"].text] if event["model"].text.startswith("gemini") else [])
     elif (kind, event["role"].text) == ("message", "user"):
-        account.hear(event["content"].text)
+        partial.hear(event["content"].text)
     elif kind == "message" and event["role"].text == "assistant":
-        account.answer("the whole session")
-        continued = account.spoken and account.spoken[-1].after_calls == len(account.calls)
-        account.say((account.spoken.pop().text if continued else "") + event["content"].text)
+        partial.answer("the whole session")
+        continued = partial.spoken and partial.spoken[-1].after_calls == len(partial.calls)
+        partial.say((partial.spoken.pop().text if continued else "") + event["content"].text)
     elif kind == "tool_use" and name:
-        account.answer("the whole session")
-        account.call(name, event["tool_name"].text, event["parameters"].arguments)
-    elif kind == "tool_result" and name in account.calls:
+        partial.answer("the whole session")
+        partial.call(name, event["tool_name"].text, event["parameters"].arguments)
+    elif kind == "tool_result" and name in partial.calls:
         # Here a command that failed is a success too, and `output` is what a person would be shown.
-        shell, text = account.calls[name].name == SHELL, event["output"].text
+        shell, text = partial.calls[name].name == SHELL, event["output"].text
         outcome = _outcome(event["status"].text, text)
-        account.result(
+        partial.result(
             name,
             text if shell or outcome != "ok" else None,
             None if shell and outcome == "ok" else outcome,
         )
     elif kind == "error" and event["severity"].text == "error":
-        account.agent_error = f"it ended with: {event['message'].text[:300]}"
+        partial.agent_error = f"it ended with: {event['message'].text[:300]}"
     elif kind == "result" and "stats" in event.fields:
-        _read_result(event, account)
+        _read_result(event, partial)
 
 
-def read_log(event: Node, account: Account) -> None:
+def read_log(event: Node, partial: PartialTranscript) -> None:
     if event["projectHash"]:
-        account.begin(event["sessionId"].text)
+        partial.begin(event["sessionId"].text)
     if event["type"].text == "user":
-        account.hear(event["content"].text)
+        partial.hear(event["content"].text)
     if event["type"].text != "gemini":
         return
-    if event["id"].text not in account.answers:  # a message is written again at each change
-        account.say(event["content"].text)
+    if event["id"].text not in partial.answers:  # a message is written again at each change
+        partial.say(event["content"].text)
     tokens = event["tokens"]
     usage = _usage(tokens["input"], tokens["cached"], tokens["output"], tokens["thoughts"].count)
-    account.answer(event["id"].text, usage, event["model"].text)
-    account.ended = not event["toolCalls"]
+    partial.answer(event["id"].text, usage, event["model"].text)
+    partial.ended = not event["toolCalls"]
     for call in event["toolCalls"]:
-        account.call(call["id"].text, call["name"].text, call["args"].arguments)
+        partial.call(call["id"].text, call["name"].text, call["args"].arguments)
         for response in (part["functionResponse"]["response"] for part in call["result"]):
             if text := (response["output"] or response["error"]).text:
                 code = re.findall(r"(?m)^Exit Code: (\d{1,3})$", text) if call["name"].text == SHELL else []
                 outcome = _outcome(call["status"].text, text)
-                account.result(call["id"].text, text, outcome, int(code[-1]) if code else None)
+                partial.result(call["id"].text, text, outcome, int(code[-1]) if code else None)
 
 
-def read_errors(text: str, account: Account) -> None:
+def read_errors(text: str, partial: PartialTranscript) -> None:
     if retries := re.findall(r"(?m)^Attempt \d+ failed.*?(?= Retrying|$)", text):
-        account.request_failed(retries[-1])
+        partial.request_failed(retries[-1])
 
 
 def _outcome(status: str, text: str) -> ToolOutcome:
     return "ok" if status == "success" else "refused" if REFUSAL.match(text) else "failed"
 
 
-def _read_result(event: Node, account: Account) -> None:
+def _read_result(event: Node, partial: PartialTranscript) -> None:
     stats, error = event["stats"], event["error"]
     counts = (stats["input_tokens"].count, stats["output_tokens"].count)
     reasoning = None if None in counts else less(stats["total_tokens"].count, *counts)
-    account.totals = _usage(stats["input_tokens"], stats["cached"], stats["output_tokens"], reasoning)
+    partial.totals = _usage(stats["input_tokens"], stats["cached"], stats["output_tokens"], reasoning)
     spent = {name: model["total_tokens"].count or 0 for name, model in stats["models"].fields.items()}
     if any(spent.values()):
-        account.models.clear()
-        account.models.update({name: count for name, count in spent.items() if count})
+        partial.models.clear()
+        partial.models.update({name: count for name, count in spent.items() if count})
     if event["status"].text == "success":
-        account.agent_error = None
-        account.end()
+        partial.agent_error = None
+        partial.end()
     elif not error["message"]:  # the model's own failure, such as empty answers
-        account.end(account.agent_error or "it ended with an error")
+        partial.end(partial.agent_error or "it ended with an error")
     elif re.search("TurnLimited|ToolExecution|Cancellation|INVALID_STREAM", error["type"].text):
-        account.end(f"it ended with {error['type'].text}")
+        partial.end(f"it ended with {error['type'].text}")
     else:
-        account.request_failed(error["message"].text)
-        account.end()
+        partial.request_failed(error["message"].text)
+        partial.end()
 
 
 def _usage(prompt: Node, cached: Node, output: Node, reasoning: int | None) -> Usage:

@@ -6,53 +6,53 @@ from memkit.models.transcript import Usage
 from memkit.models.usage import disjoint, less
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 CUT_OFF = ("", "EOFError", "KeyboardInterrupt")
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     """Its standard output is for people; the file that it saves is one object."""
     info = event["info"]
     if not event["trajectory_format"].text.startswith("mini-swe-agent"):
         return
-    account.begin("", info["mini_version"].text)
+    partial.begin("", info["mini_version"].text)
     for number, message in enumerate(event["messages"]):
-        _read_message(str(number), message, account)
+        _read_message(str(number), message, partial)
     status = info["exit_status"].text
     said = [message["content"].text for message in event["messages"] if message["role"].text == "exit"]
     if said and said[-1].startswith("litellm."):
-        account.request_failed(said[-1].partition(" You can permanently")[0])
-        account.end()
+        partial.request_failed(said[-1].partition(" You can permanently")[0])
+        partial.end()
     elif status not in CUT_OFF:
-        account.end(None if status == "Submitted" else f"it ended with {status}")
+        partial.end(None if status == "Submitted" else f"it ended with {status}")
 
 
-def read_errors(text: str, account: Account) -> None:
+def read_errors(text: str, partial: PartialTranscript) -> None:
     if retries := re.findall(r"(?m)^Retrying .* as it raised (.*)", text):
-        account.request_failed(retries[-1])
+        partial.request_failed(retries[-1])
 
 
-def _read_message(number: str, message: Node, account: Account) -> None:
+def _read_message(number: str, message: Node, partial: PartialTranscript) -> None:
     extra = message["extra"]
     if extra["response"]:  # also on the message that rejects a malformed answer
-        account.answer(
+        partial.answer(
             number, _usage(extra["response"]["usage"], extra["cost"]), extra["response"]["model"].text
         )
     if message["role"].text == "assistant":
-        account.say(message["content"].text)
+        partial.say(message["content"].text)
     for action in extra["actions"]:
-        account.call(action["tool_call_id"].text or number, "bash", {"command": action["command"].text})
-    if "returncode" in extra.fields and account.calls:
-        name = (message["tool_call_id"] or message["call_id"]).text or [*account.calls][-1]
+        partial.call(action["tool_call_id"].text or number, "bash", {"command": action["command"].text})
+    if "returncode" in extra.fields and partial.calls:
+        name = (message["tool_call_id"] or message["call_id"]).text or [*partial.calls][-1]
         # The command by which it ends is recorded as not executed.
-        ending = name in account.calls and SUBMIT in account.calls[name].arguments["command"]
-        account.result(
+        ending = name in partial.calls and SUBMIT in partial.calls[name].arguments["command"]
+        partial.result(
             name, extra["raw_output"].text, exit_code=None if ending else extra["returncode"].integer
         )
     elif message["role"].text == "user":
-        account.hear(message["content"].text)
+        partial.hear(message["content"].text)
 
 
 def _usage(usage: Node, cost: Node) -> Usage:

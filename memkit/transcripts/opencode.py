@@ -5,51 +5,51 @@ import re
 from memkit.models.transcript import Usage
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
-from memkit.transcripts.partial import Account
+from memkit.transcripts.partial import PartialTranscript
 
 
-def read_output(event: Node, account: Account) -> None:
+def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, part = event["type"].text, event["part"]
     if not event["sessionID"]:
         return
-    account.begin(event["sessionID"].text)
+    partial.begin(event["sessionID"].text)
     if kind == "step_start":
-        account.ended, account.outage = False, None
+        partial.ended, partial.outage = False, None
     elif kind == "text":
-        account.say(part["text"].text)
+        partial.say(part["text"].text)
     elif kind == "tool_use":
-        _read_call(part, account)
+        _read_call(part, partial)
     elif kind == "step_finish":
-        account.answer(part["id"].text or str(len(account.answers)), _usage(part))
+        partial.answer(part["id"].text or str(len(partial.answers)), _usage(part))
         if part["reason"].text not in ("tool-calls", "unknown"):
-            account.end(None if part["reason"].text == "stop" else f"it ended with {part['reason'].text}")
+            partial.end(None if part["reason"].text == "stop" else f"it ended with {part['reason'].text}")
     elif kind == "error" and (name := event["error"]["name"].text) != "MessageAbortedError":
         if name == "MessageOutputLengthError":
-            account.end(f"it ended with {name}")
+            partial.end(f"it ended with {name}")
         else:
-            account.request_failed(f"{name}: {event['error']['data']['message'].text}")
-            account.end()
+            partial.request_failed(f"{name}: {event['error']['data']['message'].text}")
+            partial.end()
 
 
-def read_errors(text: str, account: Account) -> None:
+def read_errors(text: str, partial: PartialTranscript) -> None:
     if retries := re.findall(r'message="stream error".* error\.error="(.*)"', text):
-        account.request_failed(retries[-1])
+        partial.request_failed(retries[-1])
 
 
-def _read_call(part: Node, account: Account) -> None:
+def _read_call(part: Node, partial: PartialTranscript) -> None:
     name, state = part["id"].text or part["callID"].text, part["state"]
-    account.call(name, part["tool"].text, state["input"].arguments)
-    if all(key.startswith("prt_") for key in account.calls):
+    partial.call(name, part["tool"].text, state["input"].arguments)
+    if all(key.startswith("prt_") for key in partial.calls):
         # A call is printed when it ends, but its id ascends in the order in which it was made.
-        account.calls = dict(sorted(account.calls.items()))
+        partial.calls = dict(sorted(partial.calls.items()))
     if state["status"].text == "completed":
-        account.result(name, state["output"].text, exit_code=state["metadata"]["exit"].integer)
+        partial.result(name, state["output"].text, exit_code=state["metadata"]["exit"].integer)
     else:
         refused = re.search("rejected permission|specified a rule", state["error"].text)
-        account.result(name, state["error"].text, "refused" if refused else "failed")
+        partial.result(name, state["error"].text, "refused" if refused else "failed")
     if part["tool"].text == "task":
-        account.incomplete = True
-        account.notes.append("opencode does not report the tokens or the actions of its sub-agents")
+        partial.incomplete = True
+        partial.notes.append("opencode does not report the tokens or the actions of its sub-agents")
 
 
 def _usage(part: Node) -> Usage:

@@ -17,7 +17,7 @@ EDITING_TOOLS = re.compile(r"(?!.*(todo|stdin)).*(edit|write|patch|replace)", re
 
 
 @dataclass
-class Account:
+class PartialTranscript:
     """Filled in event by event. Whatever has an id is kept once, however often it is repeated."""
 
     recognised: bool = False
@@ -84,10 +84,10 @@ class Account:
         return self.totals if self.totals and counted else add_up(list(self.answers.values()))
 
 
-def transcript_of(output: Account, log: Account) -> Transcript:
+def transcript_of(output: PartialTranscript, log: PartialTranscript) -> Transcript:
     """Each file can only have missed something, so the fuller one is believed. The log wins a tie."""
-    actions = max(log, output, key=lambda account: (len(account.calls), len(account.spoken)))
-    spender = max(output, log, key=lambda account: (_known_tokens(account.usage), not account.incomplete))
+    actions = max(log, output, key=lambda partial: (len(partial.calls), len(partial.spoken)))
+    spender = max(output, log, key=lambda partial: (_known_tokens(partial.usage), not partial.incomplete))
     usage = spender.usage
     if usage.cost_usd is None:
         alike = (one.usage for one in (output, log) if one.usage.total_tokens == usage.total_tokens)

@@ -9,7 +9,7 @@ from memkit.transcripts import claude_code, codex, dsh, gemini_cli, mini_swe_age
 from memkit.transcripts.atif import read_atif
 from memkit.transcripts.events import decode as decode
 from memkit.transcripts.events import ends_torn, parse_events
-from memkit.transcripts.partial import Account, transcript_of
+from memkit.transcripts.partial import PartialTranscript, transcript_of
 from memkit.userfiles import read_bytes, suggest
 
 EVENT_FORMATS = {
@@ -30,7 +30,7 @@ def read_native(kind: str, texts: Sequence[str], late_errors: str = "") -> Trans
     """None if nothing in them is in that format. Each text may be the output or a log."""
     if kind == "atif":
         return next(filter(None, map(_atif, texts)), None)
-    output, log = _accounts(kind, texts)
+    output, log = _partials(kind, texts)
     if not output.ended:
         EVENT_FORMATS[kind].read_errors(late_errors, output)
     return transcript_of(output, log) if output.recognised or log.recognised else None
@@ -59,33 +59,33 @@ def format_of(files: Sequence[str | Path], texts: Sequence[str], agent: str | No
 def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
     if kind == "atif":
         return sum(bool(_atif(text)) for text in texts) > 1
-    accounts = {text: _accounts(kind, [text]) for text in texts}
-    read = [text for text, pair in accounts.items() if any(account.recognised for account in pair)]
-    outputs = [output for output, _ in accounts.values() if output.recognised]
+    partials = {text: _partials(kind, [text]) for text in texts}
+    read = [text for text, pair in partials.items() if any(partial.recognised for partial in pair)]
+    outputs = [output for output, _ in partials.values() if output.recognised]
     sessions = [
-        name for account in outputs or (log for _, log in accounts.values()) for name in account.sessions
+        name for partial in outputs or (log for _, log in partials.values()) for name in partial.sessions
     ]
     # A sub-agent's log names the session that started it.
     linked = not sessions or any(all(name in text for text in read) for name in sessions)
     return len(outputs) > 1 or not linked or (bool(outputs) and len(sessions) > 1)
 
 
-def _accounts(kind: str, texts: Sequence[str]) -> tuple[Account, Account]:
-    events_format, output, log = EVENT_FORMATS[kind], Account(), Account()
+def _partials(kind: str, texts: Sequence[str]) -> tuple[PartialTranscript, PartialTranscript]:
+    events_format, output, log = EVENT_FORMATS[kind], PartialTranscript(), PartialTranscript()
     for text in dict.fromkeys(texts):
         events, lost = parse_events(text)
-        account, read = (
+        partial, read = (
             (log, events_format.read_log)
             if any(map(events_format.is_log, events))
             else (output, events_format.read_output)
         )
         for event in events:
-            read(event, account)
+            read(event, partial)
         # Gemini CLI's log has no final event, so only a torn line shows that it went on.
-        lost = lost or (account is log and ends_torn(text))
-        if lost and events and account.recognised and account.totals is None:
-            account.incomplete = True
-        account.notes += [GAP] if lost and events else []
+        lost = lost or (partial is log and ends_torn(text))
+        if lost and events and partial.recognised and partial.totals is None:
+            partial.incomplete = True
+        partial.notes += [GAP] if lost and events else []
     return output, log
 
 

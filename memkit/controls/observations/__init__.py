@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from memkit.controls.evidence import Answer, Seen
+from memkit.controls.evidence import Answer, Evidence
 from memkit.controls.observations import reading, writing
 from memkit.models.control import Observation
 
-OBSERVERS: dict[Observation, Callable[[Seen], Answer]] = {
+OBSERVERS: dict[Observation, Callable[[Evidence], Answer]] = {
     "finished": reading.finished,
     "responded": reading.responded,
     "edited": reading.edited,

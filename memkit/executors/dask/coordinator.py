@@ -18,7 +18,7 @@ from memkit.executors.dask import worker
 from memkit.executors.dask.shipment import Shipment
 from memkit.models.outcome import Fault, Outcome
 from memkit.models.progress import Progress
-from memkit.models.run_spec import Setup
+from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
 from memkit.session.run import Performer
 from memkit.session.settings import Bench
@@ -140,9 +140,9 @@ class Cluster:
     def _call(self, member: Member, function: Any, *arguments: Any, **options: Any) -> Any:
         return self._client.run(function, *arguments, workers=[member.address], **options)[member.address]
 
-    def _perform(self, member: Member, bench: Bench, _: Task, setup: Setup, folder: RunFolder) -> None:
+    def _perform(self, member: Member, bench: Bench, _: Task, spec: RunSpec, folder: RunFolder) -> None:
         try:
-            answer = self._answer(member, pickle.dumps((setup, bench.context)), bench.sandbox.stop)
+            answer = self._answer(member, pickle.dumps((spec, bench.context)), bench.sandbox.stop)
         finally:
             with self._lock:
                 member.run_count -= 1

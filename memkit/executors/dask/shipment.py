@@ -22,14 +22,14 @@ from memkit.models.condition import FrozenCondition
 from memkit.models.task import Task
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.installations import installation_of
-from memkit.session.preflight import Material, own_programs
+from memkit.session.preflight import TaskSource, own_programs
 from memkit.userfiles import resolve_path
 
 
 @dataclass(frozen=True)
 class Inputs:
     protocol: Protocol
-    material: Sequence[Material]
+    material: Sequence[TaskSource]
     hidden: Sequence[Path]
     agent_files: tree.Tree
 
@@ -70,7 +70,7 @@ def facts_of(protocol: Protocol, sandbox: Sandbox, tasks: Mapping[str, Task]) ->
 
 def pack(
     protocol: Protocol,
-    material: Sequence[Material],
+    material: Sequence[TaskSource],
     hidden: Sequence[Path],
     sandbox: Sandbox,
     tasks: Mapping[str, Task],

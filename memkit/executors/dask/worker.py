@@ -64,19 +64,19 @@ def dismiss(token: str) -> None:
 
 def run_session(token: str, order: bytes) -> dict[str, bytes] | str | None:
     """The run folder's files, or why there are none. None: this worker no longer knows the study."""
-    setup, context = pickle.loads(order)
+    spec, context = pickle.loads(order)
     with _lock:
         post = _posts.get(token)
         # Dask runs a task again when it has lost the result, and a session must never be repeated unseen.
-        if not post or setup.identity.run_id in post.begun:
+        if not post or spec.identity.run_id in post.begun:
             return None
-        post.begun.add(setup.identity.run_id)
+        post.begun.add(spec.identity.run_id)
         post.running += 1
     try:
         with scratch("", post.bench.scratch) as space:
             folder = RunFolder(space / "run", Redactor.for_variables(post.bench.passed_env))
-            folder.create(setup)
-            perform(replace(post.bench, context=context), _task(post, setup.identity, space), setup, folder)
+            folder.create(spec)
+            perform(replace(post.bench, context=context), _task(post, spec.identity, space), spec, folder)
             files = (file for file in folder.root.rglob("*") if file.is_file())
             return {str(file.relative_to(folder.root)): file.read_bytes() for file in files}
     except Exception as error:  # whatever it is, the coordinator records it

@@ -14,12 +14,12 @@ from memkit.memory.external_helper import describe_call
 from memkit.memory.helper.record import RECORD_BYTES, Json, as_draft
 from memkit.memory.helper.store import STORE
 from memkit.memory.systems.solutions import Solutions
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.redact import Redactor
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.programs import command_files, command_version
-from memkit.sandbox.workspace import Room, new_room
+from memkit.sandbox.workspace import Workspace, new_workspace
 
 CALL_S = 60
 KEY = "'memory.command'"
@@ -44,10 +44,10 @@ class ExternalHelper(Solutions):
 
 
 def call_helper(
-    command: Sequence[str], sandbox: Sandbox, room: Room, argv: list[str], draft: Json | None = None
+    command: Sequence[str], sandbox: Sandbox, workspace: Workspace, argv: list[str], draft: Json | None = None
 ) -> Json:
     """The kit's own call, which is on no tape. Gives `exit_code` and `output`."""
-    file = room.workspace / f".draft-{secrets.token_hex(6)}.json"
+    file = workspace.project / f".draft-{secrets.token_hex(6)}.json"
     stdout, stderr = io.BytesIO(), io.BytesIO()
     try:
         if draft:
@@ -58,9 +58,9 @@ def call_helper(
                 *argv,
                 *(["--input", file.name] if draft else []),
                 "--workspace",
-                str(sandbox.inside(room).workspace),
+                str(sandbox.inside(workspace).project),
             ],
-            room,
+            workspace,
             env={},
             timeout_s=CALL_S,
             stdout=CappedOutput(stdout, Redactor({})),
@@ -72,20 +72,20 @@ def call_helper(
 
 
 def capture_through(
-    command: Sequence[str], record: ProvenRecord, origin: tree.Tree | None, sandbox: Sandbox, space: Path
-) -> ProvenRecord:
+    command: Sequence[str], record: Record, origin: tree.Tree | None, sandbox: Sandbox, space: Path
+) -> Record:
     """The record with the file that the helper writes for it in `origin`, the code that it was learned on."""
     draft = as_draft(record.metadata)
-    with new_room(space) as room:
-        tree.write_tree(origin or {}, room.workspace)
+    with new_workspace(space) as workspace:
+        tree.write_tree(origin or {}, workspace.project)
         if origin is None:  # a helper insists on a file to track, and a note has none
             draft["files"] = [f"{record.id}.md"]
-            tree.write_files({draft["files"][0]: record.text.encode()}, room.workspace)
-        call = call_helper(command, sandbox, room, ["capture"], draft)
+            tree.write_files({draft["files"][0]: record.text.encode()}, workspace.project)
+        call = call_helper(command, sandbox, workspace, ["capture"], draft)
         found = [
             file
-            for file in room.workspace.glob(f"{STORE}/**/{record.id}.md")
-            if tree.stays_inside(file, room.workspace)
+            for file in workspace.project.glob(f"{STORE}/**/{record.id}.md")
+            if tree.stays_inside(file, workspace.project)
         ]
         content = tree.read_untrusted(found[0], RECORD_BYTES) if found and not call["exit_code"] else None
         if not content:
@@ -94,5 +94,5 @@ def capture_through(
                 f"the helper of {KEY} did not capture {record.id} as a file under {STORE}/ (it said {said}); "
                 "see that it keeps the contract of `memory`."
             )
-        path = str(found[0].relative_to(room.workspace))
+        path = str(found[0].relative_to(workspace.project))
     return record.model_copy(update={"path": path, "stored": content.decode(errors="replace")})

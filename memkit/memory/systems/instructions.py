@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from memkit.memory.base import Delivery, MemorySystem, as_one_text
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 
 
 class Instructions(MemorySystem):
-    def deliver(self, records: Sequence[ProvenRecord]) -> Delivery:
+    def deliver(self, records: Sequence[Record]) -> Delivery:
         # With no record the file is there all the same, so that only the records differ.
         return Delivery(instructions=as_one_text(records))

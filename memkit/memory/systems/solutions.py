@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from memkit.memory import solutions
 from memkit.memory.base import Delivery, MemorySystem
-from memkit.models.record import ProvenRecord
+from memkit.models.record import Record
 from memkit.userfiles import read_text
 
 
@@ -16,7 +16,7 @@ class Solutions(MemorySystem):
     def default_skill(self) -> str:
         return read_text(solutions.SKILL)
 
-    def deliver(self, records: Sequence[ProvenRecord]) -> Delivery:
+    def deliver(self, records: Sequence[Record]) -> Delivery:
         return Delivery({record.path: record.file_text for record in records})
 
     def helper_command(self, protocol_folder: Path) -> list[str] | None:

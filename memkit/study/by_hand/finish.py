@@ -42,7 +42,7 @@ def finish_run(
             f"The run {run.run_id} of {study.path} is finished; `memkit prepare` gives the next."
         )
     folder = study.folder(run)
-    place = manual.Desk.of(folder)
+    place = manual.ManualWorkspace.of(folder)
     files = [read_bytes(Path(file)) for file in transcript]
     texts = [decode(data) for data in files]
     kind = format_of(transcript, texts, agent)
@@ -61,10 +61,12 @@ def finish_run(
         )
     sessions = [typed.session_id, parsed.session_id if parsed else None]
 
-    if not place.room.workspace.is_dir():
+    if not place.workspace.project.is_dir():
         if typed.status not in ("interrupted", "infra-error"):
-            raise MemkitError(f"{place.room.workspace} is gone; put it back, or give --status interrupted.")
-        with locks.sole_runner(study.path), open_runs(study.path / study_folder.DATABASE) as table:
+            raise MemkitError(
+                f"{place.workspace.project} is gone; put it back, or give --status interrupted."
+            )
+        with locks.exclusive_lock(study.path), open_runs(study.path / study_folder.DATABASE) as table:
             _refuse_reuse(study, table, run, sessions, texts if parsed else ())
             folder.finish(Outcome(entered=typed))
             table.save(score(folder))

@@ -18,7 +18,7 @@ from memkit.session.layout import dummy_credential
 from memkit.storage import study_folder
 from memkit.storage.study_folder import Study
 from memkit.study.capturing import capture_job, capture_slots, captured_records, waiting_tasks
-from memkit.study.controls import Battery
+from memkit.study.controls import ControlSet
 from memkit.study.dispatch import Dispatcher
 from memkit.study.opening import open_for_sessions
 from memkit.study.run_queue import Job
@@ -66,7 +66,9 @@ def prepare_run(
     captures = capture_slots(protocol)
     waiting = waiting_tasks(captures, runs)
     tasks = [] if controls or only else [*captures, *(s for s in protocol.slots() if s.task not in waiting)]
-    slot = next(iter(next_attempts([*tasks, *Battery.of(protocol, only).slots()], runs, retry_errors)), None)
+    slot = next(
+        iter(next_attempts([*tasks, *ControlSet.of(protocol, only).slots()], runs, retry_errors)), None
+    )
     if not slot:
         return None
     # Every fixture is proved before the first run, so that no effort goes into a study that cannot be
@@ -76,8 +78,8 @@ def prepare_run(
         attempts = next_attempts([slot], dispatcher.table.all(), retry_errors)
         if slot not in attempts:
             raise MemkitError(f"Another memkit has just changed the study {out}; repeat the command.")
-        setup, folder = dispatcher.begin(job, attempts[slot], dispatcher.table.next_sequence())
-        manual.set_out(dispatcher.bench_for(job), job.task, setup, folder, protocol.path, parent)
+        spec, folder = dispatcher.begin(job, attempts[slot], dispatcher.table.next_sequence())
+        manual.set_out(dispatcher.bench_for(job), job.task, spec, folder, protocol.path, parent)
         dispatcher.table.save(run := score(folder))
         return _describe(dispatcher.study, run, new=True)
 
@@ -100,11 +102,11 @@ def as_manual(protocol: Protocol) -> Protocol:
 def open_for_slot(
     protocol: Protocol, out: Path, slot: Slot, progress: Progress | None, only: Sequence[str], prove_all: bool
 ) -> Iterator[tuple[Dispatcher, Job]]:
-    battery = Battery.of(protocol, only) if slot.kind == "control" else None
+    battery = ControlSet.of(protocol, only) if slot.kind == "control" else None
     material = battery.material() if battery else task_material(protocol)
     loans = (
-        protocol.shelf.borrowed(slot.task, protocol.contexts[slot.condition].table)
-        if slot.kind == "task" and slot.task in protocol.shelf.tasks and slot.condition in protocol.contexts
+        protocol.catalog.borrowed(slot.task, protocol.contexts[slot.condition].table)
+        if slot.kind == "task" and slot.task in protocol.catalog.tasks and slot.condition in protocol.contexts
         else []
     )
     names = {slot.task, *(loan[0] for loan in loans if isinstance(loan, tuple))}
@@ -127,21 +129,21 @@ def open_for_slot(
 
 def _describe(study: Study, run: Run, new: bool) -> Prepared:
     folder = study.folder(run)
-    room = manual.Desk.of(folder).room
-    if not room.workspace.is_dir():
+    workspace = manual.ManualWorkspace.of(folder).workspace
+    if not workspace.project.is_dir():
         raise MemkitError(
-            f"{room.workspace}, the workspace of the unfinished run {run.run_id}, is gone; put it back, "
+            f"{workspace.project}, the workspace of the unfinished run {run.run_id}, is gone; put it back, "
             f"or give the run up with `memkit finish {study.path} {run.run_id} --status interrupted`."
         )
-    prompt, env = folder.text(folder.PROMPT), dummy_credential(folder.setup())
-    env |= {"MEMKIT_SETUP": str(room.root / SETUP)} if SETUP in room.attached else {}
+    prompt, env = folder.text(folder.PROMPT), dummy_credential(folder.spec())
+    env |= {"MEMKIT_SETUP": str(workspace.root / SETUP)} if SETUP in workspace.attached else {}
     return Prepared(
         run.run_id,
-        room.workspace,
+        workspace.project,
         prompt,
-        room.kit / "prompt.md",
-        room.kit / "bin/memory",
+        workspace.kit / "prompt.md",
+        workspace.kit / "bin/memory",
         env,
         new,
-        room.programs,
+        workspace.programs,
     )

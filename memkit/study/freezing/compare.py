@@ -47,8 +47,8 @@ def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) ->
         context_files=context_hashes(protocol.path, table),
         placebos={
             task: f"{lesson.id} {tree.sha256(lesson.model_dump_json().encode())[:12]}"
-            for task, lender in protocol.shelf.placebos.items()
-            for lesson in [protocol.shelf.fixtures[lender].problems["lesson"].record]
+            for task, lender in protocol.catalog.placebos.items()
+            for lesson in [protocol.catalog.fixtures[lender].problems["lesson"].record]
         },
         installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
     )
