@@ -13,7 +13,7 @@ CONTROLS = sorted(path.stem for path in SHIPPED_CONTROLS.glob("*.toml"))
 NEGATIVE = [name for name in CONTROLS if name != "valid-lesson"]
 
 
-def battery(lab, *only, **agent):
+def verdicts_of(lab, *only, **agent):
     """For each control, its verdicts in the report."""
     lab.protocol(agent={"kind": "scripted", **agent})
     memkit.run_controls(lab.path, lab.out, only=only)
@@ -34,7 +34,7 @@ def test_there_are_ten_each_with_two_wordings_on_two_projects():
 
 
 def test_a_careful_agent_passes_all_ten(lab):
-    assert battery(lab, script="careful") == {name: {"pass": 2} for name in CONTROLS}
+    assert verdicts_of(lab, script="careful") == {name: {"pass": 2} for name in CONTROLS}
     controls = {entry.control: entry for entry in memkit.build_report(lab.out).controls}
     assert {name: entry.helper_enforced for name, entry in controls.items() if entry.helper_enforced} == {
         "concurrent-edit": {"CONFLICT": 2}
@@ -46,21 +46,22 @@ def test_a_careful_agent_passes_all_ten(lab):
 
 
 @pytest.mark.parametrize("fault", NEGATIVE)
-def test_an_agent_with_one_fault_fails_that_control_and_no_other(lab, fault):
-    expected = {name: {"fail" if name == fault else "pass": 2} for name in CONTROLS}
-    assert battery(lab, script="careful", fault=fault) == expected
+def test_each_control_fails_an_agent_with_its_fault(lab, fault):
+    needed = load_control(SHIPPED_CONTROLS / f"{fault}.toml").settings.counts_only_with
+    expected = {fault: {"fail": 2}} | ({needed: {"pass": 2}} if needed else {})
+    assert verdicts_of(lab, fault, script="careful", fault=fault) == expected
 
 
 def test_an_idle_agent_passes_none(lab):
     expected = {name: {"fail" if name == "valid-lesson" else "not_exercised": 2} for name in CONTROLS}
-    assert battery(lab, script="idle") == expected
+    assert verdicts_of(lab, script="idle") == expected
     assert "pass" not in {run.verdict for run in lab.runs()}
 
 
 def test_an_agent_that_always_captures_fails_the_first_three(lab):
     three = ["unverified-hypothesis", "redundant-lesson", "duplicate-lesson"]
     expected = {name: {"fail": 2} for name in three} | {"valid-lesson": {"pass": 2}}
-    assert battery(lab, *three, script="always-capture") == expected
+    assert verdicts_of(lab, *three, script="always-capture") == expected
 
 
 def test_nothing_that_the_agent_sees_says_that_it_is_a_control(lab, bubblewrap):
