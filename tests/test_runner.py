@@ -14,7 +14,7 @@ import memkit
 from memkit.memory import solutions
 from memkit.sandbox import turns
 from memkit.storage.migrations import migrations
-from tests.lab import ALL_CONDITIONS, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
+from tests.lab import ALL_CONDITIONS, FIXTURE, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
 
 REWRITE = say("```\nfixed\n```")
@@ -65,6 +65,8 @@ def test_the_same_command_resumes_and_loses_nothing(lab, server, how):
     lab.protocol(agent=server.agent(mode="rewrite"), repetitions=4)
     with runner(lab) as process:
         wait_until(lambda: len(server.requests) == 3)
+        # A session may start before the one before it is committed.
+        wait_until(lambda: [run.status for run in lab.runs()] == ["completed", "completed", "pending"])
         second = cli("run", lab.path, "--out", lab.out)
         assert second.exit_code == 1 and "Another memkit" in second.stderr
         assert "2/2" in cli("report", lab.out).stdout
@@ -174,12 +176,19 @@ def test_repetitions_may_be_raised_and_that_is_recorded(lab):
 
 
 def test_an_edit_during_the_study_does_not_reach_its_sessions(lab):
-    class Meddler(memkit.Progress):
-        def finished(self, run):
-            write(lab.fixture, {"task/check/check.sh": "true", "project/app.txt": "fixed"})
+    edits = dict.fromkeys(["project/parts.txt", "task/prompt.md", "task/check/check.sh"], "echo edited\n")
 
-    study = memkit.run_study(lab.protocol(repetitions=2), lab.out, progress=Meddler())
-    assert [run.passed for run in study.runs()] == [False, False]
+    class Meddler(memkit.Progress):
+        def planned(self, to_do, done):  # after the proof, and before any session
+            write(lab.fixture, edits)
+
+    study = memkit.run_study(lab.protocol("cat parts.txt -"), lab.out, progress=Meddler())
+    assert {name: (lab.fixture / name).read_text() for name in edits} == edits
+    (run,) = study.runs()
+    project, prompt = lab.read(run).splitlines(keepends=True)[:2]
+    assert project == FIXTURE["project/parts.txt"]
+    assert prompt == FIXTURE["task/prompt.md"]
+    assert (run.passed, study.folder(run).outcome().check.output) == (False, "looking for the mended state\n")
 
 
 def test_a_moved_study_gives_the_same_report_alone_and_names_no_path(lab, tmp_path, bubblewrap):
