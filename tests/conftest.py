@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from memkit.sandbox.base import find_bubblewrap
+from tests import known_checks
 from tests.lab import Lab
 from tests.model_server import ModelServer
 
@@ -37,7 +38,8 @@ def either_sandbox(request):
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setattr("memkit.session.preflight.prove_all", known_checks.prove_all)
     return Lab(tmp_path / "lab", "bubblewrap" if BUBBLEWRAP else "none")
 
 
