@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -47,7 +48,7 @@ def two(lab):
 @pytest.fixture
 def helper(lab):
     write(lab.root, {"tools/helper.py": (REPOSITORY / "tests/other_helper.py").read_text()})
-    return {"kind": "helper", "command": ["python3", "tools/helper.py"]}
+    return {"kind": "helper", "command": [sys.executable, "-S", "tools/helper.py"]}
 
 
 def by_condition(runs):
@@ -173,7 +174,7 @@ def test_an_agent_that_loads_no_file_gets_instructions_in_its_prompt(lab, server
 
 
 @pytest.mark.parametrize("records", ["authored", "captured"])
-def test_another_helper_is_seeded_through_its_own_capture_and_taped(lab, helper, records):
+def test_another_helper_is_seeded_through_its_own_capture_and_its_calls_are_logged(lab, helper, records):
     runs = lab.run(agent={"kind": "scripted"}, conditions=ALL_CONDITIONS, memory=helper, records=records)[-3:]
     assert [(run.passed, run.retrieved, run.evidence_status) for run in runs] == [
         (False, None, None),

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import subprocess
-import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import click
@@ -60,7 +60,7 @@ def test_the_commands_of_a_page_run(lab, page):
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], cwd=REPOSITORY, check=True, capture_output=True)
         elif program == "dask":
-            subprocess.run([sys.executable, "-m", "dask", *words, "--help"], check=True, capture_output=True)
+            entry_points(group="dask_cli")[words[0]].load().make_context("dask", words[1:])
         elif "--scheduler" in words or (words[:3] == ["review", "STUDY", "--reviewer"] and len(words) == 4):
             parse(words)  # these need a cluster or a person
         elif program != ".":

@@ -1,6 +1,7 @@
 """The package and the published results, as a user meets them."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -42,7 +43,10 @@ def test_the_readme_gives_the_published_table():
 
 def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
     server.replies = [(401, {"error": "scripted refusal"})]
-    script = [sys.executable, REPOSITORY / "scripts/local_study.py", "--out", "local"]
+    # A checkout with one of the small fixtures, since all of them are proved elsewhere.
+    for folder in ("scripts", "protocols", "fixtures/small/env-flag"):
+        shutil.copytree(REPOSITORY / folder, tmp_path / "checkout" / folder)
+    script = [sys.executable, "checkout/scripts/local_study.py", "--out", "local"]
     result = subprocess.run(
         [*script, "--endpoint", server.url, "--model", "mine"], capture_output=True, text=True
     )

@@ -72,6 +72,13 @@ def test_three_conditions_as_far_as_the_hidden_check(lab, server, kind, program,
     assert not any(data and KEY.encode() in data for data in contents(lab.out).values())
 
 
+@pytest.fixture
+def known_version(kind, program, monkeypatch):
+    """Spares a start of the program. The tests of three conditions and of `doctor` ask for its version."""
+    monkeypatch.setattr(VENDORS[kind], "version", lambda *_: program.version)
+
+
+@pytest.mark.usefixtures("known_version")
 @pytest.mark.parametrize("ending", ["outage", "slow model"])
 def test_a_run_that_is_killed_keeps_its_usage(lab, server, kind, program, agent, ending, monkeypatch):
     outage = (500, {"error": {"code": 500, "message": "scripted outage", "type": "server_error"}})
@@ -95,6 +102,7 @@ def test_a_run_that_is_killed_keeps_its_usage(lab, server, kind, program, agent,
     assert (run.cost_usd, run.cost_source) == (pytest.approx((2018 + 211 + 540) / 1e6), "prices")
 
 
+@pytest.mark.usefixtures("known_version")
 def test_a_limit_of_turns_ends_the_run(lab, server, program, agent):
     server.replies = [Turn(calls=(program.shell("sleep 1; echo fixed > app.txt"),))]
     run = lab.run_one(agent=agent | {"max_turns": 1})
