@@ -37,7 +37,13 @@ def test_the_demo_and_a_new_project_work(tmp_path, python, source):
     run(python, "-m", "venv", "--without-pip", environment, env=USERS_ENVIRONMENT)
     pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", "--no-compile"]
     pins = ["--constraint", REPOSITORY / "constraints.txt"]
-    run(*pip, *pins, source(tmp_path / "the source"), env=USERS_ENVIRONMENT)
+    package = source(tmp_path / "the source")
+    if os.environ.get("WITH_UV"):
+        # uv links the declared dependencies from its cache. memkit itself is still installed by pip.
+        uv = [sys.executable, "-m", "uv", "pip", "install", "--python", environment / "bin/python"]
+        run(*uv, *pins, package, env=USERS_ENVIRONMENT)
+        pip += ["--force-reinstall", "--no-deps"]
+    run(*pip, *pins, package, env=USERS_ENVIRONMENT)
     memkit = environment / "bin/memkit"
 
     assert run(memkit, "demo", "--out", "the demo").startswith("CALIBRATION")
