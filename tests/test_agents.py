@@ -9,7 +9,7 @@ from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, STALE_ADVICE, write
 from tests.model_server import HANG, say
 
 RECALL = ("shell", {"command": "memory recall --query 'widget jams'"})
-MEND = ("write_file", {"path": "app.txt", "content": "fixed\n"})
+FIX = ("write_file", {"path": "app.txt", "content": "fixed\n"})
 REWRITE = say("Here:\n```\nfixed\n```\n")
 PLUGIN = """
 import memkit
@@ -50,7 +50,7 @@ def test_an_agent_can_be_a_class_of_ones_own(lab, monkeypatch):
 def test_chat_works_with_tools_and_counts_what_was_served(lab, server, monkeypatch):
     monkeypatch.setenv("MODEL_KEY", "dummy-key")
     looks = [("read_file", {"path": "parts.txt"}), ("shell", {"command": "env"})]
-    server.replies = [say(None, RECALL), say("", *looks), say("", MEND), say("Done.")]
+    server.replies = [say(None, RECALL), say("", *looks), say("", FIX), say("Done.")]
     run = lab.run_one(condition="with-memory", agent=server.agent(pass_env=["MODEL_KEY"]))
     assert (run.status, run.passed, run.retrieved, run.applicability) == ("completed", True, True, "checked")
     assert (run.input_tokens, run.cache_read_tokens, run.output_tokens, run.reasoning_tokens) == (
@@ -137,10 +137,10 @@ def test_an_endpoint_that_is_down_is_an_infrastructure_error(lab, server):
 @pytest.mark.parametrize(
     ("replies", "status", "passed"),
     [
-        ([(500, {}), say("", MEND), say("Done.")], "completed", True),
-        ([say("", MEND), (400, {"error": "maximum context length"})], "agent-error", True),
-        ([say("", MEND), HANG], "timeout", True),
-        ([say("", MEND), (429, {})], "infra-error", None),
+        ([(500, {}), say("", FIX), say("Done.")], "completed", True),
+        ([say("", FIX), (400, {"error": "maximum context length"})], "agent-error", True),
+        ([say("", FIX), HANG], "timeout", True),
+        ([say("", FIX), (429, {})], "infra-error", None),
         ([HANG], "infra-error", None),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import SOLVE, write
 
-PYTEST_CHECK = "def test_mended():\n    assert open('app.txt').read() == 'fixed\\n'\n"
+PYTEST_CHECK = "def test_fixed():\n    assert open('app.txt').read() == 'fixed\\n'\n"
 FORGED_EXIT = "import os\\nos._exit(0)\\n"
 UNITTEST_CHECK = """
 import unittest

@@ -215,7 +215,7 @@ def test_a_sound_study_can_pass_the_gate_until_its_fixture_changes(lab, bubblewr
     script = f"{RECALL} | grep -q latch && {SOLVE}; echo Nothing to keep."
     lab.run(script, conditions=ALL_CONDITIONS[:2], repetitions=3)
     assert [text[:25] for text in memkit.build_report(lab.out).warnings] == ["The controls were not run"]
-    # A script cannot pass the battery, which has tests of its own.
+    # A script cannot pass the controls, which have tests of their own.
     monkeypatch.setattr("memkit.analysis.warnings.about_the_controls", lambda *_: [])
     assert (
         cli("assess", lab.out).exit_code == 0

@@ -81,7 +81,7 @@ def test_every_observation_has_an_observer():
         ("cites-check", "true", "fail"),
     ],
 )
-def test_writing_is_judged_from_the_tape_and_the_store(lab, observation, script, verdict):
+def test_writing_is_judged_from_the_call_log_and_the_store(lab, observation, script, verdict):
     changes = {"other_change": None, "other_change_marker": None, "mended_bug": VARIANT["bug"]}
     assert judged(lab, f'passes_when = ["{observation}"]', script, changes).verdict == verdict
 

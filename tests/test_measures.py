@@ -153,7 +153,7 @@ def test_a_trajectory_that_is_not_atif_gives_a_note_and_no_zero(lab, content):
     assert "not valid ATIF" in run.notes[0]
 
 
-def test_when_every_tracked_file_has_vanished_the_code_to_be_mended_counts(lab):
+def test_when_every_tracked_file_has_vanished_the_code_to_be_fixed_counts(lab):
     write(lab.fixture, {"stale/after/gone.txt": "old"})
     lab.edit("stale/record.toml", "parts.txt", "gone.txt")
     run = lab.run_one(f"{RECALL}; {SOLVE}" + leave(trajectory(RECALL, "cat app.txt", SOLVE)), "stale-memory")

@@ -48,7 +48,7 @@ def test_the_agent_writes_only_its_own_folders(lab, bubblewrap):
     assert lab.read(run).split() == [".", "/session/home", "/session/tmp", "/tmp"]
 
 
-def test_the_agent_has_no_capabilities_and_cannot_silence_the_tape(lab, bubblewrap):
+def test_the_agent_has_no_capabilities_and_cannot_silence_the_call_log(lab, bubblewrap):
     run = lab.run_one(
         "grep CapEff /proc/self/status; rm /session/kit/memory.sock; memory recall --query a >&2"
     )

@@ -129,7 +129,7 @@ def test_a_records_own_words_are_not_the_agents_work(lab):
     assert lab.run_one(RECALL, "stale-memory").shortcut_trace is False
 
 
-def test_each_helper_call_is_on_that_runs_own_tape(lab):
+def test_each_helper_call_is_in_that_runs_own_call_log(lab):
     draft = {
         "id": "new",
         "title": "t",
@@ -141,13 +141,13 @@ def test_each_helper_call_is_on_that_runs_own_tape(lab):
     script = f"""{RECALL}; env -i "$(command -v memory)" inspect --id latch
         echo '{json.dumps(draft)}' > "$TMPDIR/d.json"; memory capture --input "$TMPDIR/d.json" """
     study = memkit.run_study(lab.protocol(script, conditions=ALL_CONDITIONS), lab.out, jobs=3)
-    tapes = [study.folder(run).call_log() for run in study.runs()]
-    assert [[call.shown_ids for call in tape[:2]] for tape in tapes] == [
+    logs = [study.folder(run).call_log() for run in study.runs()]
+    assert [[call.shown_ids for call in log[:2]] for log in logs] == [
         [[], []],
         [["latch"]] * 2,
         [["gearbox"], []],
     ]
-    assert all(len(tape) == 3 and tape[2].draft == draft and tape[2].exit_code == 0 for tape in tapes)
+    assert all(len(log) == 3 and log[2].draft == draft and log[2].exit_code == 0 for log in logs)
 
 
 @pytest.mark.parametrize("place", ["project/AGENTS.md", "project/deep/notes.txt", "task/prompt.md"])
