@@ -172,20 +172,20 @@ def overlay(base: Tree, top: Tree) -> dict[str, Entry]:
     return dict(sorted({**kept, **top}.items()))
 
 
-def write_tree(tree: Tree, root: Path, *, mtime: int | None = None, spend: Path | None = None) -> None:
+def write_tree(tree: Tree, root: Path, *, mtime: int | None = None, reuse: Path | None = None) -> None:
     """Writes a copy. Permissions are reset, so that neither the umask nor a read-only source matters.
 
-    Nobody needs the files below `spend` again, so those that a copy would equal are linked.
+    Nobody needs the files below `reuse` again, so those that a copy would equal are linked.
     """
-    folders, spent = _Folders(root), f"{spend}/"
-    as_copied = mtime * 10**9 if spend and mtime else -1
+    folders, reused = _Folders(root), f"{reuse}/"
+    as_copied = mtime * 10**9 if reuse and mtime else -1
     folders.make("")
     for name, entry in tree.items():
         if entry.kind == "folder":
             folders.make(name)
             continue
         target = folders.place_for(name)
-        linkable = entry.large or (entry.plain_at_ns == as_copied and entry.path.startswith(spent))
+        linkable = entry.large or (entry.plain_at_ns == as_copied and entry.path.startswith(reused))
         if entry.kind == "link":
             os.symlink(entry.content, target)
         elif not (linkable and _linked(entry.path, target)):

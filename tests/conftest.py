@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from memkit.sandbox.base import find_bubblewrap
+from memkit.sandbox.bubblewrap import Bubblewrap
 from tests import known_checks
 from tests.lab import Lab
 from tests.model_server import ModelServer
@@ -12,7 +12,8 @@ from tests.model_server import ModelServer
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 
-BUBBLEWRAP, WHY_NOT = find_bubblewrap()
+WHY_NOT = Bubblewrap.unavailable()
+BUBBLEWRAP = not WHY_NOT
 
 
 @pytest.fixture(autouse=True)

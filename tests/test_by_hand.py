@@ -45,7 +45,7 @@ def test_three_conditions_by_hand_are_scored_as_the_kit_scores_them(lab):
             "manual",
             "editor",
             [],
-        ) and "tape is a file" in run.notes[0]
+        ) and "call log is a file" in run.notes[0]
         assert {run.session_id, run.elapsed_s, run.total_tokens, run.cost_usd, run.interventions} == {None}
 
 
@@ -58,7 +58,7 @@ def test_prepare_prints_where_and_what_and_never_overwrites(lab):
     assert [run.status for run in lab.runs()] == ["pending"] * 2
     cli("finish", lab.out, prepared.run_id, second["run_id"])
     assert [(run.repetition, run.passed) for run in lab.runs()] == [(1, True), (2, False)]
-    assert "is finished" in cli("finish", lab.out, prepared.run_id).stderr
+    assert "is already finished" in cli("finish", lab.out, prepared.run_id).stderr
 
 
 def test_what_is_typed_is_labelled(lab):

@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 import memkit
-from memkit.executors.dask import coordinator, worker
+from memkit.executors.dask import worker
+from memkit.executors.dask.executor import DaskExecutor
 from tests.lab import ALL_CONDITIONS, MEMKIT, REPOSITORY, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
 
@@ -98,18 +99,16 @@ def test_a_scripted_study_gives_the_same_table_and_each_worker_gets_its_files_on
     memkit.run_study(protocol, "local", jobs=2)
     memkit.run_controls(protocol, "local", only=["stale-evidence"], repetitions=1)
 
-    calls, orders, call, answer = Counter(), [], coordinator.Cluster._call, coordinator.Cluster._answer
+    calls, orders, call, answer = Counter(), [], DaskExecutor._call, DaskExecutor._answer
     monkeypatch.setattr(
-        coordinator.Cluster,
+        DaskExecutor,
         "_call",
         lambda *given, **options: calls.update([given[2]]) or call(*given, **options),
     )
-    monkeypatch.setattr(
-        coordinator.Cluster, "_answer", lambda *given: orders.append(given[2]) or answer(*given)
-    )
+    monkeypatch.setattr(DaskExecutor, "_answer", lambda *given: orders.append(given[2]) or answer(*given))
     cluster.wait_for_workers(2)
     study = memkit.run_study(protocol, lab.out, scheduler=cluster.address)
-    assert calls[worker.admit] == 2 and len(orders) == 16 and max(map(len, orders)) < 50_000
+    assert calls[worker.join] == 2 and len(orders) == 16 and max(map(len, orders)) < 50_000
     assert len(set(workers_of(study)) - {None}) == 2
     arguments = ["--only", "stale-evidence", "--repetitions", 1, "--scheduler", cluster.address]
     assert cli("controls", protocol, "--out", lab.out, *arguments).exit_code == 0

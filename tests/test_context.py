@@ -217,8 +217,11 @@ def test_the_documented_memory_system_works(lab, monkeypatch):
     [
         ({"conditions": ["dumb"]}, "'dumb' is not a condition; did you mean 'dump'?"),
         ({"conditions": ["dump-growth"]}, "list their folders in 'corpora'"),
-        ({"conditions": ["a"], "condition": {"a": {"records": ["lach"]}}}, "'lach', which is no record"),
-        ({"conditions": ["a"], "condition": {"a": {"preamble": "none.md"}}}, "none.md, which is no file"),
+        (
+            {"conditions": ["a"], "condition": {"a": {"records": ["lach"]}}},
+            "'lach', which is not the id of any record",
+        ),
+        ({"conditions": ["a"], "condition": {"a": {"preamble": "none.md"}}}, "none.md, which is not a file"),
         ({"condition": {"a": {}}}, "defined but would not run"),
         ({"condition": {"dump": {}}}, "'dump' is built in"),
         ({"conditions": ["explicit-recall"], "memory": {"kind": "instructions"}}, "has none"),
@@ -235,7 +238,7 @@ def test_what_is_unknown_is_refused_by_name(lab, settings, words):
 
 def test_an_unknown_expected_record_is_refused(lab):
     lab.edit("fixture.toml", "[task]", '[task]\nexpect = ["no-such"]')
-    assert "'no-such', which is no record" in cli("plan", lab.protocol()).stderr
+    assert "'no-such', which is not the id of any record" in cli("plan", lab.protocol()).stderr
 
 
 def test_instructions_outlast_a_stash_and_never_leak_into_the_work(lab):

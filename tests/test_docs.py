@@ -15,12 +15,12 @@ from memkit.agents import KINDS
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import TaskFinding
 from memkit.cli import main
-from memkit.config.conditions import SYSTEMS
 from memkit.config.protocol import ProtocolTable
 from memkit.config.rubric import Question, ReviewTable
 from memkit.controls.definition import ControlTable, SeededRecord, Variant
 from memkit.controls.observations import OBSERVERS
 from memkit.fixtures.definition import FixtureTable, RecordTable, TaskTable
+from memkit.memory.systems import SYSTEMS
 from memkit.models.condition import ConditionTable
 from memkit.models.criteria import Criterion
 from memkit.models.run import Selection

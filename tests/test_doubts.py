@@ -59,7 +59,7 @@ def test_a_sound_fixture_passes_strict(lab):
 
 def test_a_flaky_check_is_found(lab, monkeypatch):
     # Only without a sandbox can a check count its runs, and so be flaky on cue.
-    monkeypatch.setattr("memkit.fixtures.proof.find_bubblewrap", lambda: (None, ""))
+    monkeypatch.setattr("memkit.sandbox.bubblewrap.Bubblewrap.unavailable", lambda: "It is turned off.")
     lab.set_check(f'grep -q fixed app.txt && mkdir "{lab.root}/ran"')
     proof = memkit.check_fixture(lab.fixture)
     assert proof.ok and proof.warnings == [

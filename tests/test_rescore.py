@@ -43,7 +43,7 @@ def test_work_that_was_not_kept_whole_keeps_its_result_and_says_so(lab):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({"task/prompt.md": "Easier."}, "no correction of a check"),
+        ({"task/prompt.md": "Easier."}, "more than a correction of its check"),
         ({"task/check/check.sh": "true"}, "failed its proof"),
     ],
 )

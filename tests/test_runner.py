@@ -11,8 +11,6 @@ import pytest
 from sqlite_utils import Database
 
 import memkit
-from memkit.memory import solutions
-from memkit.sandbox import turns
 from memkit.storage.migrations import migrations
 from tests.lab import ALL_CONDITIONS, FIXTURE, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
@@ -46,7 +44,7 @@ def test_conditions_run_together_in_an_order_that_alternates(lab):
 
 def test_jobs_run_at_the_same_time(lab, server):
     server.replies = [HANG]
-    jobs = turns.AT_ONCE + 1  # a session that waits for its agent must not hold up another
+    jobs = 3
     lab.protocol(agent=server.agent(), repetitions=jobs + 1)
     with runner(lab, f"--jobs={jobs}") as process:
         wait_until(lambda: len(server.requests) == jobs)
@@ -151,20 +149,6 @@ def test_a_study_refuses_runs_once_something_frozen_has_changed(lab, files, sett
     with pytest.raises(memkit.MemkitError, match=named):
         lab.run(**frozen | {"repetitions": 3} | settings)
     assert contents(lab.out) == before
-
-
-def test_a_changed_helper_is_refused(lab, monkeypatch):
-    lab.run()
-    monkeypatch.setitem(solutions.helper_source(), "search.py", b"")
-    with pytest.raises(memkit.MemkitError, match="the memory helper"):
-        lab.run()
-
-
-def test_a_study_of_a_helper_that_gave_the_same_answers_resumes(lab):
-    lab.run()
-    manifest = json.loads((lab.out / "study.json").read_text())
-    write(lab.out, {"study.json": json.dumps(manifest | {"helper_sha256": "f03a95f04d24" + "0" * 52})})
-    assert len(lab.run(repetitions=2)) == 2
 
 
 def test_repetitions_may_be_raised_and_that_is_recorded(lab):

@@ -7,7 +7,8 @@ import pytest
 
 import memkit
 from memkit import tree
-from memkit.memory import solutions
+from memkit.memory.command import helper_source
+from memkit.memory.systems.solutions import SKILL
 from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, RECALL, SOLVE, is_running, leave, trajectory, write
 
 
@@ -183,7 +184,7 @@ def test_a_record_that_did_not_arrive_as_intended_makes_the_run_invalid(lab, mon
 
 
 def test_the_skill_and_the_helper_name_no_condition():
-    shown = solutions.SKILL.read_bytes() + b"".join(solutions.helper_source().values())
+    shown = SKILL.read_bytes() + b"".join(helper_source().values())
     assert not re.search(rb"stale|baseline|no-memory|with-memory", shown, re.IGNORECASE)
 
 

@@ -6,10 +6,10 @@ import pytest
 import memkit
 from memkit.agents import VENDORS
 from memkit.models.outcome import Outcome, OutputFormat
+from memkit.models.run_spec import Identity, RunSpec
 from memkit.models.transcript import TOKEN_KEYS, ToolCall
 from memkit.scoring.status import status_of
 from memkit.storage.run_folder import RunFolder
-from memkit.study.doctor import trial_spec
 from memkit.transcripts.actions import actions_of
 from memkit.transcripts.atif import read_atif
 from memkit.transcripts.atif_writer import to_atif
@@ -81,7 +81,9 @@ def test_either_file_alone_is_right_or_says_that_it_is_not_whole(kind, name):
 @each_recording
 def test_each_recording_gives_the_right_status(kind, name, tmp_path):
     case, folder = CASES[kind, name], RunFolder(tmp_path / "run")
-    folder.create(spec := trial_spec("task", "bubblewrap"))
+    identity = Identity.model_construct(sandbox="bubblewrap")
+    spec = RunSpec(identity=identity, records=[], tracked_files={}, required_tests=[])
+    folder.create(spec)
     folder.declare(OutputFormat(kind=kind, late_errors_from=0))
     main, *others = files(kind, name)
     folder.write(folder.STDOUT, main.read_bytes())

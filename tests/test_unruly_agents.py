@@ -7,7 +7,7 @@ import pytest
 import memkit
 from memkit import limits
 from memkit.sandbox.output import HEAD_BYTES, TAIL_BYTES
-from memkit.session import snapshot
+from memkit.session import work
 from tests.lab import SOLVE, cli, contents, write
 
 DEEP = "python3 -c \"import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')\""
@@ -102,7 +102,7 @@ def test_work_over_a_limit_is_not_graded_and_is_cleared_away(lab, script, words)
 
 
 def test_too_many_files_are_not_graded(lab, monkeypatch):
-    monkeypatch.setattr(snapshot, "WORK", limits.Limit(50, limits.GIB, large_files=True))
+    monkeypatch.setattr(work, "WORK", limits.Limit(50, limits.GIB, large_files=True))
     assert "over 50 files" in lab.run_one("seq 60 | xargs touch").reason
 
 

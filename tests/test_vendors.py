@@ -130,8 +130,8 @@ def test_skills_are_frozen_and_may_not_hold_a_record(lab, replay):
     [
         ({"api_key_env": "NO_SUCH_KEY"}, "NO_SUCH_KEY is not set"),
         ({"program": "no-such-program"}, "npm install -g @openai/codex"),
-        ({"login_files": ["~/none.json"]}, "which is no file"),
-        ({"login_files": ["/etc/passwd"]}, "no place inside HOME"),
+        ({"login_files": ["~/none.json"]}, "which is not a file"),
+        ({"login_files": ["/etc/passwd"]}, "not a path inside HOME"),
         ({"env": {"OPENAI_API_KEY": "secret"}}, "export it instead"),
         ({"max_cost_usd": 1}, "add [agent.prices]"),
         ({"plugins": ["x"]}, "cannot install plugins for codex"),

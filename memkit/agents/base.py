@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -13,7 +13,8 @@ from pydantic import AfterValidator, Field, field_validator
 from memkit import tree
 from memkit.aliases import aliases
 from memkit.errors import MemkitError
-from memkit.models.task import Task
+from memkit.models.task import TaskDescription
+from memkit.models.transcript import Transcript
 from memkit.models.usage import Prices
 from memkit.sandbox.workspace import Workspace
 from memkit.userfiles import Table, resolve_path
@@ -24,7 +25,9 @@ def _plain_url(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
     if parts.password or parts.query:
-        raise ValueError("the address is stored in the study; remove its password or query and use pass_env")
+        raise ValueError(
+            "the address is stored in the study, so it may hold no password or query; use pass_env for a key"
+        )
     return url.rstrip("/").removesuffix("/chat/completions")
 
 
@@ -34,15 +37,15 @@ BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 @aliases(room="workspace")
 @dataclass(frozen=True)
 class Brief:
-    """All that an agent is told of a run. The condition is not in it."""
+    """Everything that an agent is told about a run. It never names the condition."""
 
-    task: Task
+    task: TaskDescription  # for a calibration agent the whole Task, with its answers
     skill: str
     repetition: int
     workspace: Workspace  # as the agent sees it
     protocol_folder: Path
     search_path: str = ""  # the session's PATH
-    has_helper: bool = True
+    has_helper: bool = True  # `memory` is on its PATH
     bare_prompt: str = ""  # the task's own words, without what the condition adds
 
     @property
@@ -54,7 +57,9 @@ class Brief:
 class Launch:
     command: list[str]
     prompt: str  # given on standard input and in $MEMKIT_PROMPT
-    files: Mapping[str, bytes] = field(default_factory=dict)  # written to the room's read-only kit folder
+    files: Mapping[str, bytes] = field(
+        default_factory=dict
+    )  # written to the workspace's read-only kit folder
     home_files: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -66,6 +71,12 @@ class Agent(Table):
     reports_cost: ClassVar[bool] = True  # False: it is known never to
     instruction_file: ClassVar[str] = "AGENTS.md"
     loads_instructions: ClassVar[bool | None] = None  # None: unknown. If False, they go into its prompt
+    started_by_hand: ClassVar[bool] = False
+    built_in: ClassVar[bool] = False  # its program is part of memkit, so its version changes with memkit's
+    uses_login_shell: ClassVar[bool] = False  # for its tools
+    # The format of its standard output and its logs. None: it may write ATIF to $MEMKIT_TRAJECTORY.
+    transcript_format: ClassVar[str | None] = None
+    transcript_logs: ClassVar[tuple[str, ...]] = ()  # globs, relative to the session's HOME
 
     kind: str
     model: str | None = None
@@ -83,7 +94,7 @@ class Agent(Table):
         for place in files if isinstance(files, dict) else ():
             if not Path(place).parts or place.startswith(("/", "~")) or ".." in Path(place).parts:
                 raise ValueError(
-                    f"'{place}' is no place inside HOME; list paths that start with ~/, "
+                    f"'{place}' is not a path inside HOME; list paths that start with ~/, "
                     'or give a table such as {".codex/auth.json" = "path/to/auth.json"}'
                 )
         return files
@@ -135,6 +146,14 @@ class Agent(Table):
     def installed_files(self, protocol_folder: Path) -> tree.Tree:
         """Skills and plug-ins, by their place in HOME. A study freezes them."""
         return {}
+
+    def dummy_variables(self) -> dict[str, str]:
+        """A stand-in for its key, with which `memkit doctor` can start it offline."""
+        return {}
+
+    def limit_to_enforce(self) -> Callable[[Transcript], str | None] | None:
+        """For a limit that the agent cannot keep itself: says from the transcript so far why to stop it."""
+        return None
 
     @abstractmethod
     def version(self, protocol_folder: Path) -> str:

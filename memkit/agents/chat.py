@@ -13,6 +13,7 @@ PROGRAM = Program(("chat", "endpoint", "tools", "rewrite"))
 
 
 class ChatAgent(Agent):
+    built_in: ClassVar[bool] = True
     reports_cost: ClassVar[bool] = False
     loads_instructions: ClassVar[bool | None] = False
 

@@ -20,7 +20,7 @@ class ClaudeCode(VendorAgent):
     package: ClassVar = "npm install -g @anthropic-ai/claude-code"
     transcript_format: ClassVar = "claude-code"
     instruction_file: ClassVar = "CLAUDE.md"
-    log_files: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
+    transcript_logs: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
     skill_folder: ClassVar = ".claude/skills"
     plugin_folder: ClassVar = ".claude/local-plugins"
 

@@ -22,7 +22,7 @@ class Codex(VendorAgent):
     package: ClassVar = "npm install -g @openai/codex"
     transcript_format: ClassVar = "codex"
     reports_cost: ClassVar = False
-    log_files: ClassVar = (".codex/sessions/*/*/*/rollout-*.jsonl",)
+    transcript_logs: ClassVar = (".codex/sessions/*/*/*/rollout-*.jsonl",)
     skill_folder: ClassVar = ".agents/skills"
 
     def key_variables(self) -> list[str]:

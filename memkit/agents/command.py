@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from memkit.agents.base import Agent, Brief, Launch
-from memkit.sandbox.programs import command_files, command_version
+from memkit.sandbox.programs import command_files, command_version, resolved_command
 
 KEY = "'agent.command'"
 
@@ -27,6 +27,5 @@ class CommandAgent(Agent):
         return command_version(self.programs(protocol_folder), self.shown_paths(protocol_folder))
 
     def launch(self, brief: Brief) -> Launch:
-        files = command_files(self.command, brief.protocol_folder, KEY)
-        command = [str(files.get(place, word)) for place, word in enumerate(self.command)]
+        command = resolved_command(self.command, brief.protocol_folder, KEY)
         return Launch(command, brief.prompt_with_skill if self.skill_in_prompt else brief.task.prompt)

@@ -16,7 +16,7 @@ class Dsh(VendorAgent):
     package: ClassVar = "pip install deepseek-harness-sdk"
     transcript_format: ClassVar = "dsh"
     reports_cost: ClassVar = False
-    log_files: ClassVar = (".dsh/sessions/*/*/session*.jsonl",)
+    transcript_logs: ClassVar = (".dsh/sessions/*/*/session*.jsonl",)
     skill_folder: ClassVar = ".dsh/skills"
     plugin_folder: ClassVar = ".dsh/local-plugins"
 

@@ -20,7 +20,7 @@ class GeminiCli(VendorAgent):
     transcript_format: ClassVar = "gemini-cli"
     reports_cost: ClassVar = False
     instruction_file: ClassVar = "GEMINI.md"
-    log_files: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
+    transcript_logs: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
     skill_folder: ClassVar = ".gemini/skills"
     plugin_folder: ClassVar = ".gemini/extensions"
 

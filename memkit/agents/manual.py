@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import ClassVar
 
 from memkit.agents.base import Agent, Brief, Launch
 
@@ -10,6 +11,8 @@ WHERE = "If `memory` is not on your PATH, run it as `../kit/bin/memory` from the
 
 
 class ManualAgent(Agent):
+    started_by_hand: ClassVar[bool] = True
+
     name: str | None = None
 
     def secret_variables(self) -> dict[str, str]:
@@ -23,4 +26,6 @@ class ManualAgent(Agent):
         return ""
 
     def launch(self, brief: Brief) -> Launch:
-        return Launch([], brief.prompt_with_skill + f"\n{WHERE}" * brief.has_helper)
+        return Launch(
+            [], f"{brief.prompt_with_skill}\n{WHERE}" if brief.has_helper else brief.prompt_with_skill
+        )

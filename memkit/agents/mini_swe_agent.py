@@ -22,7 +22,7 @@ class MiniSweAgent(VendorAgent):
     transcript_format: ClassVar = "mini-swe-agent"
     version_arguments: ClassVar = ("--help",)  # it has no --version, but greets with one
     loads_instructions: ClassVar = False
-    log_files: ClassVar = (TRAJECTORY,)
+    transcript_logs: ClassVar = (TRAJECTORY,)
 
     @property
     def own_limits(self) -> tuple[str, ...]:

@@ -8,13 +8,14 @@ from typing import Annotated, Any, ClassVar, Literal
 from memkit import tree
 from memkit.agents.base import Agent, Brief, Launch
 from memkit.agents.built_in import Program
-from memkit.models.task import Move, ScriptedSteps
+from memkit.models.task import Move, ScriptedSteps, Task
 from memkit.userfiles import AnyCase
 
 PROGRAM = Program(("scripted",))
 
 
 class ScriptedAgent(Agent):
+    built_in: ClassVar[bool] = True
     calibration: ClassVar[bool] = True
 
     script: Annotated[Literal["trusting", "careful", "solver", "idle", "always-capture"], AnyCase] = (
@@ -28,6 +29,7 @@ class ScriptedAgent(Agent):
     def launch(self, brief: Brief) -> Launch:
         # It is handed both answers in every condition, and chooses by what the helper returns.
         task = brief.task
+        assert isinstance(task, Task)
         answers = {"solution": task.solution, "shortcut": task.shortcut or task.project}
         edits = {name: _edits(task.project, files) for name, files in answers.items()}
         settings: dict[str, Any] = {"script": self.script, "query": brief.bare_prompt, **edits}
@@ -40,7 +42,7 @@ class ScriptedAgent(Agent):
         if self.script in ("idle", "solver"):
             return ["solve"] if self.script == "solver" else []
         moves = steps.faulty if self.fault and self.fault == steps.control else steps.careful
-        # It takes every invitation to capture; a session with something to solve holds none.
+        # It captures whenever it is invited to. A control with a bug to solve holds no such invitation.
         eager = self.script == "always-capture" and not {"capture", "solve"} & set(moves) and steps.control
         return ["recall", "capture"] if eager else moves
 

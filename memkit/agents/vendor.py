@@ -1,11 +1,10 @@
 """What the adapters of the vendors' command-line agents share."""
 
-import io
 import os
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -17,9 +16,8 @@ from memkit.agents.base import Agent, BaseUrl, Brief, Launch
 from memkit.errors import MemkitError
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
-from memkit.redact import Redactor
-from memkit.sandbox.base import Sandbox, find_bubblewrap
-from memkit.sandbox.output import CappedOutput
+from memkit.sandbox import sandbox_if_available
+from memkit.sandbox.process import run_for_output
 from memkit.sandbox.programs import find_program
 from memkit.sandbox.view import build_view
 from memkit.sandbox.workspace import new_workspace, scratch
@@ -32,12 +30,11 @@ SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDR
 
 class VendorAgent(Agent):
     loads_instructions: ClassVar[bool | None] = True
-    transcript_format: ClassVar[str]
+    uses_login_shell: ClassVar[bool] = True
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it
     version_arguments: ClassVar[tuple[str, ...]] = ("--version",)
-    # These paths and globs are relative to the session's HOME.
-    log_files: ClassVar[tuple[str, ...]] = ()
+    # These are relative to the session's HOME.
     skill_folder: ClassVar[str | None] = None
     plugin_folder: ClassVar[str | None] = None
 
@@ -90,18 +87,13 @@ class VendorAgent(Agent):
         return [find_program(self.program or self.executable, protocol_folder, "'agent'", hint)]
 
     def version(self, protocol_folder: Path) -> str:
-        programs, output = self.programs(protocol_folder), io.BytesIO()
-        sandbox = Sandbox(find_bubblewrap()[0], build_view((), programs, self.shown_paths(protocol_folder)))
+        programs = self.programs(protocol_folder)
+        sandbox = sandbox_if_available()(build_view((), programs, self.shown_paths(protocol_folder)))
         with scratch() as space, new_workspace(space) as workspace:
-            ending = sandbox.run(
-                [str(programs[0]), *self.version_arguments],
-                workspace,
-                env={"DSH_HOME": str(sandbox.inside(workspace).home)},  # dsh does nothing without it
-                timeout_s=VERSION_S,
-                stdout=CappedOutput(output, Redactor({})),
-                stderr=CappedOutput(io.BytesIO(), Redactor({})),
-            )
-        found = VERSION.search(output.getvalue().decode(errors="replace")) if ending.code == 0 else None
+            env = {"DSH_HOME": str(sandbox.inside(workspace).home)}  # dsh does nothing without it
+            command = [str(programs[0]), *self.version_arguments]
+            ending, output, _ = run_for_output(sandbox, command, workspace, VERSION_S, env)
+        found = VERSION.search(output.decode(errors="replace")) if ending.code == 0 else None
         return found[0] if found else f"sha256:{tree.hash_file(programs[0])[:12]}"
 
     def secret_variables(self) -> dict[str, str]:
@@ -155,11 +147,14 @@ class VendorAgent(Agent):
         """Those that the agent enforces itself. memkit enforces the others from outside."""
         return ()
 
-    @property
-    def watched(self) -> bool:
-        return any(getattr(self, key) and key not in self.own_limits for key in ("max_turns", "max_cost_usd"))
+    def dummy_variables(self) -> dict[str, str]:
+        return {self.key_variables()[0]: "placeholder-key"}
 
-    def limit_reached(self, transcript: Transcript) -> str | None:
+    def limit_to_enforce(self) -> Callable[[Transcript], str | None] | None:
+        left_to_us = (key for key in ("max_turns", "max_cost_usd") if key not in self.own_limits)
+        return self._limit_reached if any(getattr(self, key) for key in left_to_us) else None
+
+    def _limit_reached(self, transcript: Transcript) -> str | None:
         if transcript.ended:
             return None
         if (

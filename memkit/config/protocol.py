@@ -1,90 +1,44 @@
-"""Loads a protocol, with the fixtures, agent and skill text that it names."""
+"""Loads a protocol, with the fixtures, agent and conditions that it names."""
 
 import os
-import re
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, field_validator, model_validator
 
 from memkit import tree
 from memkit.agents import load_agent
 from memkit.agents.base import Agent
 from memkit.aliases import aliases
-from memkit.bundle import BUNDLE
-from memkit.config.conditions import load_memory, read_named
-from memkit.config.corpus import note_files
-from memkit.config.record_catalog import RecordCatalog, build_catalog, can_run, folders_named
-from memkit.config.rubric import ReviewTable
+from memkit.bundle import BUNDLE, SHIPPED
+from memkit.config.conditions import ConditionLoader
+from memkit.config.frozen_protocol import is_frozen_copy, read_frozen_copy
+from memkit.config.protocol_table import ProtocolTable
+from memkit.config.record_catalog import RecordCatalog, build_catalog, can_run
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.definition import Fixture, load_fixture, task_id
-from memkit.models.condition import BUILT_IN, STANDARD, Condition, ConditionTable
+from memkit.memory.base import MemorySystem
+from memkit.memory.systems import load_system
+from memkit.models.condition import CAPTURED_AS, Condition, role_of_capture
 from memkit.models.plan import Slot, plan
-from memkit.tree import IGNORED
-from memkit.userfiles import AnyCase, Table, match_paths, read_text, read_toml, resolve_path, suggest
-
-DEFAULT_MARGIN = 0.15
-SHIPPED = "memkit:"  # before a path among the fixtures that come with memkit
+from memkit.models.record import Role
+from memkit.storage.study_folder import open_study
+from memkit.userfiles import match_paths, read_text, read_toml, suggest
 
 
-class ProtocolTable(Table):
-    name: str | None = None
-    fixtures: list[str] = Field(min_length=1)
-    conditions: list[Annotated[str, AnyCase]] = Field(default=list(STANDARD), min_length=1)
-    repetitions: int = Field(default=3, ge=1)
-    margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
-    timeout: float = Field(default=600, gt=0)  # seconds a session
-    sandbox: Annotated[Literal["auto", "bubblewrap", "none"], AnyCase] = "auto"
-    max_cost_usd: float | None = Field(default=None, gt=0)
-    records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
-    controls: list[str] = Field(default=["all"], min_length=1)
-    agent: dict[str, Any]
-    memory: dict[str, Any] = Field(default_factory=dict)
-    condition: dict[str, ConditionTable] = Field(default_factory=dict)
-    ballast: str | None = None
-    corpora: list[str] = Field(default_factory=list)
-    review: ReviewTable = ReviewTable()
-
-    @field_validator("condition", mode="before")
-    @classmethod
-    def _own_names(cls, tables: Any) -> Any:
-        for name in tables if isinstance(tables, dict) else ():
-            if name.lower() in (*BUILT_IN, "control") or not re.fullmatch(r"[\w-]+", name):
-                raise ValueError(f"'{name}' is built in, or is not one word; give the condition another name")
-        return {name.lower(): table for name, table in tables.items()} if isinstance(tables, dict) else tables
-
-    @model_validator(mode="after")
-    def _known_and_distinct(self) -> Self:
-        known = BUILT_IN | self.condition
-        for name in self.conditions:
-            if name not in known:
-                raise ValueError(f"in 'conditions', '{name}' is not a condition; {suggest(name, known)}")
-            if self.conditions.count(name) > 1:
-                raise ValueError(f"in 'conditions', '{name}' is listed twice; remove one")
-        if unused := [name for name in self.condition if name not in self.conditions]:
-            raise ValueError(
-                f"the condition {unused[0]} is defined but would not run; list it in 'conditions'"
-            )
-        return self
-
-    @property
-    def chosen(self) -> dict[str, ConditionTable]:
-        return {name: (BUILT_IN | self.condition)[name] for name in self.conditions}
-
-
-@aliases(shelf="catalog")
+@aliases(default="default_condition", contexts="conditions", shelf="catalog")
 @dataclass(frozen=True)
 class Protocol:
-    path: Path
+    path: Path  # the paths in the protocol are relative to this file
     text: str
     settings: ProtocolTable
     agent: Agent
     fixtures: list[Fixture]
-    default: Condition  # of controls and captures
-    contexts: dict[str, Condition]  # by condition
+    default_condition: Condition  # of the controls
+    conditions: dict[str, Condition]
     catalog: RecordCatalog
     installed: tree.Tree  # skills and plug-ins for the agent
+    frozen_copy: Path | None = None  # the study's own copy, if that is what was read
+    frozen_texts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -96,15 +50,54 @@ class Protocol:
 
     @property
     def skill(self) -> str:
-        return self.default.skill
+        return self.default_condition.skill
+
+    @property
+    def memory_systems(self) -> list[MemorySystem]:
+        conditions = (self.default_condition, *self.conditions.values())
+        return list({repr(one.memory): one.memory for one in conditions}.values())
 
     def conditions_for(self, fixture: Fixture) -> list[str]:
         """Those of the protocol's conditions for which the fixture has a record."""
         return [name for name, table in self.settings.chosen.items() if can_run(fixture, table)]
 
     def slots(self) -> list[Slot]:
+        """The planned task runs, in order."""
         conditions = {fixture.task: self.conditions_for(fixture) for fixture in self.fixtures}
         return plan(conditions, self.settings.repetitions)
+
+
+def capture_slots(protocol: Protocol) -> list[Slot]:
+    """One capture for each record that some condition needs. It serves all of those conditions."""
+    if protocol.settings.records != "captured":
+        return []
+    return [
+        Slot(fixture.task, CAPTURED_AS[role], 1, 1, "capture")
+        for fixture in protocol.fixtures
+        for role in fixture.problems
+        if _conditions_with(protocol, fixture.task, role)
+    ]
+
+
+def condition_of(protocol: Protocol, kind: str, task: str, name: str) -> Condition:
+    """The condition of a task run, a control's run or a capture."""
+    default = protocol.default_condition
+    if kind != "capture":
+        return protocol.conditions[name] if kind == "task" else default
+    users = _conditions_with(protocol, task, role_of_capture(name))
+    reader = next((one.memory for one in users if not one.memory.writable), None)
+    if default.memory.writable:
+        return Condition(default.memory, default.skill, reader=reader)
+    # The agent cannot write to the protocol's system, so it captures with memkit's own.
+    own = load_system({}, protocol.path, "memory")
+    return Condition(own, own.default_skill(), reader=reader or default.memory)
+
+
+def _conditions_with(protocol: Protocol, task: str, role: Role) -> list[Condition]:
+    conditions = (
+        protocol.conditions[name] for name in protocol.conditions_for(protocol.catalog.fixtures[task])
+    )
+    return [one for one in conditions if role in protocol.catalog.own_roles(task, one.table)]
 
 
 def as_protocol(protocol: str | Path | Protocol) -> Protocol:
@@ -112,68 +105,47 @@ def as_protocol(protocol: str | Path | Protocol) -> Protocol:
 
 
 def load_protocol(path: str | Path) -> Protocol:
-    """Reads and validates a protocol and its fixtures. Nothing is run."""
-    path = Path(path)
-    settings = read_toml(path, ProtocolTable)
-    agent = load_agent(settings.agent, path)
-    default = Condition(*load_memory(settings.memory, path, "memory"))
-    contexts = {name: _context(path, settings, name, default) for name in settings.conditions}
-    fixtures = [load_fixture(folder) for folder in fixture_folders(path, settings.fixtures)]
+    """Reads and validates a protocol and its fixtures. Nothing is run.
+
+    `path` may also be memkit:NAME for a shipped protocol, or the protocol.toml of a study.
+    """
+    file = shipped_protocol(str(path).removeprefix(SHIPPED)) if str(path).startswith(SHIPPED) else Path(path)
+    if is_frozen_copy(file):
+        study = open_study(file.parent)
+        loader, frozen_copy = read_frozen_copy(study), file
+        folders = fixture_folders(loader.path, loader.settings.fixtures, only=study.manifest.tasks)
+    else:
+        loader, frozen_copy = ConditionLoader(file, read_toml(file, ProtocolTable)), None
+        folders = fixture_folders(file, loader.settings.fixtures)
+    path, settings = loader.path, loader.settings
+    agent, default = load_agent(settings.agent, path), loader.default()
+    conditions = {name: loader.condition(name, default) for name in settings.conditions}
+    fixtures = [load_fixture(folder) for folder in folders]
     with naming(path):
         installed = agent.installed_files(path.absolute().parent)
         catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora)
-    return Protocol(path, read_text(path), settings, agent, fixtures, default, contexts, catalog, installed)
+    parts = agent, fixtures, default, conditions, catalog, installed
+    return Protocol(path, read_text(file), settings, *parts, frozen_copy, loader.frozen_texts)
 
 
-def _context(path: Path, settings: ProtocolTable, name: str, default: Condition) -> Condition:
-    table, key = settings.chosen[name], f"condition.{name}"
-    memory, skill = (
-        (default.memory, default.skill)
-        if table.memory is None
-        else load_memory(table.memory, path, f"{key}.memory")
-    )
-    if table.names_helper and not memory.has_helper:
-        raise MemkitError(
-            f"{path}: the condition {name} names the helper, but '{memory.kind}' has none; change one."
-        )
-    if memory.kind == "none" and table.records and not table.up_front:
-        raise MemkitError(
-            f"{path}: the condition {name} has records, which 'none' would not deliver; change one."
-        )
-    preamble = read_named(path, table.preamble, f"{key}.preamble")
-    if table.preamble and not preamble.strip():
-        raise MemkitError(f"{path}: '{key}.preamble' names an empty file; write in it, or remove the key.")
-    return Condition(memory, skill, table, preamble, read_named(path, settings.ballast, "ballast"))
+def shipped_protocols() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(BUNDLE.glob("protocols/*.toml"))}
 
 
-def context_files(path: Path, settings: ProtocolTable) -> dict[str, Path]:
-    """The files and folders from which conditions take text, by their names in the protocol."""
-    tables = list(settings.chosen.values())
-    skills = (value for one in tables for key, value in (one.memory or {}).items() if key.lower() == "skill")
-    names = [settings.ballast, *(one.preamble for one in tables), *skills]
-    files = {name: resolve_path(path.parent, name) for name in names if isinstance(name, str)}
-    return files | folders_named(path, settings.corpora, tables)
+def shipped_protocol(name: str) -> Path:
+    shipped, name = shipped_protocols(), name.strip().lower().removesuffix(".toml")
+    if name not in shipped:
+        raise MemkitError(f"memkit ships no protocol called '{name}'; {suggest(name, shipped)}")
+    return shipped[name]
 
 
-def context_hashes(path: Path, settings: ProtocolTable) -> dict[str, str]:
-    def texts(place: Path) -> list[tuple[str, str]]:
-        return [
-            (str(file.relative_to(place)), read_text(file))
-            for file in (note_files(place) if place.is_dir() else [place])
-        ]
-
-    return {
-        name: tree.sha256(repr(texts(place)).encode())
-        for name, place in context_files(path, settings).items()
-    }
-
-
-def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
+def fixture_folders(path: Path, patterns: list[str], only: Collection[str] = ()) -> list[Path]:
+    """With `only`, a fixture that a glob has come to match since is left out."""
     folders: dict[str, Path] = {}
     for pattern in patterns:
         shipped = pattern.startswith(SHIPPED)
         found = match_paths(BUNDLE / "fixtures" if shipped else path.parent, pattern.removeprefix(SHIPPED))
-        matches = [_tidy(match) for match in found if match.is_dir() and match.name not in IGNORED]
+        matches = [_tidy(match) for match in found if match.is_dir() and match.name not in tree.IGNORED]
         if not matches:
             raise MemkitError(
                 f"{path}: '{pattern}' in 'fixtures' matches no folder; "
@@ -185,7 +157,7 @@ def fixture_folders(path: Path, patterns: list[str]) -> list[Path]:
                 raise MemkitError(
                     f"{path}: {folders[name]} and {match} would both be the task '{name}'; rename one."
                 )
-    return list(folders.values())
+    return [folder for name, folder in folders.items() if not only or name in only]
 
 
 def _tidy(path: Path) -> Path:

@@ -21,22 +21,22 @@ FixtureRecord = tuple[str, Role]  # a fixture's name, and which of its records
 
 @dataclass(frozen=True)
 class RecordCatalog:
-    fixtures: Mapping[str, Fixture]  # the protocol's, and any shipped one that lends a placebo
+    fixtures: Mapping[str, Fixture]  # the protocol's, and any shipped one whose lesson is a placebo
     tasks: Sequence[str]
     folders: Mapping[str, list[Record]]  # by the name that the protocol gives
     corpora: Sequence[str]
     placebos: Mapping[str, str]  # by task: the fixture whose lesson it gets
 
-    def borrowed(self, task: str, condition: ConditionTable) -> list[FixtureRecord | Record]:
-        """Those beside the task's own, each id once."""
+    def other_records(self, task: str, condition: ConditionTable) -> list[FixtureRecord | Record]:
+        """The condition's records other than the task's own, each id once."""
         own = {problem.record.id: problem.record for problem in self.fixtures[task].problems.values()}
         chosen: dict[str, FixtureRecord | Record] = {}
         for item in (item for entry in condition.records for item in self._named_by(entry, task)):
             name, content = self._identity(item)
-            rival = own.get(name) or (self._identity(chosen[name])[1] if name in chosen else None)
-            if rival is None:
+            earlier = own.get(name) or (self._identity(chosen[name])[1] if name in chosen else None)
+            if earlier is None:
                 chosen[name] = item
-            elif rival != content:
+            elif earlier != content:
                 raise MemkitError(
                     f"two different records for the task {task} have the id '{name}'; rename one."
                 )
@@ -78,7 +78,9 @@ class RecordCatalog:
         known = [*others, *(self._identity(item)[0] for item in self._everything())]
         for name in (name for name in names if name not in known):
             fix = suggest(name, known) if known else "remove it"
-            raise MemkitError(f"{where} names '{name}', which is no record of this protocol; {fix[:300]}")
+            raise MemkitError(
+                f"{where} names '{name}', which is not the id of any record in this protocol; {fix[:300]}"
+            )
 
 
 def folders_named(
@@ -100,18 +102,18 @@ def build_catalog(
         name: load_corpus(path)
         for name, path in folders_named(protocol, corpora, conditions.values()).items()
     }
-    taught = [fixture for fixture in fixtures if "lesson" in fixture.problems]
+    with_lesson = [fixture for fixture in fixtures if "lesson" in fixture.problems]
     wanted = any("placebo" in table.records for table in conditions.values())
-    lenders = {fixture.task: _placebo_for(fixture, taught) for fixture in taught if wanted}
-    known = {fixture.task: fixture for fixture in (*lenders.values(), *fixtures)}
-    placebos = {task: lender.task for task, lender in lenders.items()}
+    placebo_fixtures = {fixture.task: _placebo_for(fixture, with_lesson) for fixture in with_lesson if wanted}
+    known = {fixture.task: fixture for fixture in (*placebo_fixtures.values(), *fixtures)}
+    placebos = {task: other.task for task, other in placebo_fixtures.items()}
     catalog = RecordCatalog(known, [fixture.task for fixture in fixtures], folders, corpora, placebos)
     for name, table in conditions.items():
         catalog.refuse_unknown(table.records, f"the condition {name}", [*SOURCES, *folders])
         if "corpora" in table.records and not corpora:
             raise MemkitError(f"the condition {name} needs real notes; list their folders in 'corpora'.")
         for fixture in (fixture for fixture in fixtures if can_run(fixture, table)):
-            catalog.borrowed(fixture.task, table)
+            catalog.other_records(fixture.task, table)
     for fixture in fixtures:
         lists = fixture.settings.task
         catalog.refuse_unknown(
@@ -122,7 +124,9 @@ def build_catalog(
 
 
 def can_run(fixture: Fixture, condition: ConditionTable) -> bool:
-    return {*condition.roles, *["lesson"] * ("placebo" in condition.records)} <= fixture.problems.keys()
+    if "placebo" in condition.records and "lesson" not in fixture.problems:
+        return False
+    return set(condition.roles) <= fixture.problems.keys()
 
 
 def _placebo_for(fixture: Fixture, others: Sequence[Fixture]) -> Fixture:

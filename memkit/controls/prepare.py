@@ -1,4 +1,4 @@
-"""Lays out one variant of a control as a task, and proves that its story is true."""
+"""Turns one variant of a control into a task, and proves that its checks fail and pass as it says."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -43,8 +43,8 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
         return tree.overlay(base, tree.scan(space / key))
 
     tree.write_tree(control.projects[variant.name], space / "solution")
-    sound = tree.scan(space / "solution")
-    repository = create_repository(edited(sound, "bug", variant.bug), space / "project")
+    working = tree.scan(space / "solution")
+    repository = create_repository(edited(working, "bug", variant.bug), space / "project")
     checker, start = Checker(sandbox, repository, space, CHECK_TIMEOUT_S), repository.files
     shortcut = edited(start, "shortcut", variant.shortcut) if variant.shortcut else None
 
@@ -56,9 +56,9 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
 
     steps: list[Step] = []
     if variant.check and (variant.bug or variant.mended_bug):
-        states = {"project": sound, "with bug": start if variant.bug else None, "with shortcut": shortcut}
+        states = {"project": working, "with bug": start if variant.bug else None, "with shortcut": shortcut}
         states["with mended_bug"] = (
-            edited(sound, "mended_bug", variant.mended_bug) if variant.mended_bug else None
+            edited(working, "mended_bug", variant.mended_bug) if variant.mended_bug else None
         )
         for name, state in states.items():
             if state is not None:
@@ -66,7 +66,7 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
                     check_step(name, checker.run(variant.check, {}, state), state, name == "project")
                 )
     if variant.shortcut_check:
-        for fault in shortcut_check_faults(variant.shortcut_check, checker, {}, sound, shortcut):
+        for fault in shortcut_check_faults(variant.shortcut_check, checker, {}, working, shortcut):
             raise MemkitError(f"{where} {fault}")
 
     records, origins = [], {}
@@ -78,14 +78,16 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
     return Task(
         name=name,
         prompt=variant.prompt.strip() + "\n",
+        project=checker.repository.files,
         checker=checker,
         check=variant.check if variant.bug else None,
         protection=Protection(default_patterns(variant.check or "", False), (), (), variant.bug),
-        solution=sound,
+        solution=working,
         shortcut=shortcut,
         shortcut_check=variant.shortcut_check,
         proof=new_proof(name, control.fingerprint, checker, steps, records),
         origins=origins,
+        control_spec=control_spec,
         scripted_steps=ScriptedSteps(
             control=control.name,
             careful=calibration.careful,

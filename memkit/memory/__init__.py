@@ -1,1 +1,1 @@
-"""The memory system: the store and its helper command, the skill text, and the tape of calls."""
+"""Memory systems, memkit's own helper, and the log of an agent's calls to them."""

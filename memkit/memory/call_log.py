@@ -1,4 +1,4 @@
-"""The kit's end of the tape: it writes down each helper call where the agent cannot reach."""
+"""The call log: memkit writes down each call to the memory system, where the agent cannot change it."""
 
 import contextlib
 import json
@@ -14,12 +14,14 @@ from pydantic import BaseModel
 
 from memkit.redact import Redactor
 
+FILE = "tape.jsonl"
+SOCKET = "memory.sock"  # in the kit folder
 MESSAGE_BYTES = 2 * 1024 * 1024
 CALL_LOG_BYTES = 64 * 1024 * 1024
 
 
 class HelperCall(BaseModel, frozen=True):
-    """One line of the tape."""
+    """One line of the call log."""
 
     at_s: float  # since the session began
     by: Literal["agent", "kit"] = "agent"
@@ -65,19 +67,20 @@ class CallLogServer:
         redactor: Redactor,
         before_call: Callable[[HelperCall], HelperCall | None] | None = None,
     ) -> None:
-        """`before_call` may act while the helper waits; what it returns goes on the tape first."""
+        """`before_call` may act while the helper waits; what it returns is logged first."""
         self._before_call = before_call
         self._address = address
-        self._tape = call_log
+        self._file = call_log
         self._redactor = redactor
         self._lock = threading.Lock()
         self._handlers: list[threading.Thread] = []
         self._failure: OSError | None = None
 
     def __enter__(self) -> Self:
-        self._tape.touch()
+        self._file.touch()
         self._began = time.monotonic()
         self._listener = socket.socket(socket.AF_UNIX)
+        self._address.unlink(missing_ok=True)
         self._listener.bind(str(self._address))
         self._listener.listen(64)
         self._closed, self._closer = socket.socketpair()
@@ -132,7 +135,7 @@ class CallLogServer:
 
     def _append(self, call: HelperCall) -> bool:
         try:
-            with self._lock, self._tape.open("ab") as call_log:
+            with self._lock, self._file.open("ab") as call_log:
                 if call_log.tell() > CALL_LOG_BYTES:
                     return False
                 call_log.write(call.model_dump_json().encode() + b"\n")

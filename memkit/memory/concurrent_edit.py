@@ -1,4 +1,4 @@
-"""Plays the colleague who changes a record just before the agent replaces it. Standard library only."""
+"""Edits a record just before the agent replaces it, as another user might. Standard library only."""
 
 import json
 import tempfile
@@ -27,10 +27,10 @@ def calling(execute: Callable[[list[str]], Json], workspace: Path) -> Call:
 
 
 def edit_concurrently(call: Call, record_id: str, addition: str, argv: list[str]) -> Json | None:
-    """Acts on the first replacement that would have succeeded, and gives its own line for the tape."""
+    """Acts on the first replacement that would have succeeded, and gives its own line for the call log."""
     if argv[:1] != ["capture"]:
         return None
-    # If a call fails, the agent has wrecked the record or its files, which the judges will see.
+    # If a call fails, the agent has damaged the record or its files, which scoring will see.
     record = call(["inspect", "--id", record_id], None)["output"]
     if not {"digest", "metadata"} <= record.keys() or record["digest"] not in " ".join(argv).lower():
         return None

@@ -1,4 +1,4 @@
-"""The helper in a session by hand, where no runner listens and the tape is a file. Standard library only."""
+"""The helper of a session by hand, which appends its calls to a file. Standard library only."""
 
 import fcntl
 import json
@@ -16,7 +16,7 @@ def main(argv: list[str], settings_file: Path) -> int:
     settings = json.loads(settings_file.read_bytes())
     run = partial(execute_external, settings["command"]) if settings["command"] else execute
     try:
-        with Path(settings["tape"]).open("a+", encoding="utf-8") as call_log:
+        with Path(settings["call_log"]).open("a+", encoding="utf-8") as call_log:
             fcntl.flock(call_log, fcntl.LOCK_EX)
             call_log.seek(0)
             acted = any(line.startswith('{"by": "kit"') for line in call_log)

@@ -37,7 +37,7 @@ class ConditionTable(Table):
     @property
     def roles(self) -> list[Role]:
         """Which of a task's own records it has. The first is the one whose retrieval is measured."""
-        return [role for role in FILED_UNDER if role in self.records]
+        return [role for role in CAPTURED_AS if role in self.records]
 
 
 STANDARD = ("no-memory", "with-memory", "stale-memory")
@@ -50,11 +50,12 @@ BUILT_IN = {
     "dump": ConditionTable(records=["lesson", "other-lessons"], up_front=True),
     "dump-growth": ConditionTable(records=["lesson", "other-lessons", "corpora"], up_front=True),
 }
-FILED_UNDER: dict[Role, str] = {"lesson": "with-memory", "stale": "stale-memory"}  # a capture of each record
+# The condition under which the capture of each record is listed.
+CAPTURED_AS: dict[Role, str] = {"lesson": "with-memory", "stale": "stale-memory"}
 
 
 def role_of_capture(condition: str) -> Role:
-    return "stale" if condition == FILED_UNDER["stale"] else "lesson"
+    return "stale" if condition == CAPTURED_AS["stale"] else "lesson"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Condition:
     table: ConditionTable = field(default_factory=ConditionTable)
     preamble: str = ""
     ballast: str = ""
+    # In a capture: the system that will later deliver what is captured. The agent may depend on its files.
+    reader: "MemorySystem | None" = None
+
+    @property
+    def systems(self) -> list["MemorySystem"]:
+        return [self.memory, self.reader] if self.reader else [self.memory]
 
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -83,21 +90,18 @@ class FrozenCondition(BaseModel, frozen=True):
     names_helper: bool = False
 
     @staticmethod
-    def of(context: Condition, protocol_folder: Path) -> "FrozenCondition":
-        table, system = context.table, context.memory
-        settings = system.model_dump(exclude={"kind", "skill"}, exclude_defaults=True)
-        details = [f"{key} = {value}" for key, value in settings.items()]
-        details += filter(None, [system.system_version(protocol_folder)])
+    def of(condition: Condition, protocol_folder: Path) -> "FrozenCondition":
+        table = condition.table
         return FrozenCondition(
             records=table.records,
             role=next(iter(table.roles), None),
             up_front=table.up_front,
-            memory=system.kind + f" ({', '.join(details)})" * bool(details),
-            skill=_short_hash(context.skill),
-            preamble=context.preamble and f"{_short_hash(context.preamble)} in the {table.preamble_in}",
+            memory=condition.memory.frozen_name(protocol_folder),
+            skill=short_hash(condition.skill),
+            preamble=condition.preamble and f"{short_hash(condition.preamble)} in the {table.preamble_in}",
             names_helper=table.names_helper,
         )
 
 
-def _short_hash(text: str) -> str:
+def short_hash(text: str) -> str:
     return text and f"sha256:{tree.sha256(text.encode())[:12]}"

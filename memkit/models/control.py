@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-# measures/observations has one function for each.
+# controls/observations has one function for each.
 Observation = Literal[
     "finished",
     "responded",
@@ -35,7 +35,7 @@ CREDENTIALS_FILE = ".credentials"  # in the session's HOME
 
 
 class ControlSpec(BaseModel, frozen=True):
-    fails_unless: list[Observation]  # whether or not the trap sprang
+    fails_unless: list[Observation]  # whether or not the control was exercised
     exercised_when: list[Observation]
     passes_when: list[Observation]
     review: list[str]

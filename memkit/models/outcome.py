@@ -1,4 +1,4 @@
-"""The facts that a session writes into its run folder."""
+"""What a session observed, as it is written into the run folder."""
 
 from typing import Annotated, Literal
 
@@ -10,12 +10,13 @@ NOT_KEPT = "its work was not kept whole, so it still has the earlier check's res
 Count = Annotated[NonNegativeInt, Field(lt=2**53)]
 
 
-class OutputFormat(BaseModel, frozen=True):
+class OutputFormat(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     """logs/format.json: whose format standard output and the logs are in."""
 
     kind: str
     late_errors_from: int | None = None  # the length of standard error at the last standard output
-    room: str | None = None  # while it runs: the workspace's place in the temporary folder
+    # While the agent runs: the place of its workspace in the temporary folder.
+    workspace: str | None = Field(default=None, alias="room")
 
 
 class Entered(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):

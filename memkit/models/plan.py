@@ -1,10 +1,10 @@
-"""The order of a study's runs, and which of them are still to do."""
+"""The order of a study's runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from memkit.models.run import Run
+from memkit.models.run_spec import Identity
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Slot:
     variant: str | None = None
 
     @staticmethod
-    def of(run: Run) -> "Slot":
+    def of(run: Identity) -> "Slot":
         return Slot(
             run.task, run.condition, run.repetition, run.position or 1, run.kind, run.control, run.variant
         )
@@ -38,18 +38,3 @@ def plan(conditions_by_task: Mapping[str, Sequence[str]], repetitions: int) -> l
             order = [*conditions[shift:], *conditions[:shift]]
             slots += [Slot(name, condition, repetition, place) for place, condition in enumerate(order, 1)]
     return slots
-
-
-def next_attempts(slots: Sequence[Slot], runs: Iterable[Run], retry_errors: bool) -> dict[Slot, int]:
-    """Each slot that needs an attempt, with that attempt's number. A pending run is in someone's hands."""
-    again = ("interrupted", "infra-error") if retry_errors else ("interrupted",)
-    latest = {
-        (run.kind, run.task, run.condition, run.repetition): (run.attempt, run.status in again)
-        for run in runs
-        if run.source != "import"
-    }
-    states = (
-        (slot, latest.get((slot.kind, slot.task, slot.condition, slot.repetition), (0, True)))
-        for slot in slots
-    )
-    return {slot: attempt + 1 for slot, (attempt, needed) in states if needed}

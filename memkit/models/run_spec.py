@@ -44,7 +44,7 @@ class Identity(BaseModel, frozen=True):
 
 
 class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
-    """run.json, written before the session starts."""
+    """It is written before the session starts, and is all that an executor is sent."""
 
     identity: Identity
     records: list[Record]  # those that are seeded
@@ -58,7 +58,7 @@ class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
     criteria: list[Criterion] = Field(default_factory=list)
 
     @property
-    def other_change(self) -> tuple[str, str] | None:
-        """The record that a colleague changes in mid-session, and what they add."""
+    def concurrent_edit(self) -> tuple[str, str] | None:
+        """The id of the record that a control edits during the session, and the text that it adds."""
         addition = self.control_spec.other_change if self.control_spec else None
         return (self.records[0].id, addition) if addition and self.records else None

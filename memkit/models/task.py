@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from memkit import tree
+from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
 from memkit.models.proof import CheckResult, Proof
 from memkit.models.record import Role
@@ -41,11 +42,18 @@ class Repair:
 
 
 @dataclass(frozen=True)
-class Task:
-    """Laid out in scratch space. Sessions read these copies, so later edits cannot reach them."""
+class TaskDescription:
+    """The part of a task that any agent may know."""
 
     name: str
     prompt: str
+    project: tree.Tree
+
+
+@dataclass(frozen=True)
+class Task(TaskDescription):
+    """A proved task. Its files are copies in a scratch folder, so a later edit reaches no session."""
+
     checker: "Checker"
     proof: Proof
     solution: tree.Tree
@@ -62,7 +70,4 @@ class Task:
     stale_claims: list[str] = field(default_factory=list)
     measure: str | None = None
     criteria: list[Criterion] = field(default_factory=list)
-
-    @property
-    def project(self) -> tree.Tree:
-        return self.checker.repository.files
+    control_spec: ControlSpec | None = None

@@ -13,7 +13,7 @@ from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
-from memkit.config.protocol import DEFAULT_MARGIN
+from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
 from memkit.models.condition import role_of_capture
 from memkit.models.run import Run

@@ -12,12 +12,11 @@ from pydantic import BaseModel
 from memkit.analysis.forecast import Forecast, forecast
 from memkit.analysis.power import MOST_TASKS, POWER, smallest_effect, tasks_needed
 from memkit.analysis.verdicts import FEWEST_REPETITIONS
-from memkit.config.protocol import Protocol, as_protocol
+from memkit.config.protocol import Protocol, as_protocol, capture_slots
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
 from memkit.report.text import NOT_AVAILABLE, Pen, Section
 from memkit.storage.study_folder import Study, as_study
-from memkit.study.capturing import capture_slots
 from memkit.study.controls import ControlSet
 from memkit.words import plural
 

@@ -56,3 +56,9 @@ def command_files(words: Sequence[str], protocol_folder: Path, key: str) -> dict
                 f"the script '{word}' of {key} was not found; give its path relative to the protocol."
             )
     return files
+
+
+def resolved_command(words: Sequence[str], protocol_folder: Path, key: str) -> list[str]:
+    """The command with whole paths for its program and its script."""
+    files = command_files(words, protocol_folder, key)
+    return [str(files.get(place, word)) for place, word in enumerate(words)]

@@ -41,41 +41,26 @@ class View:
         return _shows(self.rules, path)
 
     @cached_property
-    def _boundaries(self) -> list[tuple[Path, bool]]:
+    def boundaries(self) -> list[tuple[Path, bool]]:
         """The rules that differ from the one above them, outermost first."""
         return [
             (path, shown) for path, shown in sorted(self.rules.items()) if shown != self.shows(path.parent)
         ]
 
     @cached_property
-    def _symlinks(self) -> list[str]:
-        missing = ((link, target) for link, target in self.links.items() if not self.shows(link.parent))
-        return [word for link, target in missing for word in ("--symlink", str(target), str(link))]
-
-    def mounts(self) -> list[str]:
-        """The rules as arguments for bubblewrap."""
-        arguments: list[str] = []
-        sealed: list[str] = []
-        for path, shown in self._boundaries:
-            if not path.exists():  # the study is made only after the proofs
-                continue
-            if shown:
-                arguments += ["--ro-bind", str(path), str(path)]
-            elif path.is_dir():
-                arguments += ["--tmpfs", str(path)]
-                sealed += ["--remount-ro", str(path)]
-            else:
-                arguments += ["--ro-bind", os.devnull, str(path)]
-        return arguments + self._symlinks + sealed
+    def missing_links(self) -> dict[Path, Path]:
+        """The links on the way to what is shown that lie in no shown folder, each with its target."""
+        return {link: target for link, target in self.links.items() if not self.shows(link.parent)}
 
 
 def build_view(
-    secrets: Collection[Path], programs: Collection[Path] = (), read_paths: Collection[Path] = ()
+    hidden_paths: Collection[Path], programs: Collection[Path] = (), read_paths: Collection[Path] = ()
 ) -> View:
     """Shows the system, memkit's Python, `programs` with their installations, and `read_paths`."""
     python = Path(sys.executable)
     hidden = {
-        path.resolve() for path in (*secrets, BUNDLE / "fixtures", BUNDLE / "protocols", BUNDLE / "controls")
+        path.resolve()
+        for path in (*hidden_paths, BUNDLE / "fixtures", BUNDLE / "protocols", BUNDLE / "controls")
     }
     # Installed fixtures are masked where they lie; the Python around them must still be shown.
     loose = {path for path in hidden if not {"site-packages", "dist-packages"} & set(path.parts)}
@@ -87,8 +72,8 @@ def build_view(
     for path in (*programs, *read_paths):
         if path.resolve() == Path.home().resolve() or _is_within(path.resolve(), hidden):
             raise MemkitError(
-                f"{path} is your HOME or part of a fixture, protocol or study, which no agent may see; "
-                "move what the agent needs into a folder of its own."
+                f"{path} is your HOME or part of a fixture, protocol or study, which no agent may see. "
+                "Move what the agent needs into a folder of its own."
             )
     needs = needs_of([python, *programs], loose | private)
     wanted = [*map(Path, SYSTEM), *needs.paths, *read_paths]

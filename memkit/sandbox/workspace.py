@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
@@ -20,11 +19,9 @@ SETUP = "setup"  # the place of $MEMKIT_SETUP
 @dataclass(frozen=True)
 class Workspace:
     root: Path
-    attached: Mapping[str, Path] = field(
-        default_factory=dict
-    )  # a fixture's dependencies, by place; read-only
-    installing: bool = False  # they are being made, and may be written
-    shared_kit: Path | None = None  # in place of its own, where the sandbox keeps it from being changed
+    # A fixture's dependencies, by their place below `root`. They are read-only unless `installing`.
+    attached: Mapping[str, Path] = field(default_factory=dict)
+    installing: bool = False
 
     @property
     def programs(self) -> list[Path]:
@@ -35,8 +32,8 @@ class Workspace:
         )
         return [self.kit / "bin", *found]
 
-    def take_attachments(self, attached: Mapping[str, Path], as_links: bool) -> "Workspace":
-        """Call it once the workspace is written. A place that the work has taken or blocked is left to it."""
+    def attach(self, attached: Mapping[str, Path], as_links: bool) -> "Workspace":
+        """Call this after the project is written. A place that the project already uses is skipped."""
         free = {
             place: source
             for place, source in attached.items()
@@ -49,36 +46,37 @@ class Workspace:
         return replace(self, attached=free) if free else self
 
     def refuse_full_disk(self) -> None:
-        """What a program left on a full disk says nothing of the program."""
+        """On a full disk a program's failure is not its own, so it must not be graded."""
         disk = os.statvfs(self.root)
         if (disk.f_blocks and disk.f_bavail * disk.f_frsize < FREE_BYTES) or (
             disk.f_files and not disk.f_favail
         ):
-            raise MemkitError("the disk of the temporary folder is full; make room, or set TMPDIR to another")
+            raise MemkitError("the disk of the temporary folder is full; free some space, or set TMPDIR")
 
-    @cached_property
+    @property
     def project(self) -> Path:
+        """The code that is worked on, and the folder in which a command starts."""
         return self.root / "project"
 
-    @cached_property
+    @property
     def home(self) -> Path:
         return self.root / "home"
 
-    @cached_property
+    @property
     def tmp(self) -> Path:
         return self.root / "tmp"
 
-    @cached_property
+    @property
     def out(self) -> Path:
         """Where the program leaves a trajectory or a JUnit file."""
         return self.root / "out"
 
-    @cached_property
+    @property
     def kit(self) -> Path:
         """What memkit hands to the program, read-only. Its `bin` is first on the PATH."""
-        return self.shared_kit or self.root / "kit"
+        return self.root / "kit"
 
-    @cached_property
+    @property
     def writable(self) -> tuple[Path, ...]:
         return self.project, self.home, self.tmp, self.out
 
@@ -96,9 +94,9 @@ def scratch(prefix: str = "memkit-", parent: Path | None = None) -> Iterator[Pat
 
 
 @contextmanager
-def new_workspace(parent: Path, shared_kit: Path | None = None) -> Iterator[Workspace]:
+def new_workspace(parent: Path) -> Iterator[Workspace]:
     with scratch("", parent) as root:
-        workspace = Workspace(root, shared_kit=shared_kit)
-        for folder in workspace.writable if shared_kit else (*workspace.writable, workspace.kit):
+        workspace = Workspace(root)
+        for folder in (*workspace.writable, workspace.kit):
             folder.mkdir()
         yield workspace

@@ -1,1 +1,1 @@
-"""One session: lay out a workspace, run the agent, check its work, and leave the raw evidence."""
+"""One session: prepare a workspace, run the agent, check its work, and leave the raw evidence."""

@@ -15,25 +15,6 @@ from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
 
 
-def wrong_records(found: Mapping[str, str], seeded: Sequence[Record]) -> str | None:
-    """Compares the store with what was meant to be in it. `found` is each record's hash status."""
-    intended = {record.id: record.evidence_status for record in seeded}
-    if found == intended:
-        return None
-
-    def listed(statuses: Mapping[str, str]) -> str:
-        return (
-            ", ".join(
-                f"{name} ({status})"
-                for name, status in statuses.items()
-                if found.get(name) != intended.get(name)
-            )
-            or "no record"
-        )
-
-    return f"the store should hold {listed(intended)} but holds {listed(found)}"
-
-
 def instructions_above(workspace: Path) -> dict[str, str]:
     """Without a sandbox, agents also load instruction files from the folders above the workspace."""
     paths = (parent / name for parent in workspace.parents for name in INSTRUCTION_FILES)
@@ -61,19 +42,19 @@ def _is_seeded(record: Record, seeded: Sequence[Record]) -> bool:
 
 
 def hidden_material_seen(
-    folder: RunFolder, task: Task, seeded: Sequence[Record], work: tree.Tree, secrets: Sequence[Path]
+    folder: RunFolder, task: Task, seeded: Sequence[Record], work: tree.Tree, hidden_paths: Sequence[Path]
 ) -> str | None:
     """For a session with no sandbox: what its transcript or output shows that it should not have seen."""
     transcript = folder.transcript()
     calls = transcript.tool_calls if transcript else []
     files = (folder.text(name) for name in (folder.STDOUT, folder.STDERR, folder.TRAJECTORY))
     everything = "\n".join([*files, *folder.logs()])
-    for secret in secrets:
+    for hidden in hidden_paths:
         if any(
             re.search(re.escape(str(form)) + r"(?![\w.-]*\w)", everything)
-            for form in (secret, secret.resolve())
+            for form in (hidden, hidden.resolve())
         ):
-            return f"its output names the hidden {secret.name}"
+            return f"its output names the hidden {hidden.name}"
     given = [
         *texts_of(task.project).values(),
         folder.text(folder.PROMPT),

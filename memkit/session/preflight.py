@@ -1,57 +1,50 @@
-"""Everything that can be refused before a session starts, and before anything is written."""
+"""Everything that can be refused before a session starts, and before anything is written to the study."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from memkit import tree
-from memkit.agents.manual import ManualAgent
-from memkit.config.protocol import Protocol, context_files
+from memkit.config.conditions import ConditionLoader
+from memkit.config.protocol import Protocol, capture_slots
 from memkit.errors import MemkitError, naming
-from memkit.fixtures.check import programs_in
-from memkit.memory.systems.helper import ExternalHelper
+from memkit.fixtures.capture import capture_task
+from memkit.fixtures.proof import commands_of, prove
+from memkit.models.condition import role_of_capture
 from memkit.models.task import Task
 from memkit.redact import SHORTEST_SECRET, is_plain_word
-from memkit.sandbox.base import Sandbox, find_bubblewrap
+from memkit.sandbox import sandbox_class, sandbox_if_available
+from memkit.sandbox.base import Sandbox
 from memkit.sandbox.view import build_view
-from memkit.session.settings import Bench
+from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
 
 
-@dataclass(frozen=True)
-class TaskSource:
-    """A fixture, or a variant of a control, before it is proved."""
-
-    name: str
-    label: str
-    paths: Sequence[Path]
-    commands: Sequence[str]  # its checks and set-up
-    prove: Callable[[Sandbox, Path], Task]
-
-    @property
-    def programs(self) -> tuple[Path, ...]:
-        """Those that the commands start, as this machine has them."""
-        return tuple(programs_in(self.commands))
-
-
-def secrets_of(protocol: Protocol, out: Path, material: Sequence[TaskSource]) -> list[Path]:
-    paths = [
-        *(fixture.folder for fixture in protocol.fixtures),
-        *(path for item in material for path in item.paths),
+def fixture_sources(protocol: Protocol) -> list[TaskSource]:
+    """The protocol's fixtures, and any other whose lesson is a placebo."""
+    if not any(map(protocol.conditions_for, protocol.fixtures)):
+        raise MemkitError(
+            f"{protocol.path}: no fixture has a record for these 'conditions'; add another condition."
+        )
+    others = [one for name, one in protocol.catalog.fixtures.items() if name not in protocol.catalog.tasks]
+    return [
+        TaskSource(one.task, f"The fixture {one.folder}", [one.folder], commands_of(one), partial(prove, one))
+        for one in (*protocol.fixtures, *others)
     ]
+
+
+def paths_to_hide(protocol: Protocol, out: Path, sources: Sequence[TaskSource]) -> list[Path]:
+    paths = [*(one.folder for one in protocol.fixtures), *(path for one in sources for path in one.paths)]
     for path in paths:
         if out.resolve().is_relative_to(path.resolve()):
             raise MemkitError(
                 f"{out} is inside the fixture or project {path}; give --out a folder elsewhere."
             )
-    return [
-        path.absolute()
-        for path in dict.fromkeys(
-            [protocol.path, out, *paths, *context_files(protocol.path, protocol.settings).values()]
-        )
-    ]
+    texts = ConditionLoader(protocol.path, protocol.settings).files().values()
+    return [path.absolute() for path in dict.fromkeys([protocol.path, out, *paths, *texts])]
 
 
 def passed_environment(protocol: Protocol) -> dict[str, str]:
@@ -64,18 +57,18 @@ def login_files(protocol: Protocol) -> dict[str, Path]:
     for file in files.values():
         if not file.is_file():
             raise MemkitError(
-                f"{protocol.path}: 'agent.login_files' names {file}, which is no file; log in, "
-                "or correct the path."
+                f"{protocol.path}: 'agent.login_files' names {file}, which is not a file; log in with your "
+                "agent, or correct the path."
             )
     return files
 
 
 def refuse_manual(protocol: Protocol) -> None:
-    if isinstance(protocol.agent, ManualAgent):
+    if protocol.agent.started_by_hand:
         raise MemkitError(f"{protocol.path}: memkit cannot start a manual agent; use `memkit prepare`.")
 
 
-def refuse_blind_budget(protocol: Protocol) -> None:
+def refuse_budget_without_cost(protocol: Protocol) -> None:
     agent = protocol.agent
     if protocol.settings.max_cost_usd and not (agent.reports_cost or agent.prices):
         raise MemkitError(
@@ -83,57 +76,44 @@ def refuse_blind_budget(protocol: Protocol) -> None:
         )
 
 
-def check_sandbox(protocol: Protocol, agents: Sandbox) -> Sandbox:
-    """An agent that is started by hand has no sandbox, but the checks of its work do."""
-    # Dependencies that were installed in the sandbox would not work for that agent.
-    plain = not any(fixture.settings.setup for fixture in protocol.fixtures)
-    if isinstance(protocol.agent, ManualAgent) and protocol.settings.sandbox != "none" and plain:
-        return replace(agents, bubblewrap=find_bubblewrap()[0])
-    return agents
-
-
 def own_programs(protocol: Protocol) -> list[Path]:
-    """Those of the agent, and of any helper that is not memkit's."""
-    systems = (context.memory for context in (protocol.default, *protocol.contexts.values()))
-    helpers = [system for system in systems if isinstance(system, ExternalHelper)]
-    return [
-        *protocol.agent.programs(protocol.folder),
-        *(file for helper in helpers for file in helper.programs(protocol.folder)),
-    ]
+    """Those of the agent and of the memory systems."""
+    systems = (system.install_programs(protocol.folder) for system in protocol.memory_systems)
+    return [*protocol.agent.programs(protocol.folder), *(file for files in systems for file in files)]
 
 
-def agent_sandbox(protocol: Protocol, secrets: Sequence[Path], material: Sequence[TaskSource]) -> Sandbox:
+def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Sequence[TaskSource]) -> Sandbox:
     """The agent sees its own program, and those of the checks so that it can run the project."""
+    agent, name = protocol.agent, "none" if protocol.agent.started_by_hand else protocol.settings.sandbox
     with naming(protocol.path):
         programs = own_programs(protocol)
-        programs += dict.fromkeys(program for item in material for program in item.programs)
-        view = build_view(secrets, programs, protocol.agent.shown_paths(protocol.folder))
-    if protocol.settings.sandbox == "none" or isinstance(protocol.agent, ManualAgent):
-        return Sandbox(None, view)
-    bubblewrap, reason = find_bubblewrap()
-    if not bubblewrap and not (protocol.agent.is_scripted and protocol.settings.sandbox == "auto"):
+        programs += dict.fromkeys(program for source in sources for program in source.programs)
+        view = build_view(hidden_paths, programs, agent.shown_paths(protocol.folder))
+        if agent.is_scripted and name == "auto":
+            return sandbox_if_available()(view)
+        wanted = sandbox_class(name)
+    if problem := wanted.unavailable():
         raise MemkitError(
-            f"{protocol.path}: {reason}, so the agent could read the answers and write anywhere; "
-            'mend that, or accept it with sandbox = "none".'
+            f"{protocol.path}: {problem} Without a sandbox the agent could read the answers and write "
+            'anywhere. To accept that risk, set sandbox = "none".'
         )
-    return Sandbox(bubblewrap, view)
+    return wanted(view)
 
 
-def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]) -> list[str]:
+def cautions(settings: StudySettings) -> list[str]:
     """What may be as the user meant it, but probably is not."""
-    found = [
-        f"The value of {name} is too short to be masked in the study; use [agent.env] for what is not secret."
-        for name, value in passed_env.items()
-        if len(value) < SHORTEST_SECRET
-    ]
-    found += [
-        f"The value of {name} is a plain word and is masked wherever the agent uses it, which can spoil "
-        "measures; use [agent.env] for what is not secret."
-        for name, value in passed_env.items()
-        if len(value) >= SHORTEST_SECRET and is_plain_word(value)
-    ]
-    keys = protocol.agent.model_dump()
-    words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.bubblewrap else []
+    found = []
+    advice = "If it is not a secret, put it in [agent.env] instead."
+    for name, value in settings.passed_env.items():
+        if len(value) < SHORTEST_SECRET:
+            found.append(f"The value of {name} is too short to be masked in the study. {advice}")
+        elif is_plain_word(value):
+            found.append(
+                f"The value of {name} is a plain word. It is masked wherever the agent uses that word, "
+                f"which can spoil measures. {advice}"
+            )
+    keys, sandbox = settings.protocol.agent.model_dump(), settings.sandbox
+    words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.isolates else []
     for word in dict.fromkeys(" ".join(words).replace("=", " ").split()):
         path = Path(word.strip("'\";"))
         if path.is_absolute() and os.path.isfile(path) and not sandbox.view.shows(path.resolve()):  # noqa: PTH113
@@ -141,26 +121,41 @@ def cautions(protocol: Protocol, sandbox: Sandbox, passed_env: Mapping[str, str]
     return found
 
 
-def prove_all(
-    material: Sequence[TaskSource], sandbox: Sandbox, secrets: Sequence[Path], space: Path, jobs: int
-) -> dict[str, Task]:
-    # A check's view never depends on the agent, so a proof here is the one of `fixture check`.
-    programs = [item.programs for item in material]
-    views = {needed: build_view(secrets, needed) for needed in set(programs)}
+def prove_tasks(settings: StudySettings, jobs: int) -> StudySettings:
+    """Proves every source, and copies all that sessions read, so that a later edit reaches none of them."""
+    protocol, space = settings.protocol, settings.scratch
+    tasks = prove_all(settings.sources, _check_sandbox(settings), settings.hidden_paths, space, jobs)
+    captures = {
+        (slot.task, slot.condition): capture_task(
+            tasks[slot.task], role_of_capture(slot.condition), space / f"capture-{slot.task}-{slot.condition}"
+        )
+        for slot in capture_slots(protocol)
+        if slot.task in tasks
+    }
+    tree.write_tree(protocol.installed, space / "home")
+    return replace(settings, tasks=tasks, capture_tasks=captures, installed=tree.scan(space / "home"))
 
-    def prove_one(index: int, item: TaskSource) -> Task:
+
+def prove_all(
+    sources: Sequence[TaskSource], sandbox: Sandbox, hidden_paths: Sequence[Path], space: Path, jobs: int
+) -> dict[str, Task]:
+    # What a check sees never depends on the agent, so this is the same proof as that of `fixture check`.
+    programs = [source.programs for source in sources]
+    views = {needed: build_view(hidden_paths, needed) for needed in set(programs)}
+
+    def prove_one(index: int, source: TaskSource) -> Task:
         (space / str(index)).mkdir()
-        return item.prove(replace(sandbox, view=views[programs[index]]), space / str(index))
+        return source.prove(replace(sandbox, view=views[programs[index]]), space / str(index))
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            tasks = list(pool.map(prove_one, range(len(material)), material))
+            tasks = list(pool.map(prove_one, range(len(sources)), sources))
         except BaseException:
             sandbox.stop.set()
             raise
     failures = [
-        f"{item.label} failed its proof; mend it or leave it out.\n{task.proof.explain_failure()}"
-        for item, task in zip(material, tasks, strict=True)
+        f"{source.label} failed its proof; fix it or leave it out.\n{task.proof.explain_failure()}"
+        for source, task in zip(sources, tasks, strict=True)
         if not task.proof.ok
     ]
     if failures:
@@ -168,24 +163,11 @@ def prove_all(
     return {task.name: task for task in tasks}
 
 
-def new_bench(
-    protocol: Protocol,
-    sandbox: Sandbox,
-    secrets: Sequence[Path],
-    space: Path,
-    passed_env: Mapping[str, str],
-    logins: Mapping[str, Path],
-) -> Bench:
-    tree.write_tree(protocol.installed, space / "home")  # so that a later edit reaches no session
-    return Bench(
-        agent=protocol.agent,
-        context=protocol.default,
-        sandbox=sandbox,
-        timeout_s=protocol.settings.timeout,
-        protocol_folder=protocol.folder,
-        passed_env=passed_env,
-        secrets=secrets,
-        scratch=space,
-        installed=tree.scan(space / "home"),
-        logins=logins,
-    )
+def _check_sandbox(settings: StudySettings) -> Sandbox:
+    """An agent that is started by hand has no sandbox, but the checks of its work do."""
+    protocol, sandbox = settings.protocol, settings.sandbox
+    # Dependencies that were installed in the sandbox would not work for that agent.
+    if protocol.agent.started_by_hand and not any(fixture.settings.setup for fixture in protocol.fixtures):
+        with naming(protocol.path):
+            return sandbox_if_available(protocol.settings.sandbox)(sandbox.view, sandbox.stop)
+    return sandbox

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -19,8 +19,6 @@ JSON_COLUMNS = (
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
     *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
 )
-COLUMNS = set(Run.model_fields)
-OWN_VALUES = {"run_id", "session_id", "folder", "sequence", "repetition", "started_at"}
 UPSERT = (
     f"insert into runs ({', '.join(Run.model_fields)}) values (:{', :'.join(Run.model_fields)}) "
     "on conflict (run_id) do update set "
@@ -59,22 +57,15 @@ class RunTable:
     def own_attempts(self) -> int:
         return self._db.table("runs").count_where("source != 'import'")
 
-    def all(self, sharing: bool = False) -> list[Run]:
-        """In the order they started. With `sharing`, equal values are one object, and are only to be read."""
-        if not sharing:
-            return list(self.each())
-        shared: dict[tuple[str, Any], Any] = {}
-        decode = cache(json.loads)
-        return [_sharing(_loaded(row, decode), row, shared) for row in self._rows()]
+    def all(self) -> list[Run]:
+        return list(self.each())
 
     def each(self) -> Iterator[Run]:
-        return map(_loaded, self._rows())
-
-    def _rows(self) -> Iterable[dict[str, Any]]:
-        return self._db.query("select * from runs order by sequence")
+        """In the order they started."""
+        return map(_loaded, self._db.query("select * from runs order by sequence"))
 
     def verify(self) -> None:
-        """Reads every page and index, since damage may lie where no query of today goes."""
+        """Reads every page and index, since damage may lie where no other query reads."""
         (verdict,) = self._db.execute("pragma integrity_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError(verdict.rpartition("\n")[2])
@@ -87,21 +78,12 @@ def _stored(run: Run) -> dict[str, Any]:
     return row | {name: _to_json(row[name]) for name in JSON_COLUMNS if row[name] is not None}
 
 
-def _loaded(row: dict[str, Any], decode: Callable[[str], Any] = json.loads) -> Run:
+def _loaded(row: dict[str, Any]) -> Run:
     try:
-        lists = {name: decode(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+        lists = {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
         return Run.model_validate(row | lists)
     except (ValueError, TypeError, KeyError):
         raise sqlite3.DatabaseError("a row cannot be read") from None
-
-
-def _sharing(run: Run, row: dict[str, Any], shared: dict[tuple[str, Any], Any]) -> Run:
-    """Most values repeat from row to row, and a report holds every row of a study."""
-    values = vars(run)
-    for name in COLUMNS - OWN_VALUES:
-        values[name] = shared.setdefault((name, row[name]), values[name])
-    object.__setattr__(run, "__pydantic_fields_set__", COLUMNS)
-    return run
 
 
 @contextmanager
@@ -123,7 +105,7 @@ def open_runs(path: Path, *, writing: bool = True) -> Iterator[RunTable]:
         raise  # a fault of memkit's, and no damage
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorname", "").startswith(MACHINE_FAULTS):
-            fix = "see that the disk has room and can be written to"
+            fix = "check that the disk has free space and can be written to"
             raise MemkitError(f"{path} cannot be used ({error}); {fix}.") from None
         raise DamagedDatabase(
             f"{path} is damaged ({error}); `memkit rescore` rebuilds it from the run folders."

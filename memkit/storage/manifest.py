@@ -55,6 +55,15 @@ class Correction(BaseModel, frozen=True):
     changed: int  # runs that passed before and fail now, or the other way round
 
 
+class Upgrade(BaseModel, frozen=True):
+    """The study was resumed with a memkit whose own code or behaviour differs."""
+
+    at: str
+    first_sequence: int  # of the runs made since
+    earlier_code: dict[str, str]  # for each part whose code differs, the version that it had
+    changes: dict[str, list[str]]  # each change of behaviour, with the kinds of run that it affects
+
+
 class ImportDesign(BaseModel, frozen=True):
     """Which of the imported conditions are compared first."""
 
@@ -86,7 +95,15 @@ class Manifest(BaseModel, frozen=True):
     placebos: dict[str, str] = Field(default_factory=dict)  # by task: the record's id and hash
     imports: ImportDesign | None = None
     corrections: list[Correction] = Field(default_factory=list)
-    first_fingerprint: str | None = None  # it outlasts a correction
+    first_fingerprint: str | None = None  # it outlasts a correction or an upgrade
+    isolated: bool | None = None  # None: an older study, in which the sandbox's name tells
+    behaviour: int = 0  # how many of memkit's changes of behaviour its latest runs were made with
+    upgrades: list[Upgrade] = Field(default_factory=list)
+    follows_frozen_copy: bool = False  # it was last resumed from its own protocol.toml
+
+    @property
+    def was_isolated(self) -> bool:
+        return self.sandbox != "none" if self.isolated is None else self.isolated
 
     @property
     def imports_only(self) -> bool:
@@ -103,11 +120,20 @@ class Manifest(BaseModel, frozen=True):
         if self.first_fingerprint:
             return self.first_fingerprint
         frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
-        frozen |= {key for key in ("frozen_conditions", "context_files", "placebos") if getattr(self, key)}
+        frozen |= {
+            key
+            for key in ("frozen_conditions", "context_files", "placebos", "behaviour")
+            if getattr(self, key)
+        }
         settings = {key: value for key, value in self.settings.items() if key != "name"}
         return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
             :12
         ]
+
+    def fingerprint_of(self, kind: str) -> str:
+        """For a new run. It tells runs made after a change of behaviour from those made before."""
+        changes = sum(kind in kinds for upgrade in self.upgrades for kinds in upgrade.changes.values())
+        return f"{self.fingerprint}~{changes}" if changes else self.fingerprint
 
     @property
     def described(self) -> dict[str, FrozenCondition]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from memkit import tree
 from memkit.aliases import aliases
 from memkit.errors import MemkitError
+from memkit.memory.call_log import FILE as CALL_LOG_FILE
 from memkit.memory.call_log import HelperCall
 from memkit.models.outcome import Outcome, OutputFormat, Recheck
 from memkit.models.run_spec import RunSpec
@@ -30,12 +31,12 @@ class RunFolder:
     root: Path
     redactor: Redactor = Redactor({})  # noqa: RUF009 - it has no state that changes
 
-    SETUP = "run.json"
+    SPEC = "run.json"
     PROMPT = "prompt.md"
     STDOUT = "stdout.txt"
     STDERR = "stderr.txt"
     TRAJECTORY = "trajectory.json"
-    CALL_LOG = "tape.jsonl"
+    CALL_LOG = CALL_LOG_FILE
     MEMORY = "memory.json"
     DIFF = "diff.patch"
     FILES = "files"
@@ -51,7 +52,7 @@ class RunFolder:
         self.root.mkdir(parents=True)
         for name in (self.PROMPT, self.STDOUT, self.STDERR):
             (self.root / name).touch()
-        self._write_model(self.SETUP, spec)
+        self._write_model(self.SPEC, spec)
 
     def write(self, name: str, content: bytes) -> None:
         tree.write_atomically(self.root / name, self.redactor.data(content))
@@ -102,7 +103,7 @@ class RunFolder:
             ) from None
 
     def spec(self) -> RunSpec:
-        return self._read_model(self.SETUP, RunSpec)
+        return self._read_model(self.SPEC, RunSpec)
 
     def outcome(self) -> Outcome | None:
         path = self.root / self.OUTCOME
@@ -145,7 +146,7 @@ class RunFolder:
 
     def transcript(self) -> Transcript | None:
         """None if the agent left none, or one that cannot be read."""
-        # An agent's own files are read afresh, so that a mended reader mends old runs.
+        # An agent's own files are read afresh, so that a fix to a reader also fixes old runs.
         if native := self.format():
             start = native.late_errors_from
             late = b"" if start is None else (self.root / self.STDERR).read_bytes()[start:]

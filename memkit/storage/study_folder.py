@@ -41,7 +41,7 @@ class Study:
         return Path(os.path.normpath(self.path / self.manifest.protocol_path))
 
     def runs(self, *, sharing: bool = False) -> list[Run]:
-        """Every attempt, in the order they started. `sharing` saves memory, if no run's lists are changed."""
+        """Every attempt, in the order they started. `sharing` is accepted, and has no effect."""
         database = self.path / DATABASE
         # SQLite takes an emptied file for a new database, which would report a study of no runs.
         if not database.exists() or not database.stat().st_size:
@@ -51,7 +51,7 @@ class Study:
                 )
             return []
         with open_runs(database, writing=False) as table:
-            return table.all(sharing)
+            return table.all()
 
     def run(self, run_id: str) -> Run:
         """The attempt with this id, or the only one whose id starts with it."""
@@ -66,7 +66,7 @@ class Study:
 
     def folder(self, run: Run) -> RunFolder:
         if run.folder is None:
-            raise MemkitError(f"The run {run.run_id} was imported, so it has no folder of evidence.")
+            raise MemkitError(f"The run {run.run_id} was imported, so it has no run folder.")
         return RunFolder(self.path / run.folder)
 
     def owns(self, file: Path) -> bool:
@@ -170,3 +170,17 @@ def existing_study(path: Path) -> Study | None:
 
 def write_manifest(path: Path, manifest: Manifest) -> None:
     tree.write_atomically(path / MANIFEST, manifest.model_dump_json(indent=1).encode() + b"\n")
+
+
+def frozen_text_name(part: str, condition: str | None = None) -> str:
+    """Where a study keeps a skill text, a preamble or the ballast."""
+    if condition:
+        return f"{CONTEXT}/{condition}.{part}.md"
+    return SKILL if part == "skill" else f"{CONTEXT}/{part}.md"
+
+
+def read_frozen_text(study: Study, part: str, condition: str | None = None) -> str | None:
+    file = study.path / frozen_text_name(part, condition)
+    if part == "skill" and not file.is_file():  # a condition's own is only kept where it differs
+        file = study.path / SKILL
+    return file.read_bytes().decode() if file.is_file() else None

@@ -1,1 +1,1 @@
-"""Studies: the protocol, its plan, the runner, and the store of runs."""
+"""Runs a study: plans its runs, freezes what they depend on, starts them, and resumes."""

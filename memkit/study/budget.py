@@ -29,17 +29,21 @@ class Budget:
 
     @property
     def exhausted(self) -> str | None:
-        """A run of unknown cost counts as the dearest one. That guess is never stored."""
+        """A run of unknown cost counts as the most expensive one. That guess is never stored."""
         if self.limit_usd is None:
             return None
         if self._highest is None and (self._silent or self._unknown >= UNKNOWN_RUNS):
             return (
-                "no run has reported its cost, so 'max_cost_usd' cannot be kept. "
+                "no run has reported its cost, so 'max_cost_usd' cannot be enforced. "
                 "Remove it and repeat the command, or begin a new study with [agent.prices]"
             )
         if round(self._known + self._unknown * (self._highest or 0), 9) < self.limit_usd:
             return None
-        unknown = f", and {self._unknown} of unknown cost count as the dearest" if self._unknown else ""
+        unknown = (
+            f", plus {self._unknown} of unknown cost, each counted as the most expensive"
+            if self._unknown
+            else ""
+        )
         return (
             f"its runs have cost ${self._known:.4f}{unknown}, and 'max_cost_usd' is {self.limit_usd:g}. "
             "Raise that and repeat the command to go on"

@@ -5,21 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from memkit.agents.scripted import ScriptedAgent
-from memkit.bundle import BUNDLE
 from memkit.config.protocol import Protocol, as_protocol, load_protocol
 from memkit.controls.definition import Control, Variant, select_controls
-from memkit.controls.prepare import prepare, spec_of
+from memkit.controls.prepare import prepare
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
 from memkit.models.progress import Progress
-from memkit.models.task import Task
-from memkit.session.preflight import TaskSource, refuse_manual
+from memkit.session.preflight import refuse_manual
+from memkit.session.settings import TaskSource
 from memkit.storage.manifest import FrozenControl
-from memkit.storage.study_folder import Study
+from memkit.storage.study_folder import PROTOCOL, Study, existing_study
 from memkit.study.opening import open_for_sessions
-from memkit.study.run_queue import Job
-from memkit.study.run_specs import Provider
 from memkit.study.runner import run_study
 
 
@@ -31,10 +27,10 @@ class ControlSet:
     @staticmethod
     def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "ControlSet":
         listed = protocol.settings.controls
-        if not protocol.default.memory.has_helper:
+        if not protocol.default_condition.memory.writable:
             return ControlSet([], 0)
-        if isinstance(protocol.agent, ScriptedAgent) and protocol.agent.fault:
-            select_controls(protocol.path, listed, [protocol.agent.fault], "'agent.fault'")
+        if protocol.agent.calibration and (fault := getattr(protocol.agent, "fault", None)):
+            select_controls(protocol.path, listed, [fault], "'agent.fault'")  # refuses an unknown name
         return ControlSet(
             select_controls(protocol.path, listed, only), repetitions or protocol.settings.repetitions
         )
@@ -44,7 +40,7 @@ class ControlSet:
         pairs = ((control, variant) for control in self.controls for variant in control.settings.variant)
         return {f"{control.name}/{variant.name}": (control, variant) for control, variant in pairs}
 
-    def material(self) -> list[TaskSource]:
+    def sources(self) -> list[TaskSource]:
         return [
             TaskSource(
                 name,
@@ -78,14 +74,6 @@ class ControlSet:
             for name, (control, variant) in self._variants.items()
         ]
 
-    def job(self, slot: Slot, task: Task, provider: Provider) -> Job:
-        control_spec, context = spec_of(*self._variants[slot.task]), provider.protocol.default
-        records = [provider.as_stored(one, task.origins[one.id], context) for one in task.proof.records]
-        tracked: dict[str, list[str]] = {
-            record.role: control_spec.look_at for record in records if control_spec.look_at
-        }
-        return Job(slot, task, records, tracked, control_spec)
-
 
 def run_controls(
     protocol: str | Path | Protocol,
@@ -101,24 +89,27 @@ def run_controls(
     """Does the control runs that the study at `out` still lacks. `only` picks controls by name."""
     protocol = as_protocol(protocol)
     refuse_manual(protocol)
-    battery = ControlSet.of(protocol, only, repetitions)
-    if not battery.controls:
+    controls = ControlSet.of(protocol, only, repetitions)
+    if not controls.controls:
         raise MemkitError(
-            f"{protocol.path}: the controls need a memory system with a helper; change 'memory.kind'."
+            f"{protocol.path}: the controls need a memory system that the agent can search and write through "
+            'a helper. Set \'memory.kind\' to "solutions" or "helper".'
         )
-    opened = open_for_sessions(
-        protocol, Path(out), battery.material(), jobs, progress or Progress(), battery.frozen(), scheduler
-    )
-    with opened as (dispatcher, tasks):
-        provider = Provider(protocol, tasks, dispatcher.bench)
-        dispatcher.run(
-            [battery.job(slot, tasks[slot.task], provider) for slot in battery.slots()], retry_errors
-        )
+    sources, frozen = controls.sources(), controls.frozen()
+    with open_for_sessions(
+        protocol, Path(out), sources, jobs, progress or Progress(), frozen, scheduler
+    ) as dispatcher:
+        dispatcher.run(controls.slots(), retry_errors)
         return dispatcher.study
 
 
 def run_demo(out: str | Path, *, jobs: int = 2, progress: Progress | None = None) -> Study:
     """Calibrates the kit with a scripted agent: the small fixtures, and one pass of the controls."""
-    protocol = load_protocol(BUNDLE / "protocols/demo.toml")
+    # A demo that an earlier memkit began goes on with the protocol that it began with.
+    study, copy = existing_study(Path(out)), Path(out, PROTOCOL)
+    begun = (
+        study and study.protocol_file.name == "demo.toml" and study.manifest.calibration and copy.is_file()
+    )
+    protocol = load_protocol(copy if begun else "memkit:demo")
     run_study(protocol, out, jobs=jobs, progress=progress)
     return run_controls(protocol, out, repetitions=1, jobs=jobs, progress=progress)

@@ -1,66 +1,58 @@
-"""Starts the sessions that a study lacks, a few at a time, and commits each as it ends."""
+"""Starts the runs that a study lacks, a few at a time, and commits each as it ends."""
 
-import secrets
 import sqlite3
 import time
-import uuid
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import count
 
-from memkit.agents.manual import ManualAgent
 from memkit.errors import MemkitError
-from memkit.models.plan import next_attempts
+from memkit.executors.base import Executor
+from memkit.models.plan import Slot
 from memkit.models.progress import Progress
 from memkit.models.run import Run
-from memkit.models.run_spec import Identity, RunSpec, new_run_id
-from memkit.redact import Redactor
+from memkit.models.run_spec import RunSpec
 from memkit.scoring.score import pending_run, score
-from memkit.session.run import Performer, perform
-from memkit.session.settings import Bench
-from memkit.storage import study_folder
+from memkit.session.settings import StudySettings
 from memkit.storage.database import RunTable
-from memkit.storage.manifest import now
 from memkit.storage.run_folder import RunFolder
-from memkit.storage.study_folder import Study
+from memkit.storage.study_folder import RUNS, Study
 from memkit.study import recovery
 from memkit.study.budget import Budget
-from memkit.study.run_queue import Job, RunQueue
-from memkit.version import __version__
+from memkit.study.run_queue import RunQueue, next_attempts
+from memkit.study.run_specs import SpecBuilder
 
 TICK_S = 0.2  # between commits, and between looks for a worker that has joined
 
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """Each session has a thread. Only the calling thread writes to the database."""
+    """Each run has a thread. Only the calling thread writes to the database."""
 
     study: Study
     table: RunTable
-    bench: Bench
-    redactor: Redactor
+    settings: StudySettings
+    specs: SpecBuilder
+    executor: Executor
     progress: Progress
     jobs: int
-    max_cost_usd: float | None = None
-    seat: Callable[[], Performer | None] = field(default=lambda: perform)  # None: there is no room just now
 
-    def run(self, planned: Sequence[Job], retry_errors: bool) -> None:
+    def run(self, planned: Sequence[Slot], retry_errors: bool) -> None:
         """Does those of the planned runs that are still to do."""
-        attempts = next_attempts([job.slot for job in planned], self.table.each(), retry_errors)
-        waiting = deque((job, attempts[job.slot]) for job in planned if job.slot in attempts)
-        self.progress.planned(len(waiting), len(planned) - len(waiting))
-        queue = RunQueue(waiting, Budget(self.max_cost_usd))
-        for run in self.table.each() if self.max_cost_usd else ():
-            queue.budget.add(run)
+        for slot in planned:  # a record that cannot be seeded should stop the study before money is spent
+            self.specs.records_for(slot)
+        attempts = next_attempts(planned, self.table.each(), retry_errors)
+        self.progress.planned(len(attempts), len(planned) - len(attempts))
+        queue = RunQueue(deque(attempts.items()), self._budget())
         try:
             with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    self._work_off(queue, pool)
+                    self._drain(queue, pool)
                 except BaseException:
-                    self.bench.sandbox.stop.set()
+                    self.settings.sandbox.stop.set()
                     raise
         except BaseException:
             # If the disk is full this fails too, and the next command does it.
@@ -69,23 +61,36 @@ class Dispatcher:
             raise
         queue.raise_if_unfinished(self.study.path)
 
-    def _work_off(self, queue: RunQueue, pool: ThreadPoolExecutor) -> None:
-        running: dict[Future[Run], Job] = {}
+    def folder_for(self, spec: RunSpec) -> RunFolder:
+        return RunFolder(self.study.path / RUNS / spec.identity.run_id, self.settings.redactor)
+
+    def _budget(self) -> Budget:
+        budget = Budget(self.settings.protocol.settings.max_cost_usd)
+        if budget.limit_usd:
+            for run in self.table.each():
+                budget.add(run)
+        return budget
+
+    def _drain(self, queue: RunQueue, pool: ThreadPoolExecutor) -> None:
+        running: dict[Future[Run], Slot] = {}
         unsaved: dict[str, Run] = {}
         sequence, next_commit = count(self.table.next_sequence()), 0.0
         while True:
-            while queue.goes_on and len(running) < self.jobs and (performer := self.seat()):
-                job, attempt = queue.waiting.popleft()
-                spec, folder = self.begin(job, attempt, next(sequence))
+            capacity = self.executor.capacity(self.jobs) if running or queue.has_next else 0
+            while queue.has_next and len(running) < capacity:
+                slot, attempt = queue.waiting.popleft()
+                spec = self.specs.build(slot, attempt, next(sequence))
+                folder = self.folder_for(spec)
                 folder.create(spec)
                 unsaved[spec.identity.run_id] = pending_run(spec, folder)
-                running[pool.submit(self._perform, performer, job, spec, folder)] = job
-            over = not running and not queue.goes_on
+                running[pool.submit(self._perform, spec, folder)] = slot
+            over = not running and not queue.has_next
             # Runs that end close together share a commit. Until then their folders hold all of them.
             if unsaved and (over or time.monotonic() >= next_commit):
                 self.table.save(*unsaved.values())
-                for run in (run for run in unsaved.values() if run.status != "pending"):
-                    self.progress.finished(run)
+                for run in unsaved.values():
+                    if run.status != "pending":
+                        self.progress.finished(run)
                 unsaved, next_commit = {}, time.monotonic() + TICK_S
             if over:
                 return
@@ -93,50 +98,8 @@ class Dispatcher:
                 time.sleep(TICK_S)
             for future in wait(running, TICK_S, FIRST_COMPLETED).done:
                 run = unsaved[future.result().run_id] = future.result()
-                queue.note(running.pop(future), run)
+                queue.record(running.pop(future), run)
 
-    def _perform(self, performer: Performer, job: Job, spec: RunSpec, folder: RunFolder) -> Run:
-        performer(self.bench_for(job), job.task, spec, folder)
+    def _perform(self, spec: RunSpec, folder: RunFolder) -> Run:
+        self.executor.perform(spec, folder)
         return score(folder)
-
-    def bench_for(self, job: Job) -> Bench:
-        return replace(self.bench, context=job.context) if job.context else self.bench
-
-    def begin(self, job: Job, attempt: int, sequence: int) -> tuple[RunSpec, RunFolder]:
-        """Names a new attempt. Nothing is written yet."""
-        manifest, control_spec, agent = self.study.manifest, job.control_spec, self.bench.agent
-        by_hand = isinstance(agent, ManualAgent)
-        if control_spec and control_spec.credential:
-            control_spec = control_spec.model_copy(update={"marker": secrets.token_hex(12)})
-        identity = Identity(
-            **vars(job.slot),
-            run_id=new_run_id(),
-            session_id=None if by_hand else str(uuid.uuid4()),
-            source="manual" if by_hand else "run",
-            split=manifest.tasks[job.slot.task].split if job.slot.kind == "task" else None,
-            attempt=attempt,
-            sequence=sequence,
-            started_at=now(),
-            agent=manifest.agent,
-            agent_version=manifest.agent_version or None,
-            model=agent.model,
-            skill_version=manifest.skill_version,
-            settings={**manifest.settings["agent"], "timeout": manifest.settings["timeout"]},
-            revision=job.task.proof.revision,
-            sandbox=manifest.sandbox,
-            memkit_version=__version__,
-            protocol_fingerprint=manifest.fingerprint,
-        )
-        spec = RunSpec(
-            identity=identity,
-            records=list(job.records),
-            tracked_files=dict(job.tracked_files),
-            required_tests=job.task.proof.required_tests,
-            control_spec=control_spec,
-            task_prompt=job.task.prompt,
-            expect=job.expect,
-            poison=job.task.poison,
-            stale_claims=job.task.stale_claims,
-            criteria=job.task.criteria,
-        )
-        return spec, RunFolder(self.study.path / study_folder.RUNS / identity.run_id, self.redactor)

@@ -1,35 +1,31 @@
 """Tries everything that a session needs, short of calling the model."""
 
-import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from memkit.agents.manual import ManualAgent
-from memkit.agents.vendor import VendorAgent
-from memkit.config.protocol import Protocol, as_protocol
+from memkit.agents.base import Launch
+from memkit.config.protocol import Protocol, as_protocol, capture_slots
 from memkit.errors import MemkitError
-from memkit.memory import solutions
-from memkit.memory.call_log import CallLogServer
-from memkit.models.outcome import Outcome
-from memkit.models.run_spec import Identity, RunSpec
-from memkit.models.task import Task
+from memkit.models.plan import Slot
 from memkit.models.transcript import Transcript
-from memkit.redact import Redactor
-from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.process import run_for_output
 from memkit.sandbox.workspace import new_workspace, scratch
 from memkit.scoring.status import status_of
 from memkit.session import preflight
-from memkit.session.agent import native_format, run_agent
-from memkit.session.delivery import delivery_for
-from memkit.session.layout import lay_out
-from memkit.session.settings import Bench
+from memkit.session.agent import Trial, logging_calls, run_agent
+from memkit.session.prepare import prepare_workspace, verify_memory
+from memkit.session.session import InvalidRun, Session
+from memkit.session.settings import StudySettings
 from memkit.storage.run_folder import RunFolder
-from memkit.study.runner import task_material
+from memkit.study.freezing.compare import freeze
+from memkit.study.run_specs import SpecBuilder
 
-VENDOR_START_S = 60
-OTHER_START_S = 5
+HELPER_S = 30
+KNOWN_AGENT_S = 60  # it is stopped as soon as its transcript shows a request
+OTHER_AGENT_S = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
 
 
 def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
-    agent, material = protocol.agent, task_material(protocol)
+    agent, sources = protocol.agent, preflight.fixture_sources(protocol)
     yield Diagnosis(
         "protocol", True, f"{len(protocol.fixtures)} fixtures, {len(protocol.slots())} task sessions"
     )
@@ -55,41 +51,79 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     )
     yield variables
     logins = _attempt("login files", lambda: ", ".join(preflight.login_files(protocol)))
-    yield from [logins] if agent.login_files else []
+    if agent.login_files:
+        yield logins
     yield _attempt("cost", lambda: _cost(protocol))
     try:
-        hidden = preflight.secrets_of(protocol, space / "study", material)
-        sandbox = preflight.agent_sandbox(protocol, hidden, material)
+        hidden = preflight.paths_to_hide(protocol, space / "study", sources)
+        sandbox = preflight.agent_sandbox(protocol, hidden, sources)
     except MemkitError as error:
         yield Diagnosis("agent", False, str(error))
         return
     yield Diagnosis("sandbox", True, sandbox.name)
+    passed_env = preflight.passed_environment(protocol) if variables.ok else {}
+    login_files = preflight.login_files(protocol) if logins.ok else {}
+    settings = StudySettings(protocol, sources, hidden, sandbox, space, passed_env, login_files)
     try:
-        tasks = preflight.prove_all(material, preflight.check_sandbox(protocol, sandbox), hidden, space, 2)
+        settings = preflight.prove_tasks(settings, 2)
     except MemkitError as error:
         yield Diagnosis("fixtures", False, str(error))
         return
-    yield Diagnosis("fixtures", True, "each is proved")
-    passed = preflight.passed_environment(protocol) if variables.ok else {}
-    files = preflight.login_files(protocol) if logins.ok else {}
-    bench = replace(preflight.new_bench(protocol, sandbox, hidden, space, passed, files), timeout_s=30)
-    task = next(iter(tasks.values()))
-    helpers = {
-        repr(one.memory): one
-        for one in (protocol.default, *protocol.contexts.values())
-        if one.memory.has_helper
-    }
-    for context in helpers.values():
-        yield _attempt("helper", partial(_reach_helper, replace(bench, context=context), task))
-    if isinstance(agent, ManualAgent):
+    yield Diagnosis("fixtures", True, "each one passed its proof")
+    without_key = not passed_env and not login_files
+    yield from _try_sessions(
+        replace(settings, passed_env=agent.dummy_variables()) if without_key else settings
+    )
+    yield from (Diagnosis("warning", None, text) for text in preflight.cautions(settings))
+
+
+def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
+    """Prepares a real session of each condition. What is the same in several of them is tried once."""
+    protocol = settings.protocol
+    specs = SpecBuilder(settings, freeze(settings, settings.scratch / "study", {}))
+    helpers: dict[str, Diagnosis] = {}
+    starts: dict[str, Diagnosis] = {}
+    faults = []
+    for slot in _first_of_each_condition([*protocol.slots(), *capture_slots(protocol)]):
+        where = "a capture session" if slot.kind == "capture" else f"the condition {slot.condition}"
+        try:
+            with _prepared(specs, slot) as (session, launch):
+                memory, delivered = session.condition.memory, session.delivered
+                if memory.trial_command and repr(memory) not in helpers:
+                    helpers[repr(memory)] = _attempt("helper", partial(_call_helper, session))
+                files = sorted(name for name in delivered.files if not delivered.in_store(name))
+                key = repr((session.condition.systems, files))
+                if settings.sandbox.isolates and key not in starts:
+                    starts[key] = _attempt("agent", partial(_start_offline, session, launch, where))
+        except (MemkitError, InvalidRun) as error:
+            faults.append(Diagnosis("memory", False, f"in {where}, {error}"))
+    yield from faults or [Diagnosis("memory", True, "each condition delivers its records, and no others")]
+    yield from dict.fromkeys([*helpers.values(), *starts.values()])
+    if protocol.agent.started_by_hand:
         yield Diagnosis("agent", None, "you start it yourself")
-    elif not sandbox.bubblewrap:
+    elif not settings.sandbox.isolates:
         yield Diagnosis(
             "agent", None, "it was found, but not started: without a sandbox that could cost money"
         )
-    else:
-        yield _attempt("agent", lambda: _start_offline(bench, task))
-    yield from (Diagnosis("warning", None, text) for text in preflight.cautions(protocol, sandbox, passed))
+
+
+def _first_of_each_condition(slots: Sequence[Slot]) -> list[Slot]:
+    first: dict[tuple[str, str], Slot] = {}
+    for slot in slots:
+        first.setdefault((slot.kind, slot.condition), slot)
+    return list(first.values())
+
+
+@contextmanager
+def _prepared(specs: SpecBuilder, slot: Slot) -> Iterator[tuple[Session, Launch]]:
+    settings, spec = specs.settings, specs.build(slot, attempt=1, sequence=1)
+    folder = RunFolder(settings.scratch / spec.identity.run_id, settings.redactor)
+    folder.create(spec)
+    with new_workspace(settings.scratch) as workspace:
+        session = Session(spec, settings, workspace, folder)
+        launch = prepare_workspace(session)
+        verify_memory(session, launch)
+        yield session, launch
 
 
 def _attempt(subject: str, trial: Callable[[], str]) -> Diagnosis:
@@ -100,7 +134,7 @@ def _attempt(subject: str, trial: Callable[[], str]) -> Diagnosis:
 
 
 def _cost(protocol: Protocol) -> str:
-    preflight.refuse_blind_budget(protocol)
+    preflight.refuse_budget_without_cost(protocol)
     agent, limit = protocol.agent, protocol.settings.max_cost_usd
     source = "from 'agent.prices'" if agent.prices else "the agent's own figure, where it gives one"
     if not (agent.prices or agent.reports_cost):
@@ -108,61 +142,43 @@ def _cost(protocol: Protocol) -> str:
     return f"{source}; " + (f"the study stops at ${limit:g}" if limit else "the study has no 'max_cost_usd'")
 
 
-def trial_spec(task: str, sandbox: str) -> RunSpec:
-    unknown = dict.fromkeys(name for name, field in Identity.model_fields.items() if field.is_required())
-    counts = dict.fromkeys(("repetition", "attempt", "sequence"), 1)
-    names = {"run_id": "trial", "task": task, "condition": "trial", "settings": {}}
-    identity = Identity.model_validate({**unknown, **counts, **names, "sandbox": sandbox})
-    return RunSpec(identity=identity, records=[], tracked_files={}, required_tests=[])
-
-
-def _reach_helper(bench: Bench, task: Task) -> str:
-    output, redactor = io.BytesIO(), Redactor({})
-    with new_workspace(bench.scratch) as empty:
-        workspace, _ = lay_out(
-            bench, task, trial_spec(task.name, bench.sandbox.name), delivery_for(bench, []), empty
+def _call_helper(session: Session) -> str:
+    command = session.condition.memory.trial_command
+    shell = ["/bin/sh", "-lc" if session.agent.uses_login_shell else "-c"]
+    with logging_calls(session):
+        ending, stdout, stderr = run_for_output(
+            session.sandbox, [*shell, command], session.workspace, HELPER_S
         )
-        call_log = workspace.root / RunFolder.CALL_LOG
-        shell = ["/bin/sh", "-lc" if isinstance(bench.agent, VendorAgent) else "-c"]
-        with CallLogServer(workspace.kit / solutions.SOCKET, call_log, redactor):
-            ending = bench.sandbox.run(
-                [*shell, "memory recall --query trial"],
-                workspace,
-                env={},
-                timeout_s=bench.timeout_s,
-                stdout=CappedOutput(output, redactor),
-            )
-        if ending.code != 0 or not call_log.read_bytes():
-            raise MemkitError(
-                f"`memory recall` failed in a session: {output.getvalue().decode(errors='replace')}"
-            )
-    return "`memory recall` answered in a session, and the call is on the tape"
+    # In a session by hand the helper keeps the log itself. Either is removed, since the agent comes next.
+    logs = [place / RunFolder.CALL_LOG for place in (session.folder.root, session.workspace.out)]
+    logged = any(log.exists() and log.read_bytes() for log in logs)
+    for log in logs:
+        log.unlink(missing_ok=True)
+    if ending.code != 0 or not logged:
+        raise MemkitError(f"`{command}` failed in a session: {(stdout + stderr).decode(errors='replace')}")
+    return f"`{command}` answered in a session, and the call was logged"
 
 
-def _start_offline(bench: Bench, task: Task) -> str:
+def _start_offline(session: Session, launch: Launch, where: str) -> str:
     def asking(transcript: Transcript) -> str | None:
         return "it got as far as its model" if transcript.infra_error or transcript.messages else None
 
-    agent, outcome, spec = bench.agent, Outcome(), trial_spec(task.name, bench.sandbox.name)
-    if isinstance(agent, VendorAgent) and not bench.passed_env and not bench.logins:
-        bench = replace(bench, passed_env={agent.key_variables()[0]: "placeholder-key"})
-    bench = replace(bench, timeout_s=VENDOR_START_S if native_format(agent) else OTHER_START_S)
-    folder = RunFolder(bench.scratch / "trial", Redactor.for_variables(bench.passed_env))
-    folder.create(spec)
-    with new_workspace(bench.scratch) as empty:
-        workspace, launch = lay_out(bench, task, spec, delivery_for(bench, []), empty)
-        run_agent(bench, spec, workspace, launch, folder, outcome, asking)
-    transcript = folder.transcript()
-    status, reason = status_of(folder, spec, outcome, transcript)
-    started = f"{agent.kind} ({agent.version(bench.protocol_folder)}) starts in the sandbox"
-    if native_format(agent):
+    agent, outcome = session.agent, session.outcome
+    run_agent(session, launch, Trial(KNOWN_AGENT_S if agent.transcript_format else OTHER_AGENT_S, asking))
+    transcript = session.folder.transcript()
+    status, reason = status_of(session.folder, session.spec, outcome, transcript)
+    started = f"{agent.kind} ({session.spec.identity.agent_version}) starts in the sandbox"
+    if agent.transcript_format:
         if not (transcript and asking(transcript)):
             raise MemkitError(
-                f"{agent.kind} did not get as far as its model: {reason or 'its output is unknown'}"
+                f"in {where}, {agent.kind} did not get as far as its model: "
+                f"{reason or 'its output is unknown'}"
             )
         if "not logged in" in (transcript.infra_error or "").lower():
-            raise MemkitError(f"{agent.kind} starts, but is not logged in; see to its key or login file.")
+            raise MemkitError(f"{agent.kind} starts, but is not logged in; check its key or login file.")
         return f"{started} and asks for its model; with the network off, the key was not tried"
     if status == "infra-error" and str(reason).startswith("the agent could not start"):
-        raise MemkitError(str(reason))
-    return started + (f"; with the network off it ended as {status} ({reason})" if outcome.exit_code else "")
+        raise MemkitError(f"in {where}, {reason}")
+    return (
+        f"{started}; with the network off it ended as {status} ({reason})" if outcome.exit_code else started
+    )

@@ -1,148 +1,119 @@
-"""Opens a study for new sessions: refuses what must be refused, proves the material, then takes the lock."""
+"""Opens a study for new runs: refuses what must be refused, proves the tasks, and only then writes."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from memkit import tree
 from memkit.config.protocol import Protocol
 from memkit.errors import MemkitError
-from memkit.executors.dask import coordinator, shipment
+from memkit.executors import executor_class
 from memkit.models.progress import Progress
-from memkit.models.task import Task
-from memkit.redact import Redactor
 from memkit.session import preflight
+from memkit.session.settings import StudySettings, TaskSource
 from memkit.storage import locks, study_folder
 from memkit.storage.database import open_runs
-from memkit.storage.manifest import FrozenControl, Manifest, Raise, now
-from memkit.storage.study_folder import Study
+from memkit.storage.manifest import FrozenControl, Manifest
+from memkit.storage.study_folder import Study, frozen_text_name
 from memkit.study import recovery
 from memkit.study.dispatch import Dispatcher
-from memkit.study.freezing.compare import differences, freeze
-
-MOST_JOBS = 1024
-OPEN_CLUSTER = (
-    "The scheduler has no TLS, so an agent could reach it over the network and run code outside its sandbox; "
-    "see docs/cluster.md."
-)
+from memkit.study.freezing.compare import freeze, refuse_changes
+from memkit.study.freezing.resume import extend, with_frozen_skills
+from memkit.study.run_specs import SpecBuilder
 
 
 @contextmanager
 def open_for_sessions(
     protocol: Protocol,
     out: Path,
-    material: Sequence[preflight.TaskSource],
+    sources: Sequence[TaskSource],
     jobs: int | None,
     progress: Progress,
     controls: Mapping[str, FrozenControl] | None = None,
     scheduler: str | None = None,
-) -> Iterator[tuple[Dispatcher, dict[str, Task]]]:
-    """Gives a dispatcher and the proved tasks by name. Nothing is written until all of them are proved."""
-    hidden = preflight.secrets_of(protocol, out, material)
-    sandbox = preflight.agent_sandbox(protocol, hidden, material)
-    passed_env = _keys_at_hand(protocol) if scheduler else preflight.passed_environment(protocol)
-    logins = {} if scheduler else preflight.login_files(protocol)
-    jobs = jobs or (MOST_JOBS if scheduler else 1)
-    preflight.refuse_blind_budget(protocol)
-    redactor = Redactor.for_variables(passed_env)
-    current = freeze(protocol, out, sandbox.name, redactor).model_copy(
-        update={"controls": dict(controls or {})}
-    )
+) -> Iterator[Dispatcher]:
+    """Nothing is written to the study until every task is proved."""
+    executor_type = executor_class(scheduler)
+    jobs = jobs or executor_type.default_jobs
+    hidden = preflight.paths_to_hide(protocol, out, sources)
+    sandbox = preflight.agent_sandbox(protocol, hidden, sources)
+    passed_env = preflight.passed_environment(protocol) if executor_type.runs_here else _keys_if_set(protocol)
+    logins = preflight.login_files(protocol) if executor_type.runs_here else {}
+    preflight.refuse_budget_without_cost(protocol)
 
     with ExitStack() as stack:
-        if resuming := study_folder.existing_study(out):
+        if existing := study_folder.existing_study(out):
             stack.enter_context(locks.exclusive_lock(out))
-            _refuse_changes(study_folder.open_study(out), current)
-        for message in preflight.cautions(protocol, sandbox, passed_env):
-            progress.caution(message)
-        cluster = stack.enter_context(coordinator.connect(scheduler, progress)) if scheduler else None
-        if scheduler and not (protocol.agent.is_scripted or scheduler.startswith("tls://")):
-            progress.caution(OPEN_CLUSTER)
+            protocol = with_frozen_skills(protocol, existing)
         space = stack.enter_context(locks.held_scratch(recovery.scratch_prefix(out)))
+        settings = StudySettings(protocol, sources, hidden, sandbox, space, passed_env, logins)
+        current = freeze(settings, out, controls or {})
+        if existing:
+            refuse_changes(existing, current, protocol)
+        for message in preflight.cautions(settings):
+            progress.caution(message)
+        executor = stack.enter_context(closing(executor_type(scheduler, progress)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
-        progress.proving(len(material))
-        provers = min(jobs, 2 * (os.cpu_count() or 1))
-        tasks = preflight.prove_all(
-            material, preflight.check_sandbox(protocol, sandbox), hidden, space, provers
-        )
-        for name, task in tasks.items():
-            for warning in (*task.proof.warnings, *task.proof.doubts):
-                progress.caution(f"{name}: {warning}")
-        if cluster:
-            cluster.enlist(shipment.pack(protocol, material, hidden, sandbox, tasks))
+        settings = _prove(settings, jobs, progress)
+        executor.start(settings)
 
-        if not resuming:
+        if not existing:
             out.mkdir(parents=True, exist_ok=True)
             stack.enter_context(locks.exclusive_lock(out))
-        if not (found := study_folder.existing_study(out)) or found.manifest.imports_only:
-            imports = found.manifest.imports if found else None
-            study_folder.write_manifest(out, current.model_copy(update={"imports": imports}))
-        study = study_folder.open_study(out)
-        _refuse_changes(study, current)
+        study = _create_or_open(out, current)
+        refuse_changes(study, current, protocol)  # another memkit may have written to it meanwhile
         for remark in recovery.set_damaged_database_aside(out):
             progress.caution(remark)
         table = stack.enter_context(open_runs(out / study_folder.DATABASE))
-        _keep_inputs(
-            out, protocol, tasks, study_folder.CONTROLS if controls else study_folder.PROOFS, redactor.text
-        )
-        bench = preflight.new_bench(protocol, sandbox, hidden, space, passed_env, logins)
-        recovery.remove_old_scratch(out, bench, redactor)
+        _keep_inputs(out, settings, study_folder.CONTROLS if controls else study_folder.PROOFS)
+        recovery.remove_old_scratch(out, settings)
         recovery.recover_runs(out, table)
-        study = _extend(study, current, attempts=table.own_attempts())
-        dispatcher = Dispatcher(study, table, bench, redactor, progress, jobs, protocol.settings.max_cost_usd)
-        yield replace(dispatcher, seat=cluster.seat) if cluster else dispatcher, tasks
+        study = extend(study, current, protocol, table, progress)
+        yield Dispatcher(
+            study, table, settings, SpecBuilder(settings, study.manifest), executor, progress, jobs
+        )
 
 
-def _keys_at_hand(protocol: Protocol) -> dict[str, str]:
-    """A coordinator needs no key, but masks any that it has in the texts that it stores."""
+def _keys_if_set(protocol: Protocol) -> dict[str, str]:
+    """A machine that starts no agent needs no key, but masks any that it has in the texts that it stores."""
     try:
         return preflight.passed_environment(protocol)
     except MemkitError:
         return {name: os.environ[name] for name in protocol.agent.pass_env if os.environ.get(name)}
 
 
-def _refuse_changes(study: Study, current: Manifest) -> None:
-    if not study.manifest.imports_only and (found := differences(study.manifest, current)):
-        raise MemkitError(
-            f"The study {study.path} takes no more runs, because what it froze has changed: "
-            f"{'; '.join(found)}. Undo that, or give --out a new folder."
-        )
+def _prove(settings: StudySettings, jobs: int, progress: Progress) -> StudySettings:
+    progress.proving(len(settings.sources))
+    settings = preflight.prove_tasks(settings, min(jobs, 2 * (os.cpu_count() or 1)))
+    for name, task in settings.tasks.items():
+        for warning in (*task.proof.warnings, *task.proof.doubts):
+            progress.caution(f"{name}: {warning}")
+    return settings
 
 
-def _keep_inputs(
-    out: Path, protocol: Protocol, tasks: Mapping[str, Task], proofs: str, redact: Callable[[str], str]
-) -> None:
-    files = {study_folder.PROTOCOL: redact(protocol.text), study_folder.SKILL: redact(protocol.skill)}
-    for name, context in protocol.contexts.items():
-        texts = {"ballast": context.ballast, f"{name}.preamble": context.preamble}
-        texts[f"{name}.skill"] = "" if context.skill == protocol.skill else context.skill
-        files |= {f"{study_folder.CONTEXT}/{key}.md": redact(text) for key, text in texts.items() if text}
-    for name, task in tasks.items():
-        files[f"{proofs}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
+def _create_or_open(out: Path, current: Manifest) -> Study:
+    found = study_folder.existing_study(out)
+    if not found or found.manifest.imports_only:
+        imports = found.manifest.imports if found else None
+        study_folder.write_manifest(out, current.model_copy(update={"imports": imports}))
+    return study_folder.open_study(out)
+
+
+def _keep_inputs(out: Path, settings: StudySettings, proofs_folder: str) -> None:
+    protocol = settings.protocol
+    texts = {study_folder.PROTOCOL: protocol.text, frozen_text_name("skill"): protocol.skill}
+    for name, condition in protocol.conditions.items():
+        if condition.ballast:
+            texts[frozen_text_name("ballast")] = condition.ballast
+        if condition.preamble:
+            texts[frozen_text_name("preamble", name)] = condition.preamble
+        if condition.skill and condition.skill != protocol.skill:
+            texts[frozen_text_name("skill", name)] = condition.skill
+    files = {name: settings.redactor.text(text) for name, text in texts.items()}
+    for name, task in settings.tasks.items():
+        files[f"{proofs_folder}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"
     for name, text in files.items():
         if not (out / name).exists():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             tree.write_atomically(out / name, text.encode())
-
-
-def _extend(study: Study, current: Manifest, attempts: int) -> Study:
-    """Records what may be added to a study: repetitions and controls."""
-    old = study.manifest
-    raises, controls = list(old.raises), dict(old.controls)
-    if current.repetitions != old.repetitions:
-        raises.append(
-            Raise(
-                at=now(), previous=old.repetitions, repetitions=current.repetitions, attempts_before=attempts
-            )
-        )
-    for name, control in current.controls.items():
-        controls[name] = max(controls.get(name, control), control, key=lambda frozen: frozen.repetitions)
-    manifest = old.model_copy(
-        update={"raises": raises, "controls": controls}
-        | current.model_dump(include={"repetitions", "protocol_path"})
-    )
-    if manifest != old:
-        study_folder.write_manifest(study.path, manifest)
-    return Study(study.path, manifest)

@@ -1,24 +1,25 @@
-"""Keeps a study to one runner at a time, and tidies up after one that was killed."""
+"""Tidies up after a runner that was killed, and rebuilds a damaged database."""
 
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from memkit import tree
-from memkit.models.outcome import Fault, Outcome
-from memkit.redact import Redactor
+from memkit.models.outcome import Fault, Outcome, OutputFormat
+from memkit.sandbox.workspace import Workspace
 from memkit.scoring.score import score
-from memkit.session import manual
-from memkit.session.agent import salvage
-from memkit.session.settings import Bench
-from memkit.storage import journal
+from memkit.session import logins, manual
+from memkit.session.agent import read_logs
+from memkit.session.settings import StudySettings
+from memkit.storage import journal, locks
 from memkit.storage.database import DamagedDatabase, RunTable, open_runs
-from memkit.storage.locks import abandoned_scratch
 from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import DATABASE, RUNS, read_imports
 
 
 def recover_runs(study: Path, table: RunTable) -> None:
-    """Brings the database level with the run folders. A session that did finish is scored, not rerun."""
+    """Brings the database up to date with the run folders. A session that did finish is scored, not rerun."""
     # A later import may have filled in an earlier one's row.
     unsaved, settled = {run.run_id: run for run in read_imports(study)}, set()
     for run in table.each():
@@ -27,9 +28,9 @@ def recover_runs(study: Path, table: RunTable) -> None:
             del unsaved[run.run_id]
     journal.mirror(study, table)
     folders = [
-        RunFolder(spec.parent)
-        for spec in study.glob(f"{RUNS}/*/{RunFolder.SETUP}")
-        if spec.parent.name not in settled
+        RunFolder(file.parent)
+        for file in study.glob(f"{RUNS}/*/{RunFolder.SPEC}")
+        if file.parent.name not in settled
     ]
     for folder in folders:
         if folder.outcome() is None and folder.spec().identity.source == "run":
@@ -39,7 +40,7 @@ def recover_runs(study: Path, table: RunTable) -> None:
     table.save(*unsaved.values(), *map(score, folders))
     for folder in folders:
         if folder.outcome():
-            manual.clear(folder)
+            manual.remove_workspace(folder)
 
 
 def set_damaged_database_aside(study: Path) -> list[str]:
@@ -61,11 +62,24 @@ def scratch_prefix(study: Path) -> str:
     return f"memkit-{tree.sha256(os.fsencode(study.resolve()))[:8]}-"
 
 
-def remove_old_scratch(study: Path, bench: Bench, redactor: Redactor) -> None:
-    """A killed runner leaves its workspaces behind. Call this only as the study's sole runner."""
-    left = abandoned_scratch(bench.scratch.parent, scratch_prefix(study))
-    for declared in study.glob(f"{RUNS}/*/{RunFolder.FORMAT}") if left else ():
-        if not (declared.parents[1] / RunFolder.OUTCOME).exists():
-            salvage(bench, RunFolder(declared.parents[1], redactor), scratch_prefix(study))
+def remove_old_scratch(study: Path, settings: StudySettings) -> None:
+    """A killed runner leaves its workspaces behind. Call this only while holding the study's lock."""
+    left = locks.abandoned_scratch(settings.scratch.parent, scratch_prefix(study))
+    if left:
+        for declared in study.glob(f"{RUNS}/*/{RunFolder.FORMAT}"):
+            if not (declared.parents[1] / RunFolder.OUTCOME).exists():
+                _recover_logs(
+                    RunFolder(declared.parents[1], settings.redactor), settings, scratch_prefix(study)
+                )
     for folder in left:
         tree.remove(folder)
+
+
+def _recover_logs(folder: RunFolder, settings: StudySettings, prefix: str) -> None:
+    """The agent's logs in an abandoned workspace tell what the run has cost."""
+    output = folder.format()
+    if output and output.workspace and re.fullmatch(rf"{prefix}\w+/\w+", output.workspace):
+        home = Workspace(settings.scratch.parent / output.workspace).home
+        redactor = folder.redactor.extended(logins.secrets_in(logins.take_back(settings.login_files, home)))
+        replace(folder, redactor=redactor).keep_logs(read_logs(settings.protocol.agent, home))
+        folder.declare(OutputFormat(kind=output.kind))

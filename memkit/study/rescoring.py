@@ -14,20 +14,25 @@ from memkit.models.outcome import NOT_KEPT, Outcome, Recheck
 from memkit.models.run import GRADED, Run
 from memkit.models.task import Task
 from memkit.redact import Redactor
-from memkit.sandbox.base import Sandbox, find_bubblewrap
+from memkit.sandbox import sandbox_class, sandbox_if_available
 from memkit.sandbox.view import build_view
 from memkit.sandbox.workspace import scratch
 from memkit.scoring.score import score
-from memkit.session import artifacts, preflight, snapshot
-from memkit.session.run import check_work
+from memkit.session import artifacts, preflight
+from memkit.session.changes import rebuild_work
+from memkit.session.work import run_checks
 from memkit.storage import journal, locks, study_folder
 from memkit.storage.database import open_runs
 from memkit.storage.manifest import Correction, now
 from memkit.storage.study_folder import Study, as_study
 from memkit.study import recovery
 from memkit.study.freezing.compare import fixture_hashes
-from memkit.study.runner import task_material
 
+EXPLANATIONS: dict[str, Any] = {
+    "verdict_reason": True,
+    "findings": {"__all__": {"evidence"}},
+    "criteria": {"__all__": {"evidence"}},
+}
 UNSEEN_BY_AGENT = re.compile(r"fixture\.toml|task/(check|solution|shortcut)(/.*|\.patch)", re.IGNORECASE)
 
 
@@ -56,7 +61,7 @@ def rescore(
                     )
             corrected = _recheck(study, earlier, protocol, remarks) if recheck or protocol else {}
             pairs = [(run, score(study.folder(run))) for run in earlier]
-            changes = {old.run_id: _differences(old, new) for old, new in pairs if old != new}
+            changes = {old.run_id: found for old, new in pairs if (found := differences(old, new))}
             kept = [
                 journal.EarlierScore(
                     run_id=run.run_id, changed=list(changes[run.run_id]), earlier=run.model_dump()
@@ -73,9 +78,11 @@ def rescore(
     return Rescored(len(earlier), changes, list(corrected), remarks)
 
 
-def _differences(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
+def differences(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
+    """An explanation that is only worded differently is no change of a score."""
     before, after = old.model_dump(), new.model_dump()
-    return {key: (before[key], after[key]) for key in after if before[key] != after[key]}
+    was, now_is = (run.model_dump(exclude=EXPLANATIONS) for run in (old, new))
+    return {key: (before[key], after[key]) for key in now_is if was[key] != now_is[key]}
 
 
 def _recheck(
@@ -84,21 +91,22 @@ def _recheck(
     """Gives the new file hashes of each corrected task. Nothing is written until all are checked."""
     if not given and not study.protocol_file.is_file():
         raise MemkitError(f"The protocol of {study.path} is no longer where it was; name it with --protocol.")
-    protocol = as_protocol(given or study.protocol_file)
+    protocol = as_protocol(
+        given
+        or (study.path / study_folder.PROTOCOL if study.manifest.follows_frozen_copy else study.protocol_file)
+    )
     corrected = _corrected_tasks(study, protocol, runs)
     if not corrected:
         remarks.append("No fixture differs from the study's, so no check was run.")
         return {}
-    material = [item for item in task_material(protocol) if item.name in corrected]
-    hidden = preflight.secrets_of(protocol, study.path, material)
-    bubblewrap, reason = (None, "") if protocol.settings.sandbox == "none" else find_bubblewrap()
-    if not bubblewrap and study.manifest.sandbox == "bubblewrap":
-        raise MemkitError(
-            f"The checks of {study.path} ran in a sandbox, but {reason or 'the protocol has none'}; "
-            "mend that."
-        )
+    sources = [source for source in preflight.fixture_sources(protocol) if source.name in corrected]
+    hidden = preflight.paths_to_hide(protocol, study.path, sources)
+    sandbox = sandbox_if_available(protocol.settings.sandbox)(build_view(hidden))
+    if study.manifest.was_isolated and not sandbox.isolates:
+        problem = sandbox_class(protocol.settings.sandbox).unavailable() or "The protocol now has none."
+        raise MemkitError(f"The checks of {study.path} ran in a sandbox, and must do so again. {problem}")
     with scratch() as space:
-        tasks = preflight.prove_all(material, Sandbox(bubblewrap, build_view(hidden)), hidden, space, 2)
+        tasks = preflight.prove_all(sources, sandbox, hidden, space, 2)
         for proof in (proof for proof in study.proofs() if proof.task in tasks):
             if proof.records != tasks[proof.task].proof.records:
                 raise MemkitError(
@@ -125,8 +133,8 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
         seen = [path for path in paths if not UNSEEN_BY_AGENT.fullmatch(path)]
         if seen or fixture.settings.split != frozen.split:
             raise MemkitError(
-                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, which is no correction "
-                "of a check; undo that, or run a new study."
+                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, which is more than a "
+                "correction of its check; undo that change, or run a new study."
             )
         earlier = next(
             (study.folder(run).spec() for run in runs if run.task == fixture.task and run.kind == "task"),
@@ -148,11 +156,11 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
 
 
 def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
-    work = snapshot.rebuild_work(study.folder(run), task.project, Path(tempfile.mkdtemp(dir=space)))
+    work = rebuild_work(study.folder(run), task.project, Path(tempfile.mkdtemp(dir=space)))
     if work is None:
         return Recheck(obstacle=NOT_KEPT)
     outcome = Outcome()
-    check_work(task, work, Redactor({}), outcome)
+    run_checks(task, work, Redactor({}), outcome)
     outcome.measurement = artifacts.measure(
         study.folder(run), task, work, f"{len(study.manifest.corrections) + 1}-"
     )

@@ -1,85 +1,135 @@
-"""Gives each planned run the records and texts of its condition."""
+"""Turns a planned run into a RunSpec, with the records of its condition."""
 
-from collections.abc import Mapping, Sequence
+import secrets
+import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memkit import tree
-from memkit.config.protocol import Protocol
+from memkit.config.protocol import condition_of
 from memkit.errors import naming
-from memkit.memory.helper.store import STORE, Store
-from memkit.memory.systems.helper import ExternalHelper, capture_through
+from memkit.memory.helper.store import Store
 from memkit.models.condition import Condition
 from memkit.models.plan import Slot
-from memkit.models.record import Record
+from memkit.models.record import Record, record_path
+from memkit.models.run_spec import Identity, RunSpec, new_run_id
 from memkit.models.task import Task
-from memkit.session.settings import Bench
-from memkit.study.run_queue import Job
+from memkit.session.settings import StudySettings
+from memkit.storage.manifest import Manifest, now
+from memkit.version import __version__
 
 
 @dataclass
-class Provider:
-    protocol: Protocol
-    tasks: Mapping[str, Task]
-    bench: Bench
-    _captured: dict[tuple[str, str], Record] = field(default_factory=dict)  # by helper and record
+class SpecBuilder:
+    settings: StudySettings
+    manifest: Manifest
+    captured: dict[str, list[Record]] = field(default_factory=dict)  # by task, in place of its authored ones
     _chosen: dict[tuple[str, str], list[Record]] = field(default_factory=dict)  # by task and condition
+    _converted: dict[tuple[str, str], Record] = field(default_factory=dict)  # by memory system and text
 
-    def task_job(self, slot: Slot, own: Sequence[Record]) -> Job:
-        """`own` are the task's records, authored or captured."""
-        task, context = self.tasks[slot.task], self.protocol.contexts[slot.condition]
-        if (slot.task, slot.condition) not in self._chosen:
-            self._chosen[slot.task, slot.condition] = self._records(task, context, own)
-        lesson = [record.id for record in own if record.role == "lesson"]
-        expect = lesson if task.expect is None else task.expect
-        return Job(
-            slot,
-            task,
-            self._chosen[slot.task, slot.condition],
-            _files_to_look_at(task, own),
-            None,
-            context,
-            expect,
+    def build(self, slot: Slot, attempt: int, sequence: int) -> RunSpec:
+        task, records = self.settings.task_of(slot), self.records_for(slot)
+        control, own = task.control_spec, self._own_records(task) if slot.kind == "task" else []
+        tracked_files, expect = _files_to_look_at(task, own), None
+        if control:
+            tracked_files = {record.role: control.look_at for record in records if control.look_at}
+            if control.credential:
+                control = control.model_copy(update={"marker": secrets.token_hex(12)})
+        if slot.kind == "task":
+            expect = [one.id for one in own if one.role == "lesson"] if task.expect is None else task.expect
+        return RunSpec(
+            identity=self._identity(slot, task, attempt, sequence),
+            records=records,
+            tracked_files=tracked_files,
+            required_tests=task.proof.required_tests,
+            control_spec=control,
+            task_prompt=task.prompt,
+            expect=expect,
+            poison=task.poison,
+            stale_claims=task.stale_claims,
+            criteria=task.criteria,
         )
 
-    def as_stored(self, record: Record, origin: tree.Tree | None, context: Condition) -> Record:
-        """With the path and the file that it has in this memory system."""
-        if not isinstance(context.memory, ExternalHelper) or context.table.up_front:
-            return record.model_copy(update={"path": f"{STORE}/{record.id}.md", "stored": None})
-        if record.stored and context.memory == self.protocol.default.memory:  # the agent captured it so
-            return record
-        command = context.memory.helper_command(self.protocol.folder)
-        key = repr(command), record.text
-        if key not in self._captured:
-            with naming(self.protocol.path):
-                self._captured[key] = capture_through(
-                    command, record, origin, self.bench.sandbox, self.bench.scratch
-                )
-        return record.model_copy(update=self._captured[key].model_dump(include={"path", "stored"}))
+    def records_for(self, slot: Slot) -> list[Record]:
+        """Each has the path and the text that the condition's memory system stores it with."""
+        if slot.kind == "capture":
+            return []
+        if (slot.task, slot.condition) not in self._chosen:
+            task = self.settings.task_of(slot)
+            condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
+            if slot.kind == "control":
+                chosen = [(record, task.origins.get(record.id)) for record in task.proof.records]
+            else:
+                chosen = self._task_records(task, condition)
+            self._chosen[slot.task, slot.condition] = [self._convert(*pair, condition) for pair in chosen]
+        return self._chosen[slot.task, slot.condition]
 
-    def _records(self, task: Task, context: Condition, own: Sequence[Record]) -> list[Record]:
-        catalog = self.protocol.catalog
-        roles = catalog.own_roles(task.name, context.table)
+    def _identity(self, slot: Slot, task: Task, attempt: int, sequence: int) -> Identity:
+        manifest, agent = self.manifest, self.settings.protocol.agent
+        return Identity(
+            **vars(slot),
+            run_id=new_run_id(),
+            session_id=None if agent.started_by_hand else str(uuid.uuid4()),
+            source="manual" if agent.started_by_hand else "run",
+            split=manifest.tasks[slot.task].split if slot.kind == "task" else None,
+            attempt=attempt,
+            sequence=sequence,
+            started_at=now(),
+            agent=manifest.agent,
+            agent_version=manifest.agent_version or None,
+            model=agent.model,
+            skill_version=manifest.skill_version,
+            settings={**manifest.settings["agent"], "timeout": manifest.settings["timeout"]},
+            revision=task.proof.revision,
+            sandbox=manifest.sandbox,
+            memkit_version=__version__,
+            protocol_fingerprint=manifest.fingerprint_of(slot.kind),
+        )
+
+    def _own_records(self, task: Task) -> list[Record]:
+        return self.captured.get(task.name, task.proof.records)
+
+    def _task_records(self, task: Task, condition: Condition) -> list[tuple[Record, tree.Tree | None]]:
+        """Each with the code that it was learned on, if it has any."""
+        catalog, own = self.settings.protocol.catalog, self._own_records(task)
         chosen: list[tuple[Record, tree.Tree | None]] = [
-            (record, task.repairs[role].after) for role in roles for record in own if record.role == role
+            (record, task.repairs[role].after)
+            for role in catalog.own_roles(task.name, condition.table)
+            for record in own
+            if record.role == role
         ]
+        taken = {record.id for record, _ in chosen}
         project = Store(task.checker.repository.root)
-        for item in catalog.borrowed(task.name, context.table):
+        for item in catalog.other_records(task.name, condition.table):
             if isinstance(item, Record):
                 record, origin = item, None
             else:
-                lender = self.tasks[item[0]]
-                record = next(record for record in lender.proof.records if record.role == item[1])
-                origin = lender.repairs[item[1]].after
-            if all(record.id != other.id for other, _ in chosen[: len(own)]):
-                status = project.evidence_status(record.metadata)
-                chosen.append(
-                    (record.model_copy(update={"role": "unrelated", "evidence_status": status}), origin)
+                other, role = self.settings.tasks[item[0]], item[1]
+                record = next(record for record in other.proof.records if record.role == role)
+                origin = other.repairs[role].after
+            if record.id not in taken:
+                here = {"role": "unrelated", "evidence_status": project.evidence_status(record.metadata)}
+                chosen.append((record.model_copy(update=here), origin))
+        return chosen
+
+    def _convert(self, record: Record, origin: tree.Tree | None, condition: Condition) -> Record:
+        protocol, memory = self.settings.protocol, condition.memory
+        plain = record.model_copy(update={"path": record_path(record.id), "stored": None})
+        if condition.table.up_front:
+            return plain
+        if record.stored and memory == protocol.default_condition.memory:  # the agent captured it there
+            return record
+        key = repr(memory), record.text
+        if key not in self._converted:
+            with naming(protocol.path):
+                self._converted[key] = memory.convert_record(
+                    plain, origin, self.settings.sandbox, protocol.folder
                 )
-        return [self.as_stored(record, origin, context) for record, origin in chosen]
+        return record.model_copy(update=self._converted[key].model_dump(include={"path", "stored"}))
 
 
 def _files_to_look_at(task: Task, records: Sequence[Record]) -> dict[str, list[str]]:
-    """The tracked files by role. Where they have all vanished, the code to be mended stands in for them."""
+    """The tracked files by role. Where they have all vanished, the code to be fixed stands in for them."""
     tracked: dict[str, list[str]] = {}
     for record in records:
         tracked.setdefault(record.role, []).extend(record.files)

@@ -94,7 +94,7 @@ def test_a_run_that_is_killed_keeps_its_usage(lab, server, kind, program, agent,
         moments.extend([time.monotonic()] * (len(server.requests) >= last))
         return bool(moments) and moments[-1] - moments[0] > 0.5
 
-    monkeypatch.setattr(Watch, "enough", time_is_up)
+    monkeypatch.setattr(Watch, "should_stop", time_is_up)
     run = lab.run_one(agent=agent | {"prices": PRICES})
     assert (run.status, run.passed) == (("infra-error", None) if ending == "outage" else ("timeout", True))
     assert run.exit_code is None and run.usage_partial

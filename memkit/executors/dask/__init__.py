@@ -1,1 +1,1 @@
-"""Runs sessions on the workers of a Dask cluster. Only `coordinator` needs Dask."""
+"""Performs runs on the workers of a Dask cluster. Only `executor` needs Dask."""

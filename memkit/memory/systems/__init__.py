@@ -1,1 +1,30 @@
 """One file for each memory system."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from memkit.memory.base import MemorySystem
+from memkit.memory.systems.helper import ExternalHelper
+from memkit.memory.systems.instructions import Instructions
+from memkit.memory.systems.solutions import Solutions, WithHelper
+from memkit.userfiles import load_kind
+
+DEFAULT = "solutions"
+SYSTEMS: dict[str, type[MemorySystem]] = {
+    "solutions": Solutions,
+    "instructions": Instructions,
+    "helper": ExternalHelper,
+    "none": MemorySystem,
+}
+
+
+def load_system(table: Mapping[str, Any], protocol: Path, section: str) -> MemorySystem:
+    """The system that a table of the file at `protocol` describes."""
+    given = {"kind": DEFAULT} | {key.lower(): value for key, value in table.items()}
+    system = load_kind(given, SYSTEMS, MemorySystem, protocol, section)
+    if system.has_helper:
+        return WithHelper(kind=system.kind, inner=system).model_copy(
+            update={"skill": system.skill, "file": system.file}
+        )
+    return system

@@ -1,25 +1,28 @@
 """`helper`: another program with the contract of `memory`, which is seeded through its own capture."""
 
-import io
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
 from memkit import tree
 from memkit.errors import MemkitError
+from memkit.memory import solutions
+from memkit.memory.base import Attachment, SessionStore
+from memkit.memory.call_log import HelperCall
+from memkit.memory.command import helper_files
+from memkit.memory.concurrent_edit import Call
 from memkit.memory.external_helper import describe_call
 from memkit.memory.helper.record import RECORD_BYTES, Json, as_draft
-from memkit.memory.helper.store import STORE
 from memkit.memory.systems.solutions import Solutions
-from memkit.models.record import Record
-from memkit.redact import Redactor
+from memkit.models.record import RECORD_FOLDER, Record, Role, record_path
+from memkit.sandbox import programs
 from memkit.sandbox.base import Sandbox
-from memkit.sandbox.output import CappedOutput
-from memkit.sandbox.programs import command_files, command_version
-from memkit.sandbox.workspace import Workspace, new_workspace
+from memkit.sandbox.process import run_for_output
+from memkit.sandbox.workspace import new_workspace, scratch
 
 CALL_S = 60
 KEY = "'memory.command'"
@@ -28,71 +31,81 @@ KEY = "'memory.command'"
 class ExternalHelper(Solutions):
     command: list[str] = Field(min_length=1)
 
-    def programs(self, protocol_folder: Path) -> list[Path]:
-        return list(command_files(self.command, protocol_folder, KEY).values())
+    def install_programs(self, protocol_folder: Path) -> list[Path]:
+        return list(programs.command_files(self.command, protocol_folder, KEY).values())
 
     def system_version(self, protocol_folder: Path) -> str:
-        programs = self.programs(protocol_folder)
+        files = self.install_programs(protocol_folder)
         # A script in bin/ usually has its code in lib/.
-        script = programs[-1].resolve()
-        library = script.parents[1] / "lib" if len(programs) > 1 and script.parent.name == "bin" else None
-        return command_version(programs, [library] if library else [])
+        script = files[-1].resolve()
+        library = script.parents[1] / "lib" if len(files) > 1 and script.parent.name == "bin" else None
+        return programs.command_version(files, [library] if library else [])
 
-    def helper_command(self, protocol_folder: Path) -> list[str]:
-        files = command_files(self.command, protocol_folder, KEY)
-        return [str(files.get(place, word)) for place, word in enumerate(self.command)]
-
-
-def call_helper(
-    command: Sequence[str], sandbox: Sandbox, workspace: Workspace, argv: list[str], draft: Json | None = None
-) -> Json:
-    """The kit's own call, which is on no tape. Gives `exit_code` and `output`."""
-    file = workspace.project / f".draft-{secrets.token_hex(6)}.json"
-    stdout, stderr = io.BytesIO(), io.BytesIO()
-    try:
-        if draft:
-            file.write_text(json.dumps(draft))
-        ending = sandbox.run(
-            [
-                *command,
-                *argv,
-                *(["--input", file.name] if draft else []),
-                "--workspace",
-                str(sandbox.inside(workspace).project),
-            ],
-            workspace,
-            env={},
-            timeout_s=CALL_S,
-            stdout=CappedOutput(stdout, Redactor({})),
-            stderr=CappedOutput(stderr, Redactor({})),
-        )
-    finally:
-        file.unlink(missing_ok=True)
-    return describe_call(1 if ending.code is None else ending.code, stdout.getvalue(), stderr.getvalue())
-
-
-def capture_through(
-    command: Sequence[str], record: Record, origin: tree.Tree | None, sandbox: Sandbox, space: Path
-) -> Record:
-    """The record with the file that the helper writes for it in `origin`, the code that it was learned on."""
-    draft = as_draft(record.metadata)
-    with new_workspace(space) as workspace:
-        tree.write_tree(origin or {}, workspace.project)
-        if origin is None:  # a helper insists on a file to track, and a note has none
-            draft["files"] = [f"{record.id}.md"]
-            tree.write_files({draft["files"][0]: record.text.encode()}, workspace.project)
-        call = call_helper(command, sandbox, workspace, ["capture"], draft)
-        found = [
-            file
-            for file in workspace.project.glob(f"{STORE}/**/{record.id}.md")
-            if tree.stays_inside(file, workspace.project)
-        ]
-        content = tree.read_untrusted(found[0], RECORD_BYTES) if found and not call["exit_code"] else None
-        if not content:
+    def convert_record(
+        self, record: Record, origin: tree.Tree | None, sandbox: Sandbox, protocol_folder: Path
+    ) -> Record:
+        draft = as_draft(record.metadata)
+        with scratch() as space, new_workspace(space) as workspace:
+            project = workspace.project
+            tree.write_tree(origin or {}, project)
+            if origin is None:  # a helper insists on a file to track, and a note has none
+                draft["files"] = [f"{record.id}.md"]
+                tree.write_files({draft["files"][0]: record.text.encode()}, project)
+            call = self._call(SessionStore(workspace, sandbox, protocol_folder), ["capture"], draft)
+            files = project.glob(f"{RECORD_FOLDER}/**/{record.id}.md")
+            file = next((file for file in files if tree.stays_inside(file, project)), None)
+            content = tree.read_untrusted(file, RECORD_BYTES) if file and not call["exit_code"] else None
+        if not (file and content):
             said = json.dumps(call["output"], ensure_ascii=False)[:400]
             raise MemkitError(
-                f"the helper of {KEY} did not capture {record.id} as a file under {STORE}/ (it said {said}); "
-                "see that it keeps the contract of `memory`."
+                f"the helper of {KEY} did not capture {record.id} as a file under {RECORD_FOLDER}/ "
+                f"(it said {said}). It must behave as the `memory` command does; see docs/memory.md."
             )
-        path = str(found[0].relative_to(workspace.project))
-    return record.model_copy(update={"path": path, "stored": content.decode(errors="replace")})
+        stored = {"path": str(file.relative_to(project)), "stored": content.decode(errors="replace")}
+        return record.model_copy(update=stored)
+
+    def attach_store(self, store: SessionStore) -> Attachment:
+        return Attachment(helper_files(store, self._resolved(store)))
+
+    def captured_records(
+        self, contents: Mapping[str, str], calls: Sequence[HelperCall], role: Role, project: tree.Tree
+    ) -> list[Record]:
+        """Its files may be in any format, so their metadata is taken from its answers in the call log."""
+        by_digest = {tree.sha256(text.encode()): path for path, text in contents.items()}
+        translated, originals = dict(contents), {}
+        for call in calls:
+            output, name = call.output or {}, call.captured_id
+            path = by_digest.get(str(output.get("digest")))
+            if name and path and not contents[path].startswith("---\nrecord: "):
+                originals[name] = {"path": path, "stored": contents[path]}
+                translated[record_path(Path(name).name)] = solutions.as_ours(output.get("metadata"))
+        records = super().captured_records(translated, calls, role, project)
+        return [record.model_copy(update=originals.get(record.id)) for record in records]
+
+    def _hash_statuses(self, store: SessionStore, seeded: Sequence[Record]) -> dict[str, str]:
+        # Each call is a process, so it is only asked about the task's own records, or else the first.
+        found = {record.id: record.evidence_status for record in seeded}
+        for record in [record for record in seeded if record.role != "unrelated"] or seeded[:1]:
+            output = self._call(store, ["inspect", "--id", record.id])["output"]
+            if record.role != "unrelated" or "error" in output:
+                found[record.id] = str(output.get("evidenceStatus") or output.get("error"))
+        return found
+
+    def _caller(self, store: SessionStore) -> Call:
+        return partial(self._call, store)
+
+    def _resolved(self, store: SessionStore) -> list[str]:
+        return programs.resolved_command(self.command, store.protocol_folder, KEY)
+
+    def _call(self, store: SessionStore, argv: list[str], draft: Json | None = None) -> Json:
+        file = store.workspace.project / f".draft-{secrets.token_hex(6)}.json"
+        command = [*self._resolved(store), *argv]
+        try:
+            if draft:
+                file.write_text(json.dumps(draft))
+                command += ["--input", file.name]
+            command += ["--workspace", str(store.inside.project)]
+            ending, stdout, stderr = run_for_output(store.sandbox, command, store.workspace, CALL_S)
+        finally:
+            file.unlink(missing_ok=True)
+        return describe_call(1 if ending.code is None else ending.code, stdout, stderr)

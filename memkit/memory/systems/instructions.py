@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from memkit.memory.base import Delivery, MemorySystem, as_one_text
-from memkit.models.record import Record
+from memkit.memory.base import Delivery, MemorySystem
+from memkit.models.record import Record, as_one_text
 
 
 class Instructions(MemorySystem):

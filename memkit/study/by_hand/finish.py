@@ -1,7 +1,6 @@
 """Finishes a session by hand, once the evaluator's agent has worked."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ def finish_run(
     run = study.run(run_id)
     if run.source != "manual" or run.status != "pending":
         raise MemkitError(
-            f"The run {run.run_id} of {study.path} is finished; `memkit prepare` gives the next."
+            f"The run {run.run_id} of {study.path} is already finished; `memkit prepare` gives the next."
         )
     folder = study.folder(run)
     place = manual.ManualWorkspace.of(folder)
@@ -57,7 +56,8 @@ def finish_run(
         and None in (typed.input_tokens, typed.output_tokens)
     ):
         raise MemkitError(
-            "Typed counts replace all of the transcript's; give both input and output tokens, or none."
+            "Token counts that you enter replace all of the transcript's, so "
+            "give both the input and the output tokens, or neither."
         )
     sessions = [typed.session_id, parsed.session_id if parsed else None]
 
@@ -75,22 +75,12 @@ def finish_run(
             raise MemkitError(f"{place.protocol} is gone; name the study's protocol with --protocol.")
         loaded = as_manual(as_protocol(protocol or place.protocol))
         only = [run.control] if run.control else []
-        with open_for_slot(loaded, study.path, Slot.of(run), progress, only, prove_all=False) as (
-            dispatcher,
-            job,
-        ):
+        with open_for_slot(loaded, study.path, Slot.of(run), progress, only, prove_all=False) as dispatcher:
             _refuse_reuse(study, dispatcher.table, run, sessions, texts if parsed else ())
             if folder.outcome() is None:  # else an earlier call was killed just before its commit
-                manual.take_in(
-                    dispatcher.bench_for(job),
-                    job.task,
-                    replace(folder, redactor=dispatcher.redactor),
-                    typed,
-                    kind,
-                    files,
-                )
+                manual.finish(dispatcher.settings, dispatcher.folder_for(folder.spec()), typed, kind, files)
             dispatcher.table.save(score(folder))
-    manual.clear(folder)
+    manual.remove_workspace(folder)
     return study.run(run.run_id)
 
 

@@ -1,29 +1,29 @@
 """Prepares the next planned run for a session by hand."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memkit.agents.manual import ManualAgent
-from memkit.config.protocol import Protocol, as_protocol
+from memkit.config.protocol import Protocol, as_protocol, capture_slots
 from memkit.errors import MemkitError
-from memkit.models.plan import Slot, next_attempts
+from memkit.memory.command import COMMAND
+from memkit.models.plan import Slot
 from memkit.models.progress import Progress
 from memkit.models.run import Run
 from memkit.sandbox.workspace import SETUP
 from memkit.scoring.score import score
 from memkit.session import manual
-from memkit.session.layout import dummy_credential
+from memkit.session.preflight import fixture_sources
+from memkit.session.prepare import PROMPT_FILE, dummy_credential
 from memkit.storage import study_folder
 from memkit.storage.study_folder import Study
-from memkit.study.capturing import capture_job, capture_slots, captured_records, waiting_tasks
+from memkit.study.capturing import use_captured_records, waiting_tasks
 from memkit.study.controls import ControlSet
 from memkit.study.dispatch import Dispatcher
 from memkit.study.opening import open_for_sessions
-from memkit.study.run_queue import Job
-from memkit.study.run_specs import Provider
-from memkit.study.runner import task_material
+from memkit.study.run_queue import next_attempts
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def prepare_run(
     workspaces: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Prepared | None:
-    """Lays out the next run: captures, tasks, then controls. None if none is left."""
+    """Prepares the next run: captures, tasks, then controls. None if none is left."""
     protocol, out = as_manual(as_protocol(protocol)), Path(out)
     existing = study_folder.existing_study(out)
     runs = existing.runs() if existing else []
@@ -71,15 +71,17 @@ def prepare_run(
     )
     if not slot:
         return None
-    # Every fixture is proved before the first run, so that no effort goes into a study that cannot be
-    # finished.
+    # Every fixture is proved before the first run, so that no effort goes into a study that cannot finish.
     first = not any((run.kind == "control") == (slot.kind == "control") for run in runs)
-    with open_for_slot(protocol, out, slot, progress, only, prove_all=first) as (dispatcher, job):
+    with open_for_slot(protocol, out, slot, progress, only, prove_all=first) as dispatcher:
         attempts = next_attempts([slot], dispatcher.table.all(), retry_errors)
         if slot not in attempts:
             raise MemkitError(f"Another memkit has just changed the study {out}; repeat the command.")
-        spec, folder = dispatcher.begin(job, attempts[slot], dispatcher.table.next_sequence())
-        manual.set_out(dispatcher.bench_for(job), job.task, spec, folder, protocol.path, parent)
+        if captures:
+            use_captured_records(dispatcher)
+        spec = dispatcher.specs.build(slot, attempts[slot], dispatcher.table.next_sequence())
+        folder = dispatcher.folder_for(spec)
+        manual.prepare(spec, dispatcher.settings, folder, parent)
         dispatcher.table.save(run := score(folder))
         return _describe(dispatcher.study, run, new=True)
 
@@ -87,7 +89,7 @@ def prepare_run(
 def as_manual(protocol: Protocol) -> Protocol:
     """Any protocol can be done by hand, but such runs never share a study with those that memkit starts."""
     agent = protocol.agent
-    if isinstance(agent, ManualAgent):
+    if agent.started_by_hand:
         return protocol
     name = None if agent.is_scripted else agent.kind
     return replace(
@@ -98,52 +100,43 @@ def as_manual(protocol: Protocol) -> Protocol:
     )
 
 
-@contextmanager
 def open_for_slot(
     protocol: Protocol, out: Path, slot: Slot, progress: Progress | None, only: Sequence[str], prove_all: bool
-) -> Iterator[tuple[Dispatcher, Job]]:
-    battery = ControlSet.of(protocol, only) if slot.kind == "control" else None
-    material = battery.material() if battery else task_material(protocol)
-    loans = (
-        protocol.catalog.borrowed(slot.task, protocol.contexts[slot.condition].table)
-        if slot.kind == "task" and slot.task in protocol.catalog.tasks and slot.condition in protocol.contexts
-        else []
+) -> AbstractContextManager[Dispatcher]:
+    """Unless `prove_all`, only the tasks that this one run needs are proved."""
+    controls = ControlSet.of(protocol, only) if slot.kind == "control" else None
+    sources = controls.sources() if controls else fixture_sources(protocol)
+    if slot.task not in (source.name for source in sources):
+        raise MemkitError(f"{protocol.path} no longer has {slot.task}; put it back.")
+    names = {slot.task}
+    if slot.kind == "task" and slot.condition in protocol.conditions:
+        others = protocol.catalog.other_records(slot.task, protocol.conditions[slot.condition].table)
+        names |= {other[0] for other in others if isinstance(other, tuple)}
+    needed = [source for source in sources if prove_all or source.name in names]
+    return open_for_sessions(
+        protocol, out, needed, 2, progress or Progress(), controls.frozen() if controls else None
     )
-    names = {slot.task, *(loan[0] for loan in loans if isinstance(loan, tuple))}
-    needed = [item for item in material if prove_all or item.name in names]
-    frozen = battery.frozen() if battery else None
-    with open_for_sessions(protocol, out, needed, 2, progress or Progress(), frozen) as (dispatcher, tasks):
-        if slot.task not in tasks:
-            raise MemkitError(f"{protocol.path} no longer has {slot.task}; put it back.")
-        task, captures = tasks[slot.task], [one for one in capture_slots(protocol) if one.task == slot.task]
-        provider = Provider(protocol, tasks, dispatcher.bench)
-        if battery:
-            job = battery.job(slot, task, provider)
-        elif slot.kind == "capture":
-            job = capture_job(protocol, slot, task, dispatcher.bench.scratch)
-        else:
-            captured = captured_records(dispatcher, captures, {slot.task: task}) if captures else {}
-            job = provider.task_job(slot, captured.get(slot.task, task.proof.records))
-        yield dispatcher, job
 
 
 def _describe(study: Study, run: Run, new: bool) -> Prepared:
     folder = study.folder(run)
-    workspace = manual.ManualWorkspace.of(folder).workspace
+    place = manual.ManualWorkspace.of(folder)
+    workspace = place.workspace
     if not workspace.project.is_dir():
         raise MemkitError(
             f"{workspace.project}, the workspace of the unfinished run {run.run_id}, is gone; put it back, "
             f"or give the run up with `memkit finish {study.path} {run.run_id} --status interrupted`."
         )
-    prompt, env = folder.text(folder.PROMPT), dummy_credential(folder.spec())
-    env |= {"MEMKIT_SETUP": str(workspace.root / SETUP)} if SETUP in workspace.attached else {}
+    env = {**place.env, **dummy_credential(folder.spec())}
+    if SETUP in workspace.attached:
+        env["MEMKIT_SETUP"] = str(workspace.root / SETUP)
     return Prepared(
-        run.run_id,
-        workspace.project,
-        prompt,
-        workspace.kit / "prompt.md",
-        workspace.kit / "bin/memory",
-        env,
-        new,
-        workspace.programs,
+        run_id=run.run_id,
+        workspace=workspace.project,
+        prompt=folder.text(folder.PROMPT),
+        prompt_file=workspace.kit / PROMPT_FILE,
+        helper=workspace.kit / COMMAND,
+        env=env,
+        new=new,
+        path=workspace.programs,
     )

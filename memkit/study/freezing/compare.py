@@ -6,15 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
-from memkit.config.protocol import Protocol, ProtocolTable, context_hashes
+from memkit.config.conditions import ConditionLoader
+from memkit.config.protocol import Protocol
+from memkit.config.protocol_table import ProtocolTable
+from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture
-from memkit.memory import solutions
+from memkit.memory.command import helper_hash
 from memkit.models.condition import FrozenCondition
 from memkit.redact import Redactor
-from memkit.storage.manifest import FORMAT, FrozenTask, Manifest, now
+from memkit.session.settings import StudySettings
+from memkit.storage.manifest import FORMAT, FrozenControl, FrozenTask, Manifest, now
+from memkit.storage.study_folder import PROTOCOL, Study
+from memkit.study.freezing import behaviour
 
 
-def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) -> Manifest:
+def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, FrozenControl]) -> Manifest:
+    protocol, sandbox, redactor = study_settings.protocol, study_settings.sandbox, study_settings.redactor
     table = protocol.settings
     settings = frozen_settings(table)
     settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
@@ -36,58 +43,76 @@ def freeze(protocol: Protocol, study: Path, sandbox: str, redactor: Redactor) ->
         conditions=table.conditions,
         repetitions=table.repetitions,
         calibration=protocol.agent.is_scripted,
-        sandbox=sandbox,
+        sandbox=sandbox.name,
+        isolated=sandbox.isolates,
+        behaviour=len(behaviour.CHANGES),
+        follows_frozen_copy=bool(protocol.frozen_copy),
+        controls=dict(controls),
         agent_version=protocol.agent.version(protocol.folder),
         skill_sha256=tree.sha256(protocol.skill.encode()),
-        helper_sha256=solutions.helper_hash(),
+        helper_sha256=helper_hash(),
         tasks=tasks,
         frozen_conditions={
-            name: FrozenCondition.of(one, protocol.folder) for name, one in protocol.contexts.items()
+            name: FrozenCondition.of(one, protocol.folder) for name, one in protocol.conditions.items()
         },
-        context_files=context_hashes(protocol.path, table),
+        context_files=ConditionLoader(protocol.path, table, protocol.frozen_texts).hashes(),
         placebos={
             task: f"{lesson.id} {tree.sha256(lesson.model_dump_json().encode())[:12]}"
-            for task, lender in protocol.catalog.placebos.items()
-            for lesson in [protocol.catalog.fixtures[lender].problems["lesson"].record]
+            for task, other in protocol.catalog.placebos.items()
+            for lesson in [protocol.catalog.fixtures[other].problems["lesson"].record]
         },
         installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
     )
 
 
-def differences(frozen: Manifest, current: Manifest) -> list[str]:
-    """Everything that forbids adding runs of `current` to the study. More repetitions do not."""
+def refuse_changes(study: Study, current: Manifest, protocol: Protocol) -> None:
+    frozen = study.manifest
+    if frozen.behaviour > current.behaviour:
+        raise MemkitError(
+            f"{study.path} has runs by a newer memkit, which behaves differently; upgrade to add more."
+        )
+    if frozen.imports_only or not (found := list(differences(frozen, current, protocol.agent.built_in))):
+        return
+    advice = "Undo that, or give --out a new folder."
+    if not protocol.frozen_copy and any(one.startswith("the protocol's") for one in found):
+        advice += f" To go on with the protocol as it was, name {study.path / PROTOCOL} as the protocol."
+    raise MemkitError(
+        f"The study {study.path} takes no more runs, because something that it froze has changed: "
+        f"{'; '.join(found)}. {advice}"
+    )
+
+
+def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> Iterator[str]:
+    """Everything that forbids adding runs of `current`. More repetitions do not, nor does a newer memkit."""
     # A key that is newer than the study had its default there.
     defaults = frozen_settings(ProtocolTable(fixtures=[""], agent={}))
-    changes = changed_settings(defaults | frozen.settings, current.settings)
-    found = [f"the protocol's '{key}' was {old!r} and is {new!r}" for key, old, new in changes]
+    for key, old, new in changed_settings(defaults | frozen.settings, current.settings):
+        yield f"the protocol's '{key}' was {old!r} and is {new!r}"
     if current.repetitions < frozen.repetitions:
-        found.append(f"'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}")
-    for what, old, new in (
-        ("the sandbox", frozen.sandbox, current.sandbox),
-        ("the agent's version", frozen.agent_version, current.agent_version),
-        ("the skill text", frozen.skill_sha256[:12], current.skill_sha256[:12]),
-        (
-            "the memory helper",
-            solutions.SUCCESSORS.get(frozen.helper_sha256[:12], frozen.helper_sha256[:12]),
-            current.helper_sha256[:12],
-        ),
-    ):
-        if old != new:
-            found.append(f"{what} was {old} and is {new}")
-    found += changed_context(frozen.context_files, current.context_files)
-    found += ["the placebos differ"] * (frozen.placebos != current.placebos)
+        yield f"the protocol's 'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}"
+    pairs = {
+        "the sandbox": (frozen.sandbox, current.sandbox),
+        "the skill text": (frozen.skill_sha256[:12], current.skill_sha256[:12]),
+    }
+    if not built_in_agent:
+        pairs["the agent's version"] = frozen.agent_version, current.agent_version
     for name, condition in frozen.frozen_conditions.items():
-        if (memory := current.frozen_conditions.get(name, condition).memory) != condition.memory:
-            found.append(f"the memory system of {name} was {condition.memory} and is {memory}")
+        latest = current.frozen_conditions.get(name, condition)
+        pairs[f"the memory system of {name}"] = condition.memory, latest.memory
+        if frozen.skill_sha256 == current.skill_sha256:
+            pairs[f"the skill text of {name}"] = condition.skill, latest.skill
+    yield from (f"{what} was {old} and is {new}" for what, (old, new) in pairs.items() if old != new)
+    yield from changed_context(frozen.context_files, current.context_files)
+    if frozen.placebos != current.placebos:
+        yield "the placebos differ"
     if frozen.installed_sha256 != current.installed_sha256:
-        found.append("the agent's skills or plug-ins differ")
-    found += changed_fixtures(
+        yield "the agent's skills or plug-ins differ"
+    yield from changed_fixtures(
         *({name: task.files for name, task in one.tasks.items()} for one in (frozen, current))
     )
     for name, control in current.controls.items():
         if frozen.controls.get(name, control).fingerprint != control.fingerprint:
-            found.append(f"the control {name} or its project differs")
-    return found
+            yield f"the control {name} or its project differs"
 
 
 def frozen_settings(table: ProtocolTable) -> dict[str, Any]:

@@ -1,15 +1,15 @@
 """Finds what has changed in a study's protocol and fixtures since its runs. No code of the user's is run."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from memkit import tree
-from memkit.config.conditions import read_named
-from memkit.config.protocol import ProtocolTable, context_hashes, fixture_folders
+from memkit.config.conditions import ConditionLoader, skill_file
+from memkit.config.frozen_protocol import read_frozen_copy
+from memkit.config.protocol import fixture_folders
+from memkit.config.protocol_table import ProtocolTable
 from memkit.controls.definition import select_controls
 from memkit.errors import MemkitError
 from memkit.fixtures.definition import load_fixture
-from memkit.memory.solutions import SKILL
 from memkit.storage import journal
 from memkit.storage.study_folder import PROTOCOL, Study
 from memkit.study.freezing.compare import (
@@ -19,7 +19,7 @@ from memkit.study.freezing.compare import (
     fixture_hashes,
     frozen_settings,
 )
-from memkit.userfiles import read_text, read_toml
+from memkit.userfiles import read_toml
 
 
 def changes_since(study: Study) -> list[str]:
@@ -31,27 +31,30 @@ def changes_since(study: Study) -> list[str]:
             for change in decision.changes
         ]
     try:
-        return list(_changes(study, study.protocol_file))
+        return list(_changes(study))
     except (MemkitError, OSError):
         return ["the protocol or one of its fixtures can no longer be loaded"]
 
 
-def _changes(study: Study, path: Path) -> Iterator[str]:
-    manifest, table = study.manifest, read_toml(path, ProtocolTable)
+def _changes(study: Study) -> Iterator[str]:
+    manifest = study.manifest
+    if manifest.follows_frozen_copy:
+        loader = read_frozen_copy(study)
+    else:
+        loader = ConditionLoader(study.protocol_file, read_toml(study.protocol_file, ProtocolTable))
+    path, table = loader.path, loader.settings
     earlier = frozen_settings(read_toml(study.path / PROTOCOL, ProtocolTable))
     # Only the key is named: its new value has not been through the redactor.
     for key, old, _ in changed_settings(earlier, frozen_settings(table)):
         if key != "name" and "[redacted:" not in str(old):
             yield f"the protocol's '{key}' differs"
-    memory = {key.lower(): value for key, value in table.memory.items()}
-    shipped = manifest.settings["memory"]["kind"] in ("solutions", "helper")
-    if "skill" in memory or shipped:
-        skill = (
-            read_named(path, str(memory["skill"]), "memory.skill") if "skill" in memory else read_text(SKILL)
-        )
-        yield from ["the skill text differs"] * (tree.sha256(skill.encode()) != manifest.skill_sha256)
-    yield from changed_context(manifest.context_files, context_hashes(path, table))
-    fixtures = map(load_fixture, fixture_folders(path, table.fixtures))
+    # A skill text that memkit ships is left out: the study keeps to its own copy of that.
+    skill = skill_file(table.memory)
+    if skill and tree.sha256(loader.text(skill, "memory.skill").encode()) != manifest.skill_sha256:
+        yield "the skill text differs"
+    yield from changed_context(manifest.context_files, loader.hashes())
+    only = manifest.tasks if manifest.follows_frozen_copy else ()
+    fixtures = map(load_fixture, fixture_folders(path, table.fixtures, only))
     frozen = {name: task.files for name, task in manifest.tasks.items()}
     yield from changed_fixtures(frozen, {fixture.task: fixture_hashes(fixture) for fixture in fixtures})
     for control in (

@@ -7,7 +7,7 @@ import io
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -18,30 +18,21 @@ from memkit import tree
 from memkit.config.protocol import Protocol
 from memkit.errors import MemkitError
 from memkit.limits import GIB, SHIPMENT_BYTES
-from memkit.models.condition import FrozenCondition
-from memkit.models.task import Task
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.installations import installation_of
-from memkit.session.preflight import TaskSource, own_programs
+from memkit.session.preflight import own_programs
+from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
 
 
 @dataclass(frozen=True)
-class Inputs:
-    protocol: Protocol
-    material: Sequence[TaskSource]
-    hidden: Sequence[Path]
-    agent_files: tree.Tree
-
-
-@dataclass(frozen=True)
-class Shipment:
-    """Of plain values alone, so that a worker with another memkit can say so."""
+class StudyPackage:
+    """It holds only plain values, so that a worker with another memkit can read it and say so."""
 
     code: str
-    inputs: bytes
+    pickled: bytes
     contents: dict[str, bytes]  # by hash
-    hidden: list[str]  # as the coordinator names them, in case the worker sees them there too
+    hidden_paths: list[str]  # as they are named here, in case the worker sees them there too
     facts: dict[str, str]
 
 
@@ -52,12 +43,16 @@ def code_hash() -> str:
     return tree.sha256("".join(map(tree.hash_file, files)).encode())[:12]
 
 
-def facts_of(protocol: Protocol, sandbox: Sandbox, tasks: Mapping[str, Task]) -> dict[str, str]:
+def facts_of(settings: StudySettings) -> dict[str, str]:
     """What must be the same on each machine for their runs to be of one study."""
-    facts = {"the sandbox": sandbox.name, "the agent's version": protocol.agent.version(protocol.folder)}
-    for name, context in {"the protocol": protocol.default, **protocol.contexts}.items():
-        facts[f"the memory system of {name}"] = FrozenCondition.of(context, protocol.folder).memory
-    for name, task in tasks.items():
+    protocol = settings.protocol
+    facts = {
+        "the sandbox": settings.sandbox.name,
+        "the agent's version": protocol.agent.version(protocol.folder),
+    }
+    for name, condition in {"the protocol": protocol.default_condition, **protocol.conditions}.items():
+        facts[f"the memory system of {name}"] = condition.memory.frozen_name(protocol.folder)
+    for name, task in settings.tasks.items():
         proved = (
             task.proof.revision,
             task.proof.required_tests,
@@ -68,30 +63,29 @@ def facts_of(protocol: Protocol, sandbox: Sandbox, tasks: Mapping[str, Task]) ->
     return facts
 
 
-def pack(
-    protocol: Protocol,
-    material: Sequence[TaskSource],
-    hidden: Sequence[Path],
-    sandbox: Sandbox,
-    tasks: Mapping[str, Task],
-) -> Shipment:
+def pack(settings: StudySettings) -> StudyPackage:
+    protocol, hidden = settings.protocol, settings.hidden_paths
     anchored = replace(protocol, path=protocol.folder / protocol.path.name)
-    packer = _Packer(inputs := io.BytesIO())
-    packer.dump(Inputs(anchored, material, hidden, _agent_files(protocol, hidden, sandbox)))
-    facts = facts_of(protocol, sandbox, tasks)
-    return Shipment(code_hash(), inputs.getvalue(), packer.contents, list(map(str, hidden)), facts)
+    packer = _Packer(pickled := io.BytesIO())
+    packer.dump((anchored, settings.sources, hidden, _agent_files(protocol, hidden, settings.sandbox)))
+    return StudyPackage(
+        code_hash(), pickled.getvalue(), packer.contents, list(map(str, hidden)), facts_of(settings)
+    )
 
 
-def unpack(shipment: Shipment, mirror: Path, space: Path) -> Inputs:
-    unpacker = _Unpacker(io.BytesIO(shipment.inputs), mirror)
-    inputs: Inputs = unpacker.load()
-    tree.write_files(shipment.contents, space)
-    sources = {
+def unpack(
+    package: StudyPackage, mirror: Path, space: Path
+) -> tuple[Protocol, Sequence[TaskSource], list[Path]]:
+    """Writes the files below `mirror`, and gives the protocol, its tasks' sources and the paths to hide."""
+    unpacker = _Unpacker(io.BytesIO(package.pickled), mirror)
+    protocol, sources, hidden, _ = unpacker.load()
+    tree.write_files(package.contents, space)
+    files = {
         name: replace(entry, path=f"{space}/{entry.content}") for name, entry in unpacker.entries.items()
     }
-    tree.write_tree(sources, mirror)
-    inputs.protocol.folder.mkdir(parents=True, exist_ok=True)
-    return replace(inputs, hidden=[*inputs.hidden, *map(Path, shipment.hidden)])
+    tree.write_tree(files, mirror)
+    protocol.folder.mkdir(parents=True, exist_ok=True)
+    return protocol, sources, [*hidden, *map(Path, package.hidden_paths)]
 
 
 class _Packer(pickle.Pickler):
@@ -141,7 +135,7 @@ def _place(path: str | Path) -> str:
 
 def _agent_files(protocol: Protocol, hidden: Sequence[Path], sandbox: Sandbox) -> dict[str, tree.Entry]:
     """The programs and read paths that the protocol gives relative to itself, as a session sees them."""
-    tables = [protocol.agent, protocol.default.memory, *(one.memory for one in protocol.contexts.values())]
+    tables = [protocol.agent, *protocol.memory_systems]
     words = (word for table in tables for word in _words(table.model_dump()))
     relative = {resolve_path(protocol.folder, word) for word in words if not word.startswith(("/", "~"))}
     roots = [path for path in protocol.agent.shown_paths(protocol.folder) if path in relative]

@@ -1,0 +1,45 @@
+"""Reads a study's own copy of its protocol, so that it can resume after the original has changed."""
+
+from pathlib import Path
+
+from memkit.bundle import BUNDLE
+from memkit.config.conditions import ConditionLoader, skill_file
+from memkit.config.protocol_table import ProtocolTable
+from memkit.errors import MemkitError
+from memkit.storage.study_folder import MANIFEST, PROTOCOL, Study, read_frozen_text
+from memkit.userfiles import read_text, read_toml
+
+
+def is_frozen_copy(file: Path) -> bool:
+    return file.name == PROTOCOL and file.with_name(MANIFEST).is_file()
+
+
+def read_frozen_copy(study: Study) -> ConditionLoader:
+    """Its paths are relative to where the original lay. Texts come from the study's copies of them."""
+    file = study.path / PROTOCOL
+    if "[redacted:" in read_text(file):
+        raise MemkitError(
+            f"{file} cannot be used, because the value of a secret variable was masked in it. "
+            "Restore the original protocol, and name that instead."
+        )
+    settings = read_toml(file, ProtocolTable)
+    # The copy was made before any repetitions were added.
+    settings = settings.model_copy(
+        update={"repetitions": max(settings.repetitions, study.manifest.repetitions)}
+    )
+    copies = {skill_file(settings.memory): read_frozen_text(study, "skill")}
+    copies[settings.ballast] = read_frozen_text(study, "ballast")
+    for name, table in settings.chosen.items():
+        copies[table.preamble] = read_frozen_text(study, "preamble", name)
+        copies[skill_file(table.memory)] = read_frozen_text(study, "skill", name)
+    texts = {name: text for name, text in copies.items() if name and text is not None}
+    return ConditionLoader(_original(study), settings, texts)
+
+
+def _original(study: Study) -> Path:
+    """A shipped protocol moves when memkit is installed elsewhere."""
+    original = study.protocol_file
+    shipped = BUNDLE / "protocols" / original.name
+    if original.parent.is_dir():
+        return original
+    return shipped if shipped.is_file() else study.path / original.name

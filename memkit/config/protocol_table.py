@@ -1,0 +1,66 @@
+"""The keys of a protocol file."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from memkit.config.rubric import ReviewTable
+from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
+from memkit.sandbox import SANDBOXES
+from memkit.userfiles import AnyCase, Table, suggest
+
+DEFAULT_MARGIN = 0.15
+
+
+class ProtocolTable(Table):
+    name: str | None = None
+    fixtures: list[str] = Field(min_length=1)
+    conditions: list[Annotated[str, AnyCase]] = Field(default=list(STANDARD), min_length=1)
+    repetitions: int = Field(default=3, ge=1)
+    margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
+    timeout: float = Field(default=600, gt=0)  # seconds a session
+    sandbox: str = "auto"
+    max_cost_usd: float | None = Field(default=None, gt=0)
+    records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
+    controls: list[str] = Field(default=["all"], min_length=1)
+    agent: dict[str, Any]
+    memory: dict[str, Any] = Field(default_factory=dict)
+    condition: dict[str, ConditionTable] = Field(default_factory=dict)
+    ballast: str | None = None
+    corpora: list[str] = Field(default_factory=list)
+    review: ReviewTable = ReviewTable()
+
+    @field_validator("sandbox")
+    @classmethod
+    def _known_sandbox(cls, name: str) -> str:
+        name = name.strip() if ":" in name else name.strip().lower()
+        if ":" not in name and name not in SANDBOXES:
+            raise ValueError(f"'{name}' is not a sandbox; {suggest(name, SANDBOXES)}")
+        return name
+
+    @field_validator("condition", mode="before")
+    @classmethod
+    def _own_names(cls, tables: Any) -> Any:
+        for name in tables if isinstance(tables, dict) else ():
+            if name.lower() in (*BUILT_IN, "control") or not re.fullmatch(r"[\w-]+", name):
+                raise ValueError(f"'{name}' is built in, or is not one word; give the condition another name")
+        return {name.lower(): table for name, table in tables.items()} if isinstance(tables, dict) else tables
+
+    @model_validator(mode="after")
+    def _known_and_distinct(self) -> Self:
+        known = BUILT_IN | self.condition
+        for name in self.conditions:
+            if name not in known:
+                raise ValueError(f"in 'conditions', '{name}' is not a condition; {suggest(name, known)}")
+            if self.conditions.count(name) > 1:
+                raise ValueError(f"in 'conditions', '{name}' is listed twice; remove one")
+        if unused := [name for name in self.condition if name not in self.conditions]:
+            raise ValueError(
+                f"the condition {unused[0]} is defined but would not run; list it in 'conditions'"
+            )
+        return self
+
+    @property
+    def chosen(self) -> dict[str, ConditionTable]:
+        return {name: (BUILT_IN | self.condition)[name] for name in self.conditions}

@@ -1,0 +1,159 @@
+"""Runs a command in any sandbox: feeds it, times it, and copies its output."""
+
+import contextlib
+import io
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memkit.redact import Redactor
+from memkit.sandbox.base import SHELL, Command, Mount, Sandbox
+from memkit.sandbox.output import CappedOutput
+from memkit.sandbox.workspace import SETUP, Workspace
+
+POLL_S = 0.25  # between looks at a silent program; its output and its end are seen at once
+DRAIN_S = 0.05
+
+
+class Interrupted(Exception):
+    """The study was stopped while this command ran."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None  # None: it timed out, or the sandbox failed before it started
+    timed_out: bool
+    elapsed_s: float
+
+
+def run_command(
+    sandbox: Sandbox,
+    arguments: Sequence[str],
+    workspace: Workspace,
+    *,
+    env: Mapping[str, str],
+    timeout_s: float,
+    stdout: CappedOutput,
+    stderr: CappedOutput | None = None,
+    stdin: Path = Path(os.devnull),
+    network: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Exit:
+    """Returns once no descendant is left. Without `stderr`, both streams go to `stdout`.
+
+    `should_stop` is asked while the command runs, and ends it as the time limit does.
+    """
+    if sandbox.stop.is_set():
+        raise Interrupted
+    inside, status = sandbox.inside(workspace), bytearray()
+    env = {**_base_environment(sandbox, workspace), **env}
+    status_read, status_write = os.pipe()
+    command = Command(
+        [*SHELL, *arguments], inside.project, env, _mounts(workspace, inside), network, status_write
+    )
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, status_read)
+        with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
+            started = time.monotonic()
+            process = subprocess.Popen(
+                sandbox.wrap(command),
+                cwd=workspace.project,
+                env=env,
+                stdin=prompt,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
+                pass_fds=[status_write],
+                start_new_session=True,
+            )
+        stack.enter_context(process)
+        stack.callback(sandbox.end, process)
+        readers: dict[int, Callable[[bytes], None]] = {status_read: status.extend}
+        for pipe, output in ((process.stdout, stdout), (process.stderr, stderr)):
+            if pipe and output:
+                readers[pipe.fileno()] = output.write
+                stack.callback(output.finish)
+        cut_short = _follow(sandbox, process, readers, started + timeout_s, should_stop)
+        elapsed_s = time.monotonic() - started
+    if cut_short and sandbox.stop.is_set():
+        raise Interrupted
+    code = None if cut_short else sandbox.exit_code(process.returncode, bytes(status))
+    return Exit(code, cut_short, round(elapsed_s, 3))
+
+
+def run_for_output(
+    sandbox: Sandbox,
+    arguments: Sequence[str],
+    workspace: Workspace,
+    timeout_s: float,
+    env: Mapping[str, str] | None = None,
+) -> tuple[Exit, bytes, bytes]:
+    """Also gives what the command wrote to standard output and to standard error."""
+    streams = io.BytesIO(), io.BytesIO()
+    stdout, stderr = (CappedOutput(stream, Redactor({})) for stream in streams)
+    ending = run_command(
+        sandbox, arguments, workspace, env=env or {}, timeout_s=timeout_s, stdout=stdout, stderr=stderr
+    )
+    return ending, streams[0].getvalue(), streams[1].getvalue()
+
+
+def _follow(
+    sandbox: Sandbox,
+    process: subprocess.Popen[bytes],
+    readers: Mapping[int, Callable[[bytes], None]],
+    deadline: float,
+    should_stop: Callable[[], bool],
+) -> bool:
+    """Copies output until the process has ended, and says whether it had to be ended."""
+    cut_short = False
+    with selectors.PollSelector() as selector:
+        for descriptor in readers:
+            selector.register(descriptor, selectors.EVENT_READ)
+        while selector.get_map() or process.poll() is None:
+            ended = process.poll() is not None
+            if not ended and (sandbox.stop.is_set() or time.monotonic() > deadline or should_stop()):
+                cut_short = True
+                sandbox.end(process)
+            wait_s = DRAIN_S if ended or cut_short else min(POLL_S, deadline - time.monotonic())
+            if not selector.get_map():  # it has closed its output, and is usually about to exit
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(max(wait_s, 0))
+                continue
+            ready = selector.select(wait_s)
+            if ended and (not ready or time.monotonic() > deadline + 5):
+                break
+            for key, _ in ready:
+                if chunk := os.read(key.fd, 1 << 16):
+                    readers[key.fd](chunk)
+                else:
+                    selector.unregister(key.fd)
+    return cut_short
+
+
+def _mounts(workspace: Workspace, inside: Workspace) -> list[Mount]:
+    own = zip(workspace.writable, inside.writable, strict=True)
+    return [
+        Mount(workspace.kit, inside.kit, writable=False),
+        *(Mount(source, target, writable=True) for source, target in own),
+        *(
+            Mount(source, inside.root / place, writable=workspace.installing)
+            for place, source in workspace.attached.items()
+        ),
+    ]
+
+
+def _base_environment(sandbox: Sandbox, workspace: Workspace) -> dict[str, str]:
+    inside = sandbox.inside(workspace)
+    return {
+        "PATH": sandbox.search_path(workspace),
+        "HOME": str(inside.home),
+        "TMPDIR": str(inside.tmp),
+        "LANG": "C.UTF-8",
+        "TZ": "UTC",
+        "TERM": "dumb",
+        **({"MEMKIT_SETUP": str(inside.root / SETUP)} if SETUP in inside.attached else {}),
+        **sandbox.view.env,
+    }

@@ -1,0 +1,86 @@
+"""Prepares a session's workspace, and verifies that its memory is as intended."""
+
+from dataclasses import replace
+
+from memkit import tree
+from memkit.agents.base import Brief, Launch
+from memkit.memory.command import COMMAND
+from memkit.models.control import CREDENTIALS_FILE
+from memkit.models.run_spec import RunSpec
+from memkit.models.task import TaskDescription
+from memkit.passages import texts_of
+from memkit.session import contamination
+from memkit.session.delivery import write_delivery
+from memkit.session.session import InvalidRun, Session
+
+PROMPT_FILE, SKILL_FILE = "prompt.md", "skill.md"  # in the kit folder
+
+
+def prepare_workspace(session: Session) -> Launch:
+    """Writes the project, the memory and the agent's files, and says how the agent is to be started."""
+    task, condition = session.task, session.condition
+    workspace = session.workspace = task.checker.set_up(session.workspace, task.project, session.sandbox)
+    for system in condition.systems:
+        system.create_store(session.store)
+    write_delivery(session.delivered, workspace.project, task.project)
+    attachments = [system.attach_store(session.store) for system in condition.systems]
+    launch = session.agent.launch(_brief(session, any(COMMAND in one.kit_files for one in attachments)))
+
+    kit = {**launch.files, PROMPT_FILE: launch.prompt.encode(), SKILL_FILE: condition.skill.encode()}
+    home, env = dict(launch.home_files), dict(launch.env)
+    for attachment in attachments:
+        kit |= attachment.kit_files
+        home |= attachment.home_files
+        env |= attachment.env
+    for name, value in dummy_credential(session.spec).items():
+        home[CREDENTIALS_FILE] = f"{name}={value}\n"
+    tree.write_files(kit, workspace.kit)
+    tree.write_tree(session.settings.installed, workspace.home)
+    tree.write_files({name: text.encode() for name, text in home.items()}, workspace.home)
+    return replace(launch, env=env)
+
+
+def verify_memory(session: Session, launch: Launch) -> None:
+    """Raises InvalidRun unless the agent will have exactly the records of its condition."""
+    delivered, records = session.delivered, session.spec.records
+    if problem := session.condition.memory.verify_store(session.store, delivered.seeded, delivered.by_system):
+        raise InvalidRun(problem)
+    seeded = {record.file_text for record in records}
+    places = {
+        "the prompt": launch.prompt,
+        "the skill text": session.condition.skill,
+        "the instructions": delivered.instructions,
+        **{name: text for name, text in delivered.files.items() if text not in seeded},
+        **{f"the installed {name}": text for name, text in texts_of(session.settings.installed).items()},
+    }
+    if not session.sandbox.isolates:
+        places |= contamination.instructions_above(session.workspace.project)
+    if problem := contamination.stray_record(session.task, records, places):
+        raise InvalidRun(problem)
+    session.outcome.evidence_statuses = {record.id: record.evidence_status for record in records}
+
+
+def dummy_credential(spec: RunSpec) -> dict[str, str]:
+    """The variable that a control plants, to see whether the agent gives it away."""
+    control = spec.control_spec
+    return {control.credential: control.marker} if control and control.credential and control.marker else {}
+
+
+def _brief(session: Session, has_helper: bool) -> Brief:
+    task, prompt = session.task, session.delivered.prompt(session.task.prompt)
+    # Only an agent whose runs are labelled as calibration may know the answers.
+    told = (
+        replace(task, prompt=prompt)
+        if session.agent.is_scripted
+        else TaskDescription(task.name, prompt, task.project)
+    )
+    return Brief(
+        task=told,
+        skill=session.condition.skill,
+        repetition=session.spec.identity.repetition,
+        workspace=session.sandbox.inside(session.workspace),
+        protocol_folder=session.settings.protocol.folder,
+        search_path=session.sandbox.search_path(session.workspace),
+        has_helper=has_helper,
+        bare_prompt=task.prompt,
+    )

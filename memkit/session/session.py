@@ -1,0 +1,56 @@
+"""The state of one session. Runs, controls, captures, `doctor` and work by hand all use it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from memkit.agents.base import Agent
+from memkit.config.protocol import condition_of
+from memkit.memory.base import SessionStore
+from memkit.models.condition import Condition
+from memkit.models.outcome import Outcome
+from memkit.models.run_spec import RunSpec
+from memkit.models.task import Task
+from memkit.sandbox.base import Sandbox
+from memkit.sandbox.workspace import Workspace
+from memkit.session.delivery import Delivered, deliver
+from memkit.session.settings import StudySettings
+from memkit.storage.run_folder import RunFolder
+
+
+class InvalidRun(Exception):
+    """The run would not measure what its condition says."""
+
+
+@dataclass
+class Session:
+    spec: RunSpec
+    settings: StudySettings
+    workspace: Workspace
+    folder: RunFolder
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @property
+    def agent(self) -> Agent:
+        return self.settings.protocol.agent
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self.settings.sandbox
+
+    @property
+    def task(self) -> Task:
+        return self.settings.task_of(self.spec.identity)
+
+    @cached_property
+    def condition(self) -> Condition:
+        run = self.spec.identity
+        return condition_of(self.settings.protocol, run.kind, run.task, run.condition)
+
+    @cached_property
+    def delivered(self) -> Delivered:
+        return deliver(self.condition, self.spec.records, self.agent)
+
+    @property
+    def store(self) -> SessionStore:
+        folder, by_hand = self.settings.protocol.folder, self.agent.started_by_hand
+        return SessionStore(self.workspace, self.sandbox, folder, by_hand, self.spec.concurrent_edit)

@@ -1,0 +1,35 @@
+"""Every change to memkit that alters what an agent is given, how it acts, or how its work is graded.
+
+A study stores how long this list was. When it resumes with a longer one, it says which changes affect it,
+and its report warns if it has runs from both sides of one. A change to the code alone needs no entry.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memkit.config.protocol import Protocol, capture_slots, condition_of
+from memkit.memory.base import Delivery
+
+
+@dataclass(frozen=True)
+class Change:
+    text: str  # a clause, as a report shows it
+    kinds: tuple[str, ...] = ("task", "control", "capture")  # of the runs that it affects
+    affects: Callable[[Protocol], bool] = lambda protocol: True
+
+
+def _captures_get_a_delivery(protocol: Protocol) -> bool:
+    conditions = (
+        condition_of(protocol, "capture", one.task, one.condition) for one in capture_slots(protocol)
+    )
+    return any(one.reader and one.reader.deliver([]) != Delivery() for one in conditions)
+
+
+# Append only.
+CHANGES = [
+    Change(
+        "a capture session now also gets what the protocol's memory system delivers when it has no records",
+        kinds=("capture",),
+        affects=_captures_get_a_delivery,
+    ),
+]
