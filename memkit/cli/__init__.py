@@ -1,6 +1,5 @@
 """The `memkit` command. Each subcommand is a thin call of the Python API."""
 
-import gc
 from typing import Any
 
 import click
@@ -11,7 +10,6 @@ from memkit.cli import by_hand, fixtures, judging, results, sessions
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(20_000)  # the default has the collector run hundreds of times while libraries load
         try:
             return super().invoke(ctx)
         except memkit.MemkitError as error:

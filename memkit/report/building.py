@@ -37,10 +37,8 @@ LIMITATIONS = [
 def build_report(study: str | Path | Study) -> Report:
     study = as_study(study)
     manifest, labels = study.manifest, journal.read(study.path, journal.Label)
-    runs, contrasts = (
-        with_reviewed_criteria(study.runs(sharing=True), labels),
-        contrasts_of(manifest.described),
-    )
+    runs = with_reviewed_criteria(study.runs(), labels)
+    contrasts = contrasts_of(manifest.described)
     groups, margin = groups_of(manifest, runs), manifest.settings.get("margin", DEFAULT_MARGIN)
     captures = describe_captures(runs, study.captured_records())
     unmet = {
