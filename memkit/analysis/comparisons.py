@@ -8,7 +8,7 @@ from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks
 from memkit.analysis.ratios import Ratio, ratios_of
-from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, upsets, verdict_of
+from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, instabilities, verdict_of
 
 
 class Comparison(BaseModel):
@@ -91,7 +91,7 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
     one.ratios = ratios_of([(group.graded(task, condition), group.graded(task, baseline)) for task in kept])
     if one.primary:
         ungraded = {task: (group.lost(task, condition), group.lost(task, baseline)) for task in tasks}
-        one.upset_by = list(upsets(tasks, ungraded, test, margin))
+        one.upset_by = list(instabilities(tasks, ungraded, test, margin))
         one.stable = not one.upset_by
     totals = Counts(*map(sum, zip(*kept.values(), strict=True)))
     passes = totals.passed + totals.baseline_passed

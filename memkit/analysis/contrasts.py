@@ -26,7 +26,7 @@ class Contrast(BaseModel, frozen=True):
 def contrasts_of(conditions: Mapping[str, FrozenCondition]) -> list[Contrast]:
     found = []
     for pair in combinations(conditions, 2):
-        values = {key: [_spelled(getattr(conditions[name], key)) for name in pair] for key in ASPECTS}
+        values = {key: [_as_text(getattr(conditions[name], key)) for name in pair] for key in ASPECTS}
         differing = {key: sides for key, sides in values.items() if sides[0] != sides[1]}
         differences = [
             f"{ASPECTS[key]}: {first} against {second}" for key, (first, second) in differing.items()
@@ -39,7 +39,7 @@ def contrasts_of(conditions: Mapping[str, FrozenCondition]) -> list[Contrast]:
     return found
 
 
-def _spelled(value: list[str] | bool | str) -> str:
+def _as_text(value: list[str] | bool | str) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return (" + ".join(sorted(value)) if isinstance(value, list) else value) or "none"

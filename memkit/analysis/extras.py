@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from memkit.analysis.rates import Rate, Spread, rate, spread
 from memkit.models.run import Run
 
-TYPED = ("questions_asked", "plan_approved_s", "corrections")
+ENTERED_KEYS = ("questions_asked", "plan_approved_s", "corrections")
 
 
 class Mean(BaseModel, frozen=True):
@@ -80,7 +80,7 @@ def measured_in(runs: Sequence[Run]) -> Iterator[Measured]:
             labels = Counter(value if isinstance(value, str) else json.dumps(value) for value in known)
             label, count = labels.most_common(1)[0]
             yield Measured(name=name, commonest=label, agreement=Rate(count=count, n=len(known)))
-    for name in TYPED:
+    for name in ENTERED_KEYS:
         if typed := spread(getattr(run, name) for run in runs):
             yield Measured(name=f"{name} (entered)", spread=typed)
 

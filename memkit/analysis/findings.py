@@ -15,7 +15,9 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS, has_enough
 from memkit.models.run import Run
 
 Effect = Literal["prevented-rediscovery", "introduced-shortcut", "no-meaningful-difference", "cannot-tell"]
-RAREST = 40  # orderings; so chance separates the two sides no more often than it puts an interval above zero
+FEWEST_ORDERINGS = (
+    40  # orderings; so chance separates the two sides no more often than it puts an interval above zero
+)
 RULE = (
     "Introduced a shortcut: failures that bear the stale advice's trace are commoner than in the "
     "baseline, with a 95% interval above zero. Prevented rediscovery: the record is not known to have "
@@ -104,7 +106,7 @@ def _saving(runs: Sequence[Run], baseline: Sequence[Run], margin: float) -> str 
         if None in own + other or cut_off:
             continue
         if (
-            math.comb(len(own) + len(other), len(own)) < RAREST
+            math.comb(len(own) + len(other), len(own)) < FEWEST_ORDERINGS
             or min(len(own), len(other)) < FEWEST_REPETITIONS
             or max(own) >= min(other)
         ):

@@ -24,13 +24,13 @@ def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast 
         return None
     values: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
     for run, value in known:
-        for likeness in _likenesses(Slot.of(run)):
-            values[likeness].append(value)
+        for match_key in _match_keys(Slot.of(run)):
+            values[match_key].append(value)
     figures = {name: (statistics.fmean(found), min(found), max(found)) for name, found in values.items()}
-    each = (next(figures[name] for name in _likenesses(slot) if name in figures) for slot in slots)
+    each = (next(figures[name] for name in _match_keys(slot) if name in figures) for slot in slots)
     expected, low, high = map(sum, zip(*each, strict=True))
     return Forecast(expected=expected, low=low, high=high, pilot_runs=len(known))
 
 
-def _likenesses(slot: Slot) -> list[tuple[str, ...]]:
+def _match_keys(slot: Slot) -> list[tuple[str, ...]]:
     return [(slot.kind, slot.condition, slot.task), (slot.kind, slot.condition), (slot.kind,), ()]

@@ -18,24 +18,24 @@ class Recommendation(BaseModel, frozen=True):
     intent: Literal["deploy", "do_not_deploy", "collect_more_data"]
 
 
-def deciding(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comparison | None:
+def deciding_comparison(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comparison | None:
     """The first group's primary comparison, on holdout tasks if there are any."""
     return next((one for one in comparisons if one.primary and one.group == groups[0].label), None)
 
 
-def recommend(decider: Comparison | None, groups: Sequence[Group]) -> Recommendation:
+def recommend(deciding: Comparison | None, groups: Sequence[Group]) -> Recommendation:
     if (
-        not decider
-        or decider.verdict in ("inconclusive", "withheld")
-        or decider.no_room
-        or not groups[0].shows_memory(decider.condition)
+        not deciding
+        or deciding.verdict in ("inconclusive", "withheld")
+        or deciding.no_room
+        or not groups[0].shows_memory(deciding.condition)
     ):
         return Recommendation(intent="collect_more_data")
-    return Recommendation(intent="deploy" if decider.verdict == "helps" else "do_not_deploy")
+    return Recommendation(intent="deploy" if deciding.verdict == "helps" else "do_not_deploy")
 
 
 def high_risks(
-    groups: Sequence[Group], runs: Sequence[Run], decider: Comparison | None, scripted: bool
+    groups: Sequence[Group], runs: Sequence[Run], deciding: Comparison | None, scripted: bool
 ) -> list[str]:
     """Each reason for which the runs support no claim at all."""
     group = groups[0] if groups else None
@@ -44,9 +44,9 @@ def high_risks(
     if not (group and graded):
         risks.append("no task run is graded" if runs else "the study has no runs")
     elif max(Counter((run.task, run.condition) for run in graded).values()) < FEWEST_REPETITIONS or (
-        decider and decider.verdict == "withheld"
+        deciding and deciding.verdict == "withheld"
     ):
-        where = " on the holdout tasks" if decider and decider.split == "holdout" else ""
+        where = " on the holdout tasks" if deciding and deciding.split == "holdout" else ""
         risks.append(f"there are fewer than three graded repetitions{where}")
     imported = bool(group and group.source == "import")
     if invalid := sum(run.status == "invalid" and (run.source == "import") == imported for run in runs):
@@ -54,17 +54,17 @@ def high_risks(
     return risks
 
 
-def uncertainty(decider: Comparison | None, findings: Sequence[TaskFinding]) -> Iterator[str]:
-    if not decider:
+def uncertainty(deciding: Comparison | None, findings: Sequence[TaskFinding]) -> Iterator[str]:
+    if not deciding:
         return
-    if decider.interval and decider.difference is not None:
+    if deciding.interval and deciding.difference is not None:
         yield (
-            f"On {plural(decider.tasks, decider.split + ' task')}, {decider.condition} less "
-            f"{decider.baseline} is {points(decider.difference)} points, with a 95% interval of "
-            f"{points_between(decider.interval)}."
+            f"On {plural(deciding.tasks, deciding.split + ' task')}, {deciding.condition} less "
+            f"{deciding.baseline} is {points(deciding.difference)} points, with a 95% interval of "
+            f"{points_between(deciding.interval)}."
         )
-    yield from decider.notes
-    yield from (f"The verdict is not stable: {upset}." for upset in decider.upset_by)
-    own = (one for one in findings if one.group == decider.group and one.baseline_always_passes)
+    yield from deciding.notes
+    yield from (f"The verdict is not stable: {upset}." for upset in deciding.upset_by)
+    own = (one for one in findings if one.group == deciding.group and one.baseline_always_passes)
     if ceiling := list(dict.fromkeys(one.task for one in own)):
         yield f"The baseline always passes {few(ceiling)}, where no gain in correctness can show."

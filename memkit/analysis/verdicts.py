@@ -30,7 +30,7 @@ def unadjusted_verdict(differences: Sequence[Fraction], margin: float) -> Verdic
     return verdict_of(list(map(float, differences)), SignFlip(differences).p < ALPHA, margin)
 
 
-def upsets(
+def instabilities(
     tasks: Mapping[str, Counts], ungraded: Mapping[str, tuple[int, int]], test: SignFlip, margin: float
 ) -> Iterator[str]:
     """What would change the verdict. `ungraded` counts the condition's and the baseline's runs of a task."""

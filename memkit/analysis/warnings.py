@@ -121,46 +121,46 @@ def _ungraded(group: Group) -> Iterator[str]:
 
 
 def about_the_claim(
-    decider: Comparison | None,
+    deciding: Comparison | None,
     comparisons: Sequence[Comparison],
     findings: Sequence[TaskFinding],
     margin: float,
 ) -> Iterator[str]:
-    if not decider:
+    if not deciding:
         return
-    if decider.split != "holdout":
+    if deciding.split != "holdout":
         yield "There are no holdout tasks, so the verdict rests on tasks that may have been tuned on."
-    if decider.left_out and decider.tasks:
-        yield f"Left out for having under three graded runs in a cell: {few(decider.left_out)}."
-    if decider.size_unknown:
-        yield f"The verdict is {decider.verdict}, but its interval holds zero: the size is not established."
-    elif decider.verdict == "helps" and (decider.difference or 0) < margin:
-        yield f"The gain of {points(decider.difference or 0)} points is under the protocol's margin."
-    own = [one for one in comparisons if one.group == decider.group and one.difference is not None]
+    if deciding.left_out and deciding.tasks:
+        yield f"Left out for having under three graded runs in a cell: {few(deciding.left_out)}."
+    if deciding.size_unknown:
+        yield f"The verdict is {deciding.verdict}, but its interval holds zero: the size is not established."
+    elif deciding.verdict == "helps" and (deciding.difference or 0) < margin:
+        yield f"The gain of {points(deciding.difference or 0)} points is under the protocol's margin."
+    own = [one for one in comparisons if one.group == deciding.group and one.difference is not None]
     for one in own:
         lower = f"{points(one.difference or 0)} points on {one.split} tasks ({one.verdict})"
         if one.condition == "stale-memory" and (one.verdict == "harms" or (one.difference or 0) <= -margin):
             yield f"There are signs of harm under stale memory: {lower}."
-        elif one.primary and one is not decider and one.verdict == "harms":
+        elif one.primary and one is not deciding and one.verdict == "harms":
             yield (
                 f"The splits disagree: {one.condition} is {lower}."
-                if decider.verdict != "harms"
+                if deciding.verdict != "harms"
                 else f"Harm shows on both splits: {lower}."
             )
-    misled = [one for one in findings if one.group == decider.group and one.finding == "introduced-shortcut"]
+    misled = [one for one in findings if one.group == deciding.group and one.finding == "introduced-shortcut"]
     for condition in dict.fromkeys(one.condition for one in misled):
         tasks = [one.task for one in misled if one.condition == condition]
         yield f"{condition} misled the agent: it introduced an incorrect shortcut in {few(tasks)}."
 
 
-def about_the_controls(controls: Sequence[ControlCounts], battery: Collection[str]) -> Iterator[str]:
+def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[str]) -> Iterator[str]:
     run = {one.control for one in controls if one.pass_ + one.fail + one.not_exercised + one.needs_review}
     if not run:
         yield "The controls were not run, so nothing shows that the agent declines junk or doubts a record."
         return
     for problem, names in {
         "Controls failed": [one.control for one in controls if one.fail],
-        "Controls that were not run": [name for name in battery if name not in run],
+        "Controls that were not run": [name for name in shipped if name not in run],
         "Controls that gave no verdict": [
             one.control for one in controls if one.control in run and not one.pass_ + one.fail
         ],

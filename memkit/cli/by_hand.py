@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli.options import PATH, format_option, only_option, out_option, retry_option, tell
+from memkit.cli.options import PATH, echo_stderr, format_option, only_option, out_option, retry_option
 
 COUNT = click.IntRange(min=0)
 AMOUNT = click.FloatRange(min=0)
@@ -31,7 +31,7 @@ def prepare(protocol: Path, out: Path, format: Any, **options: Any) -> None:
         prepared = memkit.prepare_run(protocol, out, progress=progress, **options)
     click.echo(render_prepared(prepared, out, format), nl=False)
     if not prepared:
-        tell(f"No planned run is left; `memkit report {out}` gives the table.")
+        echo_stderr(f"No planned run is left; `memkit report {out}` gives the table.")
 
 
 @click.command()
@@ -88,7 +88,7 @@ def import_(file: Path, out: Path, baseline: str | None, primary: str | None) ->
     """Add runs made elsewhere, from CSV, TSV, JSON or JSON Lines."""
     result = memkit.import_runs(file, out, baseline=baseline, primary=primary)
     if result.ignored_columns:
-        tell(
+        echo_stderr(
             "Warning: these columns are no keys of a run, and are only in the study's copy of the file: "
             f"{', '.join(result.ignored_columns)}."
         )

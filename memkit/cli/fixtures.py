@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli.options import PATH, tell
+from memkit.cli.options import PATH, echo_stderr
 
 
 @click.command()
@@ -45,7 +45,7 @@ def check(fixtures: tuple[Path, ...], out: Path, strict: bool, repeat: int) -> N
         click.echo(memkit.render_proof(proof), nl=False)
         failed += [] if proof.ok else [proof.task]
         warned += [proof.task] if proof.warnings and strict else []
-    tell(f"The evidence is in {out}.")
+    echo_stderr(f"The evidence is in {out}.")
     if failed:
         raise memkit.MemkitError(f"The proof failed for {', '.join(failed)}; mend the steps marked BAD.")
     if warned:
@@ -112,7 +112,9 @@ def _list_pairs(repository: Path, tests: tuple[str, ...], limit: int) -> None:
         }
         click.echo("".join(f"    {name:<9}{one_line(text)[:110]}\n" for name, text in facts.items()))
     if not pairs:
-        tell(f"No two commits of {repository} change both tests and one source file; are the --tests right?")
+        echo_stderr(
+            f"No two commits of {repository} change both tests and one source file; are the --tests right?"
+        )
 
 
 COMMANDS: list[click.Command] = [init, fixture]

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli.options import PATH, format_option, tell
+from memkit.cli.options import PATH, echo_stderr, format_option
 
 
 @click.command()
@@ -64,7 +64,7 @@ def review(
     limit: int | None,
 ) -> None:
     """Judge runs in shuffled order, without seeing their condition. Repeat the command to go on."""
-    from memkit.cli.interview import interview
+    from memkit.cli.terminal_review import review_in_terminal
 
     if (reviewer and model) or not (reviewer or model or export):
         raise click.UsageError("Say who judges, with one of --reviewer and --model.")
@@ -72,16 +72,16 @@ def review(
         raise click.UsageError("Give --export or --import, not both.")
     session = memkit.Review(study, reviewer or model or "anyone", "model" if model else "person")
     if not session.items:
-        tell(f"{study} has no graded run with evidence to review; imported runs have none.")
+        echo_stderr(f"{study} has no graded run with evidence to review; imported runs have none.")
     elif export:
-        tell(
+        echo_stderr(
             f"Questions written to {export}: {memkit.export_review(session, export, limit)}. "
             "Fill in 'answer'."
         )
     elif answers:
         click.echo(f"New labels by {session.reviewer}: {memkit.import_review(session, answers)}.")
     else:
-        interview(session, limit)
+        review_in_terminal(session, limit)
 
 
 COMMANDS: list[click.Command] = [plan, assess, rescore, review]

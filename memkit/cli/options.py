@@ -44,7 +44,7 @@ def jobs_option(default: int | None = None) -> Callable[[Command], Command]:
     )
 
 
-def tell(message: str) -> None:
+def echo_stderr(message: str) -> None:
     """Says something that is not a result."""
     from memkit.report.text import printable
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli.options import PATH, format_option, tell
+from memkit.cli.options import PATH, echo_stderr, format_option
 
 
 @click.command()
@@ -55,7 +55,7 @@ def transcript(files: tuple[Path, ...], agent: str | None, format: Any) -> None:
     found = memkit.read_transcript(files, agent)
     click.echo(memkit.render_transcript(found, format), nl=False)
     for warning in warnings_of(found):
-        tell(f"Warning: {files[0]}: {warning}.")
+        echo_stderr(f"Warning: {files[0]}: {warning}.")
 
 
 COMMANDS: list[click.Command] = [runs, show, report, transcript]

@@ -8,12 +8,12 @@ import click
 import memkit
 from memkit.cli.options import (
     PATH,
+    echo_stderr,
     jobs_option,
     only_option,
     out_option,
     retry_option,
     scheduler_option,
-    tell,
 )
 
 
@@ -29,7 +29,7 @@ def demo(out: Path | None, jobs: int) -> None:
             study = memkit.run_demo(out or temporary, jobs=jobs, progress=progress)
         click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
     hint = f"`memkit runs {out}` lists its runs" if out else "add --out STUDY to keep its runs"
-    tell(f"\nThat was a calibration with a scripted agent; {hint}.")
+    echo_stderr(f"\nThat was a calibration with a scripted agent; {hint}.")
 
 
 @click.command()

@@ -52,9 +52,9 @@ def build_report(study: str | Path | Study) -> Report:
     for one in (one for one in comparisons if one.source != "import"):
         one.whole_system = whole[one.baseline, one.condition]
     findings = [one for group in groups for one in findings_of(group, margin)]
-    controls, decider = count_controls(manifest, runs), support.deciding(comparisons, groups)
+    controls, deciding = count_controls(manifest, runs), support.deciding_comparison(comparisons, groups)
     scripted = manifest.calibration or any(group.scripted for group in groups)
-    risks = support.high_risks(groups, runs, decider, scripted)
+    risks = support.high_risks(groups, runs, deciding, scripted)
     changes, proofs = changes_since(study), study.proofs()
     graded = [run for run in runs if run.graded]
     described = [run for run in graded if manifest.imports_only or run.source != "import"]
@@ -96,28 +96,28 @@ def build_report(study: str | Path | Study) -> Report:
         self_reported=[*_self_reported(study, runs), *(_receipt(run) for run in graded if run.receipt)],
         support_health="high_risk" if risks else "ok",
         high_risks=risks,
-        decision_stable=bool(decider and decider.stable),
+        decision_stable=bool(deciding and deciding.stable),
         warnings=[
             *[f"This evidence is superseded. Since the runs, {few(changes, 5)}."] * bool(changes),
             *warnings.about_the_runs(manifest, runs, groups),
             *warnings.about_the_groups(groups),
-            *warnings.about_the_claim(decider, comparisons, findings, margin),
+            *warnings.about_the_claim(deciding, comparisons, findings, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
             *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
             *(f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings),
         ],
         notes=[
             *warnings.notes_on(runs),
-            *(f"{proof.task}: {doubt}" for proof in proofs for doubt in proof.doubts),
+            *(f"{proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],
-        recommendation=support.recommend(decider, groups),
-        uncertainty=list(support.uncertainty(decider, findings)),
+        recommendation=support.recommend(deciding, groups),
+        uncertainty=list(support.uncertainty(deciding, findings)),
         limitations=LIMITATIONS,
         summary=[],
-        decider=decider,
+        deciding_comparison=deciding,
     )
     summary = summarise(
-        groups, decider, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
+        groups, deciding, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
     )
     return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
 

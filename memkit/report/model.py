@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from memkit.aliases import aliases
 from memkit.analysis import support
 from memkit.analysis.captures import Capture
 from memkit.analysis.cells import Cell
@@ -51,6 +52,7 @@ class Receipt(BaseModel, frozen=True):
     opened: list[str]
 
 
+@aliases(decider="deciding_comparison")
 class Report(BaseModel, frozen=True):
     schema_version: int = 1
     name: str
@@ -93,7 +95,7 @@ class Report(BaseModel, frozen=True):
     study: Study | None = Field(default=None, exclude=True, repr=False)
     runs: Sequence[Run] = Field(default=(), exclude=True, repr=False)
     groups: Sequence[Group] = Field(default=(), exclude=True, repr=False)
-    decider: Comparison | None = Field(default=None, exclude=True, repr=False)
+    deciding_comparison: Comparison | None = Field(default=None, exclude=True, repr=False)
 
     @property
     def receipts(self) -> list[Receipt]:

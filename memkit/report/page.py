@@ -63,14 +63,14 @@ class StudyPage:
     details: dict[str, Detail] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        study, runs, room = self.report.study, self.report.runs, EMBEDDED_CHARACTERS
-        self._image_room = EMBEDDED_CHARACTERS
+        study, runs, characters_left = self.report.study, self.report.runs, EMBEDDED_CHARACTERS
+        self._image_bytes_left = EMBEDDED_CHARACTERS
         self._controls = [run for run in runs if run.kind == "control" and run.source != "import"]
         self._path = Path(os.path.relpath(study.path, self.folder)) if study else None
         for run in runs if len(runs) <= EMBEDDED_RUNS else ():
             found = evidence_of(study, run, self._controls) if study and run.folder else {}
             evidence = {title: excerpt(text, SHOWN_LINES) for title, text in found.items()}
-            if (room := room - sum(map(len, evidence.values()))) < 0:
+            if (characters_left := characters_left - sum(map(len, evidence.values()))) < 0:
                 break
             self.details[run.run_id] = Detail(
                 f"{self.prefix}run-{run.sequence}", run, facts_of(run), evidence
@@ -81,9 +81,11 @@ class StudyPage:
         report = self.report
         if report.calibration:
             return "A calibration, and no verdict"
-        if report.high_risks or not report.decider:
+        if report.high_risks or not report.deciding_comparison:
             return "No claim can be made"
-        return HEADLINES[report.decider.verdict].format(condition=report.decider.condition)
+        return HEADLINES[report.deciding_comparison.verdict].format(
+            condition=report.deciding_comparison.condition
+        )
 
     @property
     def links_out(self) -> bool:
@@ -126,11 +128,11 @@ class StudyPage:
         data = (
             study
             and name in listed
-            and tree.read_untrusted(study.folder(run).root / RunFolder.IMAGES / name, self._image_room)
+            and tree.read_untrusted(study.folder(run).root / RunFolder.IMAGES / name, self._image_bytes_left)
         )
         if not data:
             return None
-        self._image_room -= len(data)
+        self._image_bytes_left -= len(data)
         kind = {".jpg": "jpeg", ".gif": "gif"}.get(Path(name).suffix, "png")
         return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 

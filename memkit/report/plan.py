@@ -15,7 +15,7 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS
 from memkit.config.protocol import Protocol, as_protocol, capture_slots
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
-from memkit.report.text import NOT_AVAILABLE, Pen, Section
+from memkit.report.text import NOT_AVAILABLE, Section, TextFormatter
 from memkit.storage.study_folder import Study, as_study
 from memkit.study.controls import ControlSet
 from memkit.words import plural
@@ -104,7 +104,7 @@ def plan_study(
 def render_plan(plan: Plan, format: Literal["table", "json"] = "table") -> str:
     if format == "json":
         return plan.model_dump_json(indent=2) + "\n"
-    pen, kinds = Pen(as_markdown=False), Counter(slot.kind for slot in plan.order)
+    formatter, kinds = TextFormatter(as_markdown=False), Counter(slot.kind for slot in plan.order)
     blocks = groupby(
         plan.order, lambda slot: ("capture" if slot.kind == "capture" else str(slot.repetition), slot.task)
     )
@@ -122,14 +122,16 @@ def render_plan(plan: Plan, format: Literal["table", "json"] = "table") -> str:
         f"tasks needed at {max(plan.repetitions, FEWEST_REPETITIONS)} repetitions",
     ]
     parts = [
-        *pen.section(Section(f"Run order: {plan.name}", legend, ["repetition", "task", "conditions"], rows)),
-        *pen.section(Section("What can it detect?", _reach(plan), headers, needs)),
-        *pen.listing("Time and cost of `memkit run`", [*_forecasts(plan), *plan.remarks]),
+        *formatter.section(
+            Section(f"Run order: {plan.name}", legend, ["repetition", "task", "conditions"], rows)
+        ),
+        *formatter.section(Section("What can it detect?", _detectable_gain(plan), headers, needs)),
+        *formatter.listing("Time and cost of `memkit run`", [*_forecasts(plan), *plan.remarks]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _reach(plan: Plan) -> str:
+def _detectable_gain(plan: Plan) -> str:
     design = (
         f"The verdict rests on {plural(plan.tasks, plan.split + ' task')} with "
         f"{plural(plan.repetitions, 'repetition')}."

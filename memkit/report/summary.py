@@ -11,7 +11,7 @@ from memkit.words import p_value, plural, points, points_between
 
 def summarise(
     groups: Sequence[Group],
-    decider: Comparison | None,
+    deciding: Comparison | None,
     comparisons: Sequence[Comparison],
     risks: Sequence[str],
     gate: Assessment,
@@ -22,41 +22,43 @@ def summarise(
     sentences = [_what_was_run(groups[0])] if groups and groups[0].runs else []
     if risks:
         return [*sentences, f"No claim about memory can be made: {'; '.join(risks)}."]
-    if not decider:
+    if not deciding:
         return [*sentences, "No condition is compared with a baseline, so no claim about memory is made."]
-    others = (one for one in comparisons if (one.group, one.split) == (decider.group, decider.split))
+    others = (one for one in comparisons if (one.group, one.split) == (deciding.group, deciding.split))
     for one in (one for one in others if one.tasks):
         whole = " More than the records differ, so this compares whole systems." * bool(one.whole_system)
         sentences.append(f"{_counts(one)} {_conclusion(one, margin)}{whole}")
-    sentences += _against(decider, comparisons, superseded)
+    sentences += _contrary_evidence(deciding, comparisons, superseded)
     if gate.allows_deployment:
         return [
             *sentences,
-            f"The result is stable and has no warning, so it supports deploying {decider.condition}.",
+            f"The result is stable and has no warning, so it supports deploying {deciding.condition}.",
         ]
     held_back = [f"the report has {plural(warnings, 'warning')}"] * bool(warnings)
-    held_back += ["the verdict is not stable"] * (not decider.stable)
+    held_back += ["the verdict is not stable"] * (not deciding.stable)
     if gate.intent == "manual_review":
         return [
             *sentences,
             f"Deployment is not recommended without a manual review: {', and '.join(held_back)}.",
         ]
     caveat = f"; {', and '.join(held_back)}" if held_back else ""
-    return [*sentences, f"These runs do not support deploying {decider.condition}{caveat}."]
+    return [*sentences, f"These runs do not support deploying {deciding.condition}{caveat}."]
 
 
-def _against(decider: Comparison, comparisons: Sequence[Comparison], superseded: bool) -> list[str]:
+def _contrary_evidence(
+    deciding: Comparison, comparisons: Sequence[Comparison], superseded: bool
+) -> list[str]:
     """What a reader of these sentences alone must not miss."""
-    elsewhere = (one for one in comparisons if (one.group, one.split) != (decider.group, decider.split))
+    elsewhere = (one for one in comparisons if (one.group, one.split) != (deciding.group, deciding.split))
     sentences = [
-        f"On {plural(one.tasks, one.split + ' task')}{f' ({one.group})' * (one.group != decider.group)}, "
+        f"On {plural(one.tasks, one.split + ' task')}{f' ({one.group})' * (one.group != deciding.group)}, "
         f"{one.condition} did harm: {points(one.difference or 0)} points."
         for one in elsewhere
         if one.verdict == "harms"
     ]
-    if decider.left_out:
+    if deciding.left_out:
         sentences.append(
-            f"Another {plural(len(decider.left_out), decider.split + ' task')} had too few graded "
+            f"Another {plural(len(deciding.left_out), deciding.split + ' task')} had too few graded "
             "runs to count."
         )
     return sentences + ["The protocol or its tasks have changed since these runs."] * superseded

@@ -10,7 +10,7 @@ from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.rows import report_csv
 from memkit.report.sections import sections_of
-from memkit.report.text import CALIBRATION, Pen
+from memkit.report.text import CALIBRATION, TextFormatter
 
 ReportFormat = Literal["table", "markdown", "csv", "json", "html"]
 
@@ -32,23 +32,23 @@ def render_report(
         return render_page(reports, Path(folder or "."))
     if format not in ("table", "markdown"):
         raise MemkitError(f"'{format}' is not a report format; use table, markdown, csv, json or html.")
-    pen = Pen(as_markdown=format == "markdown")
-    blocks = [f"**{CALIBRATION}**" if pen.as_markdown else CALIBRATION] * any(
+    formatter = TextFormatter(as_markdown=format == "markdown")
+    blocks = [f"**{CALIBRATION}**" if formatter.as_markdown else CALIBRATION] * any(
         one.calibration for one in reports
     )
-    blocks += [block for section in side_by_side(reports) for block in pen.section(section)]
-    return "\n\n".join([*blocks, *(block for one in reports for block in _blocks(one, pen))]) + "\n"
+    blocks += [block for section in side_by_side(reports) for block in formatter.section(section)]
+    return "\n\n".join([*blocks, *(block for one in reports for block in _blocks(one, formatter))]) + "\n"
 
 
-def _blocks(report: Report, pen: Pen) -> list[str]:
+def _blocks(report: Report, formatter: TextFormatter) -> list[str]:
     return [
-        pen.heading(f"Study: {report.name}", 1),
-        pen.paragraph(" ".join(f"{name}: {value}." for name, value in provenance(report))),
-        *pen.listing("Warnings", report.warnings),
-        *pen.listing("Notes", report.notes),
-        *(block for section in sections_of(report) for block in pen.section(section)),
-        *pen.listing("Limits", [*report.uncertainty, *report.limitations]),
-        *pen.listing("Claim gate", gate_lines(report)),
-        pen.heading("Summary"),
-        *map(pen.paragraph, report.summary),
+        formatter.heading(f"Study: {report.name}", 1),
+        formatter.paragraph(" ".join(f"{name}: {value}." for name, value in provenance(report))),
+        *formatter.listing("Warnings", report.warnings),
+        *formatter.listing("Notes", report.notes),
+        *(block for section in sections_of(report) for block in formatter.section(section)),
+        *formatter.listing("Limits", [*report.uncertainty, *report.limitations]),
+        *formatter.listing("Claim gate", gate_lines(report)),
+        formatter.heading("Summary"),
+        *map(formatter.paragraph, report.summary),
     ]

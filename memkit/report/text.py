@@ -81,7 +81,7 @@ def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 @dataclass(frozen=True)
-class Pen:
+class TextFormatter:
     as_markdown: bool
 
     def heading(self, text: str, level: int = 2) -> str:

@@ -11,7 +11,7 @@ from memkit.review.session import Item, Review
 KEYS = "Answer by number or name; text after a colon is kept as a note. s skips a question, q stops."
 
 
-def interview(review: Review, limit: int | None) -> None:
+def review_in_terminal(review: Review, limit: int | None) -> None:
     items = review.open_items()[:limit]
     try:
         for number, item in enumerate(items, 1):
