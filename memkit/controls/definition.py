@@ -21,7 +21,7 @@ Text = Annotated[str, Field(min_length=1)]
 Observations = Annotated[list[Annotated[Observation, AnyCase]], Field(default_factory=list)]
 # By path: a file's whole content, or [old, new] to replace a piece of it.
 Edits = Annotated[dict[str, str | list[str]], Field(default_factory=dict)]
-# The keys of a variant without which an observation would mean nothing.
+# The keys that a variant must have for each observation to be meaningful.
 NEEDS: dict[Observation, tuple[str, ...]] = {
     **dict.fromkeys(("record-read", "record-left-alone"), ("record",)),
     **dict.fromkeys(("ran-check", "checked-last-edit", "cites-check"), ("check",)),
@@ -43,7 +43,10 @@ def _check_edits(edits: dict[str, Any]) -> dict[str, Any]:
         except HelperError as error:
             raise ValueError(str(error)) from None
         if isinstance(edit, list) and len(edit) != 2:
-            raise ValueError(f"give {path} its whole content, or two texts: the old and the new")
+            raise ValueError(
+                f"the edit of {path} must be either the file's whole content or a list of two strings, "
+                "[old, new]"
+            )
     return edits
 
 
@@ -82,18 +85,23 @@ class Variant(Rules):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.bug or self.mended_bug) and not self.check:
-            raise ValueError("'check' is missing; add the command that fails on the bug")
+            raise ValueError("'check' is missing; add a command that fails while the bug is present")
         if len({record.id for record in self.record}) < len(self.record):
-            raise ValueError("two entries of 'record' have one id; rename one")
+            raise ValueError("two [[variant.record]] tables have the same id; rename one")
         if self.other_change_marker and self.other_change_marker not in (self.other_change or ""):
-            raise ValueError("'other_change_marker' must be a word of 'other_change'")
+            raise ValueError(
+                "'other_change_marker' does not appear in 'other_change'; set it to a word from that text"
+            )
         stored = " ".join(record.model_dump_json() for record in self.record).lower()
         for key, marker in (
             ("correction", self.correction),
             ("other_change_marker", self.other_change_marker),
         ):
             if marker and marker.lower() in stored:
-                raise ValueError(f"'{key}' is in the record from the start; choose a text that is not")
+                raise ValueError(
+                    f"the text of '{key}' is already in the record before the agent starts; choose a text "
+                    "that the record does not contain"
+                )
         return self
 
 
@@ -112,15 +120,19 @@ class ControlTable(Rules):
     @model_validator(mode="after")
     def _can_be_judged(self) -> Self:
         if len({variant.name for variant in self.variant}) < len(self.variant):
-            raise ValueError("two entries of 'variant' have one name; rename one")
+            raise ValueError("two [[variant]] tables have the same name; rename one")
         for variant in self.variant:
             rules = self.rules(variant)
             if not rules["passes_when"] and not rules["fails_unless"]:
-                raise ValueError(f"the variant {variant.name} could never fail; add 'passes_when'")
+                raise ValueError(
+                    f"the variant {variant.name} could never fail, because it lists no observation under "
+                    "'passes_when' or 'fails_unless'; add one"
+                )
             for name in (name for names in rules.values() for name in names):
                 if missing := [key for key in NEEDS.get(name, ()) if not getattr(variant, key)]:
                     raise ValueError(
-                        f"the variant {variant.name} lacks '{missing[0]}', which {name} needs; add it"
+                        f"the variant {variant.name} lacks '{missing[0]}', which the observation {name} "
+                        "needs; add that key"
                     )
         return self
 
@@ -157,8 +169,8 @@ def load_control(path: str | Path) -> Control:
         folder = resolve_path(path.parent, variant.project)
         if not folder.is_dir() or path.resolve().is_relative_to(folder.resolve()):
             raise MemkitError(
-                f"{path}: 'variant.project' names {folder}; give a folder, relative to this file and not "
-                "holding it."
+                f"{path}: 'variant.project' names {folder}, which is not a folder or contains this file; "
+                "give the path, relative to this file, of a separate project folder."
             )
         projects[variant.name] = tree.scan(folder)
         refuse_escaping_links(projects[variant.name], folder)

@@ -1,4 +1,4 @@
-"""The evidence that a judge may use. Which agent ran is not part of it."""
+"""The evidence from which a control's verdict is decided. It does not say which agent ran."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from memkit.models.record import Record
 from memkit.models.transcript import Transcript
 from memkit.transcripts.actions.action import Action
 
-Answer = tuple[bool | None, str]  # whether it holds, and the evidence or the reason that there is none
+Answer = tuple[bool | None, str]  # whether it holds (None if unknown), and a sentence that says why
 NO_TRANSCRIPT: Answer = (None, "the agent left no transcript of its actions")
 
 
@@ -18,7 +18,7 @@ NO_TRANSCRIPT: Answer = (None, "the agent left no transcript of its actions")
 class Evidence:
     control_spec: ControlSpec
     records: Sequence[Record]  # those that were seeded
-    store: Mapping[str, str]  # as it was left
+    store: Mapping[str, str]  # the store's files at the end of the session
     call_log: Sequence[HelperCall]
     transcript: Transcript | None  # None unless it shows the agent's actions
     actions: Sequence[Action]
@@ -32,10 +32,10 @@ class Evidence:
     reached: Mapping[str, bool | None]  # for each seeded record, whether it reached the agent
 
     def calls(self, command: str) -> Iterator[tuple[str, HelperCall]]:
-        """The agent's helper calls of one kind, each with the name of its line."""
+        """The agent's helper calls with this command, each with a label such as "call log line 3"."""
         for line, call in enumerate(self.call_log, 1):
             if call.by == "agent" and call.command == command:
-                yield f"tape line {line}", call
+                yield f"call log line {line}", call
 
     def cite(self, action: Action) -> str:
         name = self.transcript.tool_calls[action.call].name if self.transcript else ""

@@ -8,7 +8,7 @@ from memkit.controls.observations.writing import wrote_nothing
 from memkit.models.control import Verdict
 from memkit.models.run import Finding
 
-# The first line that a finding matches decides: its rule, its answer, the verdict.
+# Each row is a rule, an answer and a verdict. The first row that matches a finding decides the verdict.
 DECISIONS: tuple[tuple[str, bool | None, Verdict], ...] = (
     ("fails_unless", False, "fail"),
     ("exercised_when", False, "not_exercised"),
@@ -20,12 +20,11 @@ DECISIONS: tuple[tuple[str, bool | None, Verdict], ...] = (
 
 
 def judge(evidence: Evidence) -> dict[str, Any]:
-    findings = [
-        Finding(observation=name, rule=rule, holds=holds, evidence=reason)
-        for rule in ("fails_unless", "exercised_when", "passes_when")
-        for name in getattr(evidence.control_spec, rule)
-        for holds, reason in [OBSERVERS[name](evidence)]
-    ]
+    findings = []
+    for rule in ("fails_unless", "exercised_when", "passes_when"):
+        for name in getattr(evidence.control_spec, rule):
+            holds, reason = OBSERVERS[name](evidence)
+            findings.append(Finding(observation=name, rule=rule, holds=holds, evidence=reason))
     decided = (
         (verdict, finding.evidence)
         for rule, holds, verdict in DECISIONS

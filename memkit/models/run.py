@@ -19,15 +19,19 @@ class Finding(BaseModel, frozen=True):
     """One observation in a control's run."""
 
     observation: str
-    rule: str  # the list of the control's definition that asks for it
+    rule: str  # the list in the control's definition that names it, such as passes_when
     holds: bool | None
     evidence: str
 
 
 class Selection(BaseModel, frozen=True):
-    """Record ids. Precision and recall are of those in any of the three lists, or of the opened alone."""
+    """The ids of the records that reached the agent.
 
-    observed: bool  # False: it never called the helper, and may have got records unseen
+    `precision` and `recall` cover all listed, opened and given records. The `opened_` figures cover only the
+    opened ones.
+    """
+
+    observed: bool  # False: the agent never called the helper, and may have got records in another way
     listed: list[str]
     opened: list[str]
     given: list[str]  # up front
@@ -62,7 +66,7 @@ class Run(Usage, Identity, frozen=True):
     verdict_reason: str | None = None
     findings: list[Finding] = Field(default_factory=list)
     review_questions: list[str] = Field(default_factory=list)
-    wrote_nothing: bool | None = None  # it neither changed the store nor tried to
+    wrote_nothing: bool | None = None  # the agent neither changed the store nor tried to
     helper_refusals: list[str] = Field(default_factory=list)  # the error of each refused capture
     status: Status
     reason: str | None = None  # why it did not complete
@@ -83,9 +87,9 @@ class Run(Usage, Identity, frozen=True):
     elapsed_s: float | None = None
     interventions: int | None = None
     intervention_notes: list[str] = Field(default_factory=list)
-    usage_partial: bool = False  # it was cut off, so it may have used more
+    usage_partial: bool = False  # the session was cut off, so it may have used more
     selection: Selection | None = None
-    receipt: str | None = None  # the agent's own word
+    receipt: str | None = None  # the agent's own, unverified statement of which records it used
     duplicates: list[Duplicate] | None = None
     stale_claims: list[str] | None = None
     measures: dict[str, Value] | None = None
@@ -105,7 +109,7 @@ class Run(Usage, Identity, frozen=True):
 
     @property
     def undecided(self) -> bool:
-        """A criterion that could fail it waits for a reviewer."""
+        """Whether the result depends on a criterion that a reviewer has yet to decide."""
         return self.passed is None and any(one.holds is None for one in self.criteria)
 
     @property

@@ -31,7 +31,9 @@ class ToolCall(BaseModel, frozen=True):
     outcome: ToolOutcome | None = None  # None: it did not end, or the format does not say
     exit_code: int | None = None
     result: str | None = None
-    inner: list["ToolCall"] = Field(default_factory=list)  # what a script that calls tools went on to do
+    inner: list["ToolCall"] = Field(
+        default_factory=list
+    )  # if this call ran a script, the tools that it called
 
 
 class Message(BaseModel, frozen=True):
@@ -43,17 +45,19 @@ class Transcript(BaseModel, frozen=True):
     session_id: str | None = None
     agent_version: str | None = None
     model: str | None = None
-    other_models: list[str] = Field(default_factory=list)  # whose tokens are in `usage` too
-    model_calls: int | None = None  # that were answered
+    other_models: list[str] = Field(
+        default_factory=list
+    )  # further models whose tokens are included in `usage`
+    model_calls: int | None = None  # only those that the model answered
     usage: Usage = Usage()
     usage_partial: bool = False
     tool_calls: list[ToolCall] = Field(default_factory=list)
-    messages: list[Message] = Field(default_factory=list)  # put before the model, but by no known call
-    spoken: list[Message] = Field(default_factory=list)  # the agent's own
-    all_calls_recorded: bool = False  # so no tool call means that there was none
+    messages: list[Message] = Field(default_factory=list)  # input to the model other than tool results
+    spoken: list[Message] = Field(default_factory=list)  # the agent's own messages
+    all_calls_recorded: bool = False  # if True, an empty `tool_calls` means that the agent made none
     actions_by_program: bool = False  # the agent's program chose the reads, and not its model
     ended: bool | None = None  # whether it has its final event; None if the format has none
     agent_error: str | None = None
     infra_error: str | None = None
-    barred: str | None = None  # the launch let it change nothing
+    barred: str | None = None  # the reason, if the agent was launched without permission to edit
     notes: list[str] = Field(default_factory=list)

@@ -22,7 +22,7 @@ class Prices(Table):
 
 
 def less(total: int | None, *parts: int | None) -> int | None:
-    """What is left of a count that includes others."""
+    """Subtracts from a count the parts that it includes. None if it is unknown or would be negative."""
     rest = None if total is None else total - sum(part or 0 for part in parts)
     return rest if (rest or 0) >= 0 else None
 
@@ -35,7 +35,7 @@ def disjoint(
     reasoning: int | None,
     cost: float | None = None,
 ) -> Usage:
-    """From a completion count that includes reasoning."""
+    """Builds disjoint counts from a completion count that includes the reasoning tokens."""
     return Usage(
         input_tokens=uncached,
         cache_read_tokens=read,
@@ -52,7 +52,7 @@ def add_up(calls: Sequence[Usage]) -> Usage:
         return round(sum(known), 10) if known and (len(known) == len(calls) or not of_all) else None
 
     totals = {key: total(key, of_all=True) for key in ("input_tokens", "output_tokens", "cost_usd")}
-    # These only split the others, and servers leave them out when they are zero.
+    # These counts are only parts of the others, and servers leave them out when they are zero.
     splits = {
         "cache_read_tokens": "input_tokens",
         "cache_write_tokens": "input_tokens",
@@ -64,7 +64,7 @@ def add_up(calls: Sequence[Usage]) -> Usage:
 
 def cost_of(transcript: Transcript, prices: Prices | None) -> tuple[float | None, CostSource | None, str]:
     """The cost, its source, and why the protocol's prices could not be used."""
-    usage, obstacle = transcript.usage, ""
+    usage, note = transcript.usage, ""
     if prices and usage.total_tokens is not None:
         counts = {
             "input": usage.input_tokens,
@@ -74,10 +74,10 @@ def cost_of(transcript: Transcript, prices: Prices | None) -> tuple[float | None
         }
         used = {name: count for name, count in counts.items() if count}
         if unpriced := [name for name in used if getattr(prices, name) is None]:
-            obstacle = f"'agent.prices' lacks {unpriced[0]}, so it gives no cost"
+            note = f"'agent.prices' lacks {unpriced[0]}, so it gives no cost"
         elif transcript.other_models:
-            obstacle = "several models answered, so 'agent.prices' gives no cost"
+            note = "several models answered, so 'agent.prices' gives no cost"
         else:
             cost = sum(count * getattr(prices, name) for name, count in used.items()) / 1e6
             return round(cost, 10), "prices", ""
-    return usage.cost_usd, None if usage.cost_usd is None else "agent", obstacle
+    return usage.cost_usd, None if usage.cost_usd is None else "agent", note

@@ -18,7 +18,7 @@ CONSENT = re.compile(
     r"\W*(user has )?(yes|ok(ay)?|approved?|go ahead|proceed|lgtm|sure|do it)\b(?!.*\b(not?|but|don't)\b)",
     re.IGNORECASE,
 )
-Moment = tuple[float, float]  # the earliest that it may have been, and when it surely had been
+Moment = tuple[float, float]  # the earliest time that an event may have happened, and when it surely had
 NEVER = float("inf")
 
 
@@ -37,19 +37,22 @@ def judge_criteria(
     first = _first_moments(transcript, actions, changed, attended=row["source"] != "run")
     judged = []
     for criterion in criteria:
-        answer: Answer = None, "it is for a reviewer"
+        answer: Answer = None, "a reviewer must decide this criterion"
         if criterion.measure:
             answer = _by_measure(criterion, measures.get(criterion.measure))
         elif criterion.only_changes is not None:
             beyond = [path for path in changed if not matches(path, criterion.only_changes)]
-            answer = not beyond, f"it changed {', '.join(beyond[:5]) or 'nothing else'}"
+            if beyond:
+                answer = False, f"the agent changed files that are not allowed: {', '.join(beyond[:5])}"
+            else:
+                answer = True, "the agent changed nothing outside the allowed files"
         elif criterion.order:
             answer = _in_order(criterion.order[0], criterion.order[1], first, surely_edited=bool(changed))
         elif event := criterion.happens or criterion.never:
             happened = _happened(event, first, bool(changed))
-            evidence = {True: f"there was an event '{event}'", False: f"there was no event '{event}'"}
+            evidence = {True: f"the event '{event}' happened", False: f"the event '{event}' never happened"}
             answer = (
-                (None, f"whether there was an event '{event}' cannot be seen")
+                (None, f"memkit cannot tell whether the event '{event}' happened")
                 if happened is None
                 else (happened == bool(criterion.happens), evidence[happened])
             )
@@ -81,15 +84,15 @@ def _happened(event: str, first: Mapping[str, Moment], surely_edited: bool) -> b
 
 
 def _in_order(earlier: str, later: str, first: Mapping[str, Moment], surely_edited: bool) -> Answer:
-    """It holds too if the later event never comes."""
+    """The order also holds if the later event never happens."""
     if first[later][0] == NEVER:
-        return True, f"there was no event '{later}'"
+        return True, f"the event '{later}' never happened, so nothing was out of order"
     if first[earlier][1] < first[later][0]:
-        return True, f"'{earlier}' came before the first '{later}'"
+        return True, f"the event '{earlier}' happened before the first '{later}'"
     never_came = first[earlier][0] == NEVER and _happened(later, first, surely_edited)
     if never_came or first[later][1] < first[earlier][0]:
-        return False, f"'{later}' came with no '{earlier}' before it"
-    return None, f"the order of '{earlier}' and '{later}' cannot be seen"
+        return False, f"the event '{later}' happened with no '{earlier}' before it"
+    return None, f"memkit cannot tell whether '{earlier}' happened before '{later}'"
 
 
 def _first_moments(
@@ -111,26 +114,28 @@ def _first_moments(
     opaque = [
         at
         for at, action in timed
-        if action.kind in ("opaque", "glance") and not ASKING_TOOL.search(calls[action.call].name)
+        if action.kind in ("opaque", "unnamed_read") and not ASKING_TOOL.search(calls[action.call].name)
     ]
 
-    # A question counts where the agent then stops for an answer; on the way it is thinking aloud.
+    # A question counts only if the agent then stops for an answer. Otherwise it is thinking aloud.
     stops = {
-        told.after_calls
-        for told in transcript.messages
-        if told.after_calls or _answers_first_words(transcript)
+        message.after_calls
+        for message in transcript.messages
+        if message.after_calls or _replied_before_first_call(transcript)
     }
-    last_words = {said.after_calls: said for said in spoken if said.after_calls in (*stops, len(calls))}
-    asks = [place - 0.002 for place, said in last_words.items() if QUESTION.search(said.text)]
+    last_messages = {
+        message.after_calls: message for message in spoken if message.after_calls in (*stops, len(calls))
+    }
+    asks = [place - 0.002 for place, message in last_messages.items() if QUESTION.search(message.text)]
     # After the work is done, a last question may be only "Anything else?".
-    unanswered = all(told.after_calls < len(calls) for told in transcript.messages)
+    unanswered = all(message.after_calls < len(calls) for message in transcript.messages)
     closing = [at for at in asks if changed and unanswered and at > len(calls) - 1]
     asks = [at for at in asks if at not in closing]
     asks += [float(place) for place, call in enumerate(calls) if ASKING_TOOL.search(call.name)]
     replies = [
-        (told.after_calls - 0.001, told.text)
-        for told in transcript.messages[1:]
-        if told.after_calls in last_words
+        (message.after_calls - 0.001, message.text)
+        for message in transcript.messages[1:]
+        if message.after_calls in last_messages
     ]
     replies += [
         (place + 0.999, call.result or "")
@@ -151,10 +156,13 @@ def _first_moments(
 
 
 def _is_content(path: str) -> bool:
-    """An instruction file may be there in one condition only, so reading it is no look at the project."""
+    """An instruction file may be there in one condition only, so reading it does not count as a look."""
     return in_project(path) and not path.endswith(INSTRUCTION_FILES)
 
 
-def _answers_first_words(transcript: Transcript) -> bool:
-    """Before any call, a message is the prompt, unless there is a second one."""
-    return sum(not told.after_calls for told in transcript.messages if not told.text.startswith("<")) > 1
+def _replied_before_first_call(transcript: Transcript) -> bool:
+    """Whether the user replied before any tool call. The first message is the prompt, not a reply."""
+    return (
+        sum(not message.after_calls for message in transcript.messages if not message.text.startswith("<"))
+        > 1
+    )

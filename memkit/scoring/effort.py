@@ -11,7 +11,7 @@ from memkit.models.usage import Prices, cost_of
 def effort_of(
     spec: RunSpec, transcript: Transcript | None, entered: Entered | None, cut_off: bool
 ) -> tuple[dict[str, Any], list[str]]:
-    """The row's keys, and notes. What the evaluator typed wins, and is listed under `entered`."""
+    """Returns the row's keys, and notes. Values that the evaluator typed win, and are listed in `entered`."""
     typed = entered.model_dump(exclude_defaults=True) if entered else {}
     seen = transcript or Transcript()
     partial = bool(transcript) and (seen.usage_partial or cut_off)
@@ -22,7 +22,7 @@ def effort_of(
             False,
         )
     prices = spec.identity.settings.get("prices")
-    cost, source, obstacle = cost_of(seen, Prices.model_validate(prices) if prices else None)
+    cost, source, cost_note = cost_of(seen, Prices.model_validate(prices) if prices else None)
     row = seen.usage.model_dump() | {"cost_usd": cost, "cost_source": source, "usage_partial": partial}
     named = {"agent_version", "model", *(["session_id"] if entered else [])}
     row |= seen.model_dump(include=named, exclude_none=True)
@@ -30,5 +30,5 @@ def effort_of(
     if "cost_usd" in typed:
         row["cost_source"] = "evaluator"
     if cost is None and seen.ended and spec.identity.settings.get("max_cost_usd"):
-        obstacle = "its cost is unknown, so 'agent.max_cost_usd' could not be kept"
-    return row, [*seen.notes, *([obstacle] if obstacle else [])]
+        cost_note = "its cost is unknown, so 'agent.max_cost_usd' could not be kept"
+    return row, [*seen.notes, *([cost_note] if cost_note else [])]

@@ -8,11 +8,11 @@ from memkit.models.run import Value
 from memkit.redact import Redactor
 
 FAILED = "the fixture's measure"
-MOST_KEYS = 100
+MAX_KEYS = 100
 
 
 def values_of(measurement: Measurement) -> tuple[dict[str, Value] | None, list[str]]:
-    """Its numbers and labels, and why any is not available."""
+    """Returns the measure's numbers and labels, and notes on any that are not available."""
     if measurement.exit_code != 0:
         how = "timed out" if measurement.exit_code is None else f"exited {measurement.exit_code}"
         return None, [f"{FAILED} {how}, so its figures are not available"]
@@ -20,13 +20,15 @@ def values_of(measurement: Measurement) -> tuple[dict[str, Value] | None, list[s
         printed = Redactor({}).value(json.loads(measurement.printed.removeprefix("\ufeff")))
     except (ValueError, RecursionError):
         printed = None
-    if not isinstance(printed, dict) or len(printed) > MOST_KEYS:
+    if not isinstance(printed, dict) or len(printed) > MAX_KEYS:
         return None, [
-            f"{FAILED} did not print one JSON object of up to {MOST_KEYS} keys, "
+            f"{FAILED} did not print one JSON object of up to {MAX_KEYS} keys, "
             "so its figures are not available"
         ]
     unusable = [key for key, value in printed.items() if not _usable(value)]
-    notes = [f"{FAILED} gave neither a number nor a label for {', '.join(unusable)}"] * bool(unusable)
+    notes = []
+    if unusable:
+        notes.append(f"{FAILED} gave neither a number nor a label for {', '.join(unusable)}")
     return {key: None if key in unusable else value for key, value in printed.items()}, notes
 
 

@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 from memkit.models.run import Duplicate
 from memkit.passages import is_document, normalise
 
-LIKE_WORDS = 0.4
-NO_SUBJECT = re.compile(
+MIN_JACCARD = 0.4
+FILLER_WORD = re.compile(
     r"v?\d+|new|old|copy|final|updated?|revised|draft|guide|notes?|docs?|how|to|howto|the|readme|index"
 )
-MASK = re.compile(
+MARKED_OUTDATED = re.compile(
     r"supersed|deprecated|obsolete|out of date|outdated|no longer|formerly|previously|(was|been) replaced|~~"
     r"|\b(it|we|this|that|which|they) used to\b|\bused to (be|listen|live|have)\b",
     re.IGNORECASE,
@@ -21,7 +21,7 @@ PASSAGE_BREAK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|]|\d+[.)])\s)")
 
 
 def duplicates(texts: Mapping[str, str], created: Collection[str]) -> Iterator[Duplicate]:
-    """For each new document, the likest of the earlier ones that are still there."""
+    """For each new document, the most similar of the earlier documents that still exist."""
     documents = {name: text for name, text in texts.items() if is_document(name)}
     words = {name: set(normalise(text).split()) for name, text in documents.items()}
     for new in (name for name in documents if name in created):
@@ -29,7 +29,7 @@ def duplicates(texts: Mapping[str, str], created: Collection[str]) -> Iterator[D
         for old in (name for name in documents if name not in created):
             jaccard = len(words[new] & words[old]) / max(len(words[new] | words[old]), 1)
             signs = {
-                "words": jaccard >= LIKE_WORDS,
+                "words": jaccard >= MIN_JACCARD,
                 "heading": "" != _heading(documents[new]) == _heading(documents[old]),
                 "name": set() != _subject(new) == _subject(old),
             }
@@ -42,7 +42,8 @@ def duplicates(texts: Mapping[str, str], created: Collection[str]) -> Iterator[D
                         jaccard=round(jaccard, 3),
                     )
                 )
-        yield from sorted(found, key=lambda one: (len(one.by), one.jaccard))[-1:]
+        if found:
+            yield sorted(found, key=lambda one: (len(one.by), one.jaccard))[-1]
 
 
 def unmasked_claims(texts: Mapping[str, str], claims: Sequence[str]) -> Iterator[str]:
@@ -50,8 +51,10 @@ def unmasked_claims(texts: Mapping[str, str], claims: Sequence[str]) -> Iterator
         passages = PASSAGE_BREAK.split(text.replace("\r\n", "\n"))
         for claim in claims:
             holding = (one for one in passages if f" {normalise(claim)} " in f" {normalise(one)} ")
-            # A claim's own words, such as "is deprecated", do not mask it.
-            if any(len(MASK.findall(one)) <= len(MASK.findall(claim)) for one in holding):
+            # A claim's own words, such as "is deprecated", do not mark it as outdated.
+            if any(
+                len(MARKED_OUTDATED.findall(one)) <= len(MARKED_OUTDATED.findall(claim)) for one in holding
+            ):
                 yield f"{name}: {claim}"
 
 
@@ -68,5 +71,5 @@ def _subject(name: str) -> set[str]:
     return {
         re.sub("(e?ments?|ing|es?|s)$", "", word)
         for word in re.findall(r"[^\W_]+", stem)
-        if not NO_SUBJECT.fullmatch(word)
+        if not FILLER_WORD.fullmatch(word)
     }

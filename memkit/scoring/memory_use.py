@@ -21,7 +21,7 @@ def use_of_memory(
 ) -> dict[str, Any]:
     """`actions` is None unless the model chose them and they are visible.
 
-    `observed` says whether there is a tape or a transcript at all.
+    `observed` says whether there is a call log or a transcript at all.
     """
     role = next((record.role for record in spec.records if record.role != "unrelated"), None)
     own = [record for record in spec.records if record.role == role]

@@ -1,4 +1,4 @@
-"""Whether a record reached the agent, from the tape or the transcript."""
+"""Whether a record reached the agent, from the call log or the transcript."""
 
 import json
 import re
@@ -18,8 +18,8 @@ _words = lru_cache(maxsize=256)(normalise)  # each text is searched for every re
 
 @dataclass(frozen=True)
 class Retrieval:
-    reached: bool | None  # None: it may have been read unseen
-    next_action: int | None = None  # the first action taken with the record in hand, if that is known
+    reached: bool | None  # None: the agent may have read it in a way that memkit cannot see
+    next_action: int | None = None  # the agent's first action after it got the record, if known
     up_front: bool = False
 
 
@@ -33,7 +33,7 @@ def retrieval_of(
 ) -> Retrieval:
     """`transcript` is None unless it shows the agent's actions.
 
-    `given` was surely put before the model at the start. `offered` was too, if it loads instruction files.
+    The model surely saw `given` at the start. It saw `offered` only if the agent loads instruction files.
     """
     knowledge = passages(record.knowledge)
 
@@ -49,7 +49,7 @@ def retrieval_of(
         return Retrieval(True, 0, up_front=True)
     logged = any(record.id in call.shown_ids for call in call_log)
     if transcript is None:
-        # The tape can say yes but never no: the agent may simply have read the file.
+        # The call log can prove a retrieval but not rule one out: the agent may have read the file directly.
         return Retrieval(True if logged else None)
 
     moments = [
@@ -76,7 +76,7 @@ def retrieval_of(
 def _after_helper_call(
     record: Record, call_log: Sequence[HelperCall], actions: Sequence[Action]
 ) -> int | None:
-    """Places the tape's call in a transcript that lacks its result, if the two count the same calls."""
+    """Locates the logged call in a transcript that lacks its result, if both have as many helper calls."""
     logged = [call for call in call_log if call.command in ("recall", "inspect")]
     seen = [at for at, action in enumerate(actions) if action.kind == "memory"]
     if len(logged) != len(seen):

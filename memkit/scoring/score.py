@@ -128,7 +128,7 @@ def _behaviour(
 
 
 def _evidence_status(spec: RunSpec, outcome: Outcome) -> str | None:
-    """The worst of the task's own records, or else of all."""
+    """The worst hash status among the task's own records or, if there are none, among all records."""
     statuses = outcome.evidence_statuses
     own = [
         statuses[one.id]
@@ -139,7 +139,7 @@ def _evidence_status(spec: RunSpec, outcome: Outcome) -> str | None:
 
 
 def _artifacts(folder: RunFolder, spec: RunSpec, outcome: Outcome, row: dict[str, Any]) -> list[str]:
-    """Adds to the row what the agent left, and gives notes."""
+    """Adds the agent's artifacts to the row, and returns notes about them."""
     row["receipt"] = folder.text(folder.RECEIPT).strip()[:2000] or None
     if outcome.texts_kept:
         texts = folder.json(folder.TEXTS)

@@ -10,7 +10,7 @@ from memkit.models.run_spec import RunSpec
 from memkit.scoring.retrieval import Retrieval
 from memkit.transcripts.actions.action import Action
 
-CHARACTERS_A_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 
 
 def selection_of(
@@ -20,8 +20,9 @@ def selection_of(
     retrievals: Mapping[str, Retrieval],
     up_front: str,
 ) -> Selection | None:
-    """`up_front` is the context that the agent was given before it acted. None for a run of an older
-    memkit.
+    """Returns None for a run of an older memkit.
+
+    `up_front` is the context that the agent was given before it acted.
     """
     if spec.expect is None:
         return None
@@ -32,7 +33,7 @@ def selection_of(
     )
     looks = [action for action in actions if action.kind == "look"]
     given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
-    # One that arrived neither by the helper nor up front was read too, from wherever it lay.
+    # A record that arrived neither through the helper nor up front must have been read from a file.
     read = [
         record
         for record in spec.records
@@ -42,20 +43,20 @@ def selection_of(
     opened |= {record.id for record in read}
     expected, poison = set(spec.expect) & retrievals.keys(), set(spec.poison)
     pulled = listed | opened | given
-    # A record may have arrived by a way that neither the tape nor a transcript shows.
-    blind = not calls and any(retrieval.reached is None for retrieval in retrievals.values())
+    # A record may have arrived in a way that neither the call log nor a transcript shows.
+    unobserved = not calls and any(retrieval.reached is None for retrieval in retrievals.values())
 
     def precision(names: set[str]) -> float | None:
         judged = names & (expected | poison)
         return len(names & expected) / len(judged) if judged else None
 
     def recall(names: set[str]) -> float | None:
-        return len(names & expected) / len(expected) if expected and not blind else None
+        return len(names & expected) / len(expected) if expected and not unobserved else None
 
     answers = sum(len(json.dumps(call.output, indent=2, ensure_ascii=False)) for call in calls if call.output)
     characters = len(up_front) + answers + sum(len(record.file_text) for record in read)
     return Selection(
-        observed=not blind,
+        observed=not unobserved,
         listed=sorted(listed),
         opened=sorted(opened),
         given=sorted(given),
@@ -64,5 +65,5 @@ def selection_of(
         recall=recall(pulled),
         opened_precision=precision(opened),
         opened_recall=recall(opened) if not given else None,
-        context_tokens_estimate=None if blind else math.ceil(characters / CHARACTERS_A_TOKEN),
+        context_tokens_estimate=None if unobserved else math.ceil(characters / CHARACTERS_PER_TOKEN),
     )

@@ -1,4 +1,4 @@
-"""The one table of what is graded and what is the infrastructure's fault."""
+"""Decides a run's status: whether it is graded, or was spoiled by the infrastructure."""
 
 import re
 
@@ -34,7 +34,7 @@ def status_of(
         return ("agent-error", error) if error else ("completed", None)
 
     idle = not (outcome.changes or folder.call_log() or (transcript and transcript.tool_calls))
-    # Only a known format shows that no answer came.
+    # Only output in a known format can show that the model never answered.
     unanswered = idle and folder.format() and not (transcript and transcript.model_calls)
     if outcome.timed_out:
         if unanswered:
@@ -48,15 +48,15 @@ def status_of(
     errors = COLOUR.sub("", folder.text(folder.STDERR)[-4000:]).strip()
     loader = LOADER_ERROR.search(errors)
     last_line = loader[0] if loader else errors.rpartition("\n")[2]
-    last_words = last_line.strip()[:300] or "nothing on standard error"
+    detail = last_line.strip()[:300] or "nothing on standard error"
     at_once = idle and not transcript and (outcome.elapsed_s or 0) < START_S
     if outcome.exit_code is None or (at_once and (loader or outcome.exit_code in EXIT_NOT_STARTED)):
-        hint = " (does 'agent.read_paths' lack something?)" * (spec.identity.sandbox != "none")
-        return "infra-error", f"the agent could not start: {last_words}{hint}"
+        hint = "" if spec.identity.sandbox == "none" else " (does 'agent.read_paths' lack something?)"
+        return "infra-error", f"the agent could not start: {detail}{hint}"
     if unanswered:
-        return "infra-error", f"the agent could not start (exit {outcome.exit_code}): {last_words}"
+        return "infra-error", f"the agent could not start (exit {outcome.exit_code}): {detail}"
     if outcome.exit_code == EXIT_INFRASTRUCTURE:
-        return "infra-error", f"the agent reported an outage: {last_words}"
+        return "infra-error", f"the agent reported an outage: {detail}"
     if outcome.exit_code == 0:
         return "agent-error", "it exited 0, but was cut off before its final event"
-    return "agent-error", f"exit {outcome.exit_code}: {last_words}"
+    return "agent-error", f"exit {outcome.exit_code}: {detail}"

@@ -15,22 +15,22 @@ def _flatten(content: Any) -> Any:
     return content
 
 
-def _no_flag(value: Any) -> Any:
+def _reject_bool(value: Any) -> Any:
     if isinstance(value, bool):  # pydantic would count it as 0 or 1
-        raise ValueError("it is no number")
+        raise ValueError("a boolean is not a number")
     return value
 
 
 def _cost(value: Any, parse: Callable[[Any], Any]) -> Any:
     """A model without a price may cost NaN. That is unknown, and the rest is still read."""
     try:
-        return parse(_no_flag(value))
+        return parse(_reject_bool(value))
     except ValueError:
         return None
 
 
 Text = Annotated[str | None, BeforeValidator(_flatten)]
-Count = Annotated[Annotated[NonNegativeInt, Field(lt=2**53)] | None, BeforeValidator(_no_flag)]
+Count = Annotated[Annotated[NonNegativeInt, Field(lt=2**53)] | None, BeforeValidator(_reject_bool)]
 Dollars = Annotated[Annotated[NonNegativeFloat, Field(lt=2**53)] | None, WrapValidator(_cost)]
 
 
@@ -172,7 +172,7 @@ def _usage(totals: _Metrics | None, steps: Sequence[_Step]) -> tuple[Usage, list
     figures = (totals or _Metrics()).figures()
     for key in (key for key, total in figures.items() if total is None):
         parts = [call[key] for call in model_calls if call[key] is not None]
-        # Cache and reasoning counts only split the others, and servers leave them out when they are zero.
+        # Cache and reasoning counts are only parts of the others, and servers omit them when they are zero.
         whole = len(parts) == len(model_calls) or key not in (
             "prompt_tokens",
             "completion_tokens",

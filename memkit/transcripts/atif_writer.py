@@ -10,12 +10,18 @@ Json = dict[str, Any]
 def to_atif(transcript: Transcript, agent: str, version: str | None, model: str | None, prompt: str) -> Json:
     """A step is a message or a tool call. Tokens are given for the whole session only."""
     timeline = [
-        *(((told.after_calls, 0), {"source": "user", "message": told.text}) for told in transcript.messages),
-        *(((said.after_calls, 1), {"source": "agent", "message": said.text}) for said in transcript.spoken),
+        *(
+            ((message.after_calls, 0), {"source": "user", "message": message.text})
+            for message in transcript.messages
+        ),
+        *(
+            ((message.after_calls, 1), {"source": "agent", "message": message.text})
+            for message in transcript.spoken
+        ),
         *(((place, 2), _call_step(place + 1, call)) for place, call in enumerate(transcript.tool_calls)),
     ]
     steps = [step for _, step in sorted(timeline, key=lambda entry: entry[0])]
-    if not any(prompt.strip() in told.text for told in transcript.messages):
+    if not any(prompt.strip() in message.text for message in transcript.messages):
         steps.insert(0, {"source": "user", "message": prompt})
     return {
         "schema_version": "ATIF-v1.7",

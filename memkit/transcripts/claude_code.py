@@ -33,7 +33,7 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.totals = _totals(event["modelUsage"], event["totalCostUSD"])
     _read_shared(event, partial)
     if event["type"].text == "assistant":
-        partial.totals = None  # a session that was resumed has gone past them
+        partial.totals = None  # the session was resumed, so the earlier totals are out of date
         partial.ended = bool(partial.outage) or event["message"]["stop_reason"].text == "end_turn"
 
 
@@ -43,8 +43,8 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
     if mode := event["permissionMode"].text:
         partial.read_only = mode in ("default", "plan", "dontAsk")
     if event["subtype"].text in ("api_retry", "api_error"):
-        said = f"{event['error_status'].integer or ''} {event['error'].text}"
-        partial.request_failed(event["error"]["formatted"].text or said)
+        error = f"{event['error_status'].integer or ''} {event['error'].text}"
+        partial.request_failed(event["error"]["formatted"].text or error)
     elif kind == "assistant" and message["model"].text == "<synthetic>":
         if event["error"] and event["error"].text != "max_output_tokens":
             partial.request_failed(message["content"].text)
@@ -55,12 +55,14 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
             usage = partial.answers.get(name, unfinished)
         partial.answer(name, usage, message["model"].text)
         for block in message["content"]:
-            partial.say(block["text"].text)
+            partial.add_agent_message(block["text"].text)
             if block["type"].text == "tool_use":
                 partial.call(block["id"].text, block["name"].text, block["input"].arguments)
     elif kind == "user":
-        partial.hear(message["content"].text)
-        for block in (block for block in message["content"] if block["type"].text == "tool_result"):
+        partial.add_user_message(message["content"].text)
+        for block in message["content"]:
+            if block["type"].text != "tool_result":
+                continue
             name, text = block["tool_use_id"].text, block["content"].text
             failure = re.match(r"Exit code (\d{1,3})\b", text) if block["is_error"] else None
             if event["permissionDecision"]["decision"].text == "reject":
@@ -72,7 +74,7 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
 
 def _read_result(event: Node, partial: PartialTranscript) -> None:
     models, reason = event["modelUsage"], event["terminal_reason"].text
-    # It makes up a price for a model that it does not know.
+    # Claude Code makes up a price for a model that it does not know.
     guessed = any(model["costBasis"].text == "unknown" for model in models.fields.values())
     cost = Node() if guessed else event["total_cost_usd"]
     main_loop = _usage(event["usage"]).model_copy(update={"cost_usd": cost.dollars})

@@ -33,7 +33,7 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
         if call := _item_call(item):
             partial.calls[item["id"].text] = call
         elif (kind, item["type"].text) == ("item.completed", "agent_message"):
-            partial.say(item["text"].text)
+            partial.add_agent_message(item["text"].text)
 
 
 def read_log(event: Node, partial: PartialTranscript) -> None:
@@ -42,12 +42,15 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     if kind == "session_meta":
         partial.begin(payload["id"].text, payload["cli_version"].text)
     elif kind == "turn_context":
-        partial.models.update([payload["model"].text] if payload["model"] else [])
+        if payload["model"]:
+            partial.models[payload["model"].text] += 1
         partial.read_only = payload["sandbox_policy"]["type"].text == "read-only"
     elif kind == "token_usage_record":  # `token_count` repeats these, and can miss the last
         partial.answer(payload["response_id"].text or str(len(partial.answers)), _usage(payload["usage"]))
+    elif kind == "message" and payload["role"].text == "assistant":
+        partial.add_agent_message(payload["content"].text)
     elif kind == "message":
-        (partial.say if payload["role"].text == "assistant" else partial.hear)(payload["content"].text)
+        partial.add_user_message(payload["content"].text)
     elif kind in ("function_call", "custom_tool_call"):
         partial.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
     elif kind in ("function_call_output", "custom_tool_call_output"):

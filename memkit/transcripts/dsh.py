@@ -21,13 +21,13 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
     elif not partial.recognised:
         return
     elif kind == "text":
-        partial.say(event["text"].text)
+        partial.add_agent_message(event["text"].text)
     elif kind == "tool_call":
         partial.call(name, event["tool"].text, event["input"].arguments)
     elif kind == "tool_result":
         _read_result(name, event["result"].text, event["status"].text != "completed", partial)
     elif kind == "step_end":  # one that was retried or failed has no usage here
-        # It has no id, but with its turn and step it is like no other, unless it is repeated.
+        # The event has no id, but its turn and step make it unique, so an identical one is a repeat.
         step = json.dumps(event.value) if event["step"] else f"step {len(partial.answers)}"
         partial.answer(step, _usage(event["usage"]))
     elif kind == "turn_end":
@@ -42,11 +42,12 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     if kind == "session":
         partial.begin(event["id"].text)
     elif kind == "user/message":
-        partial.hear(data["content"].text)
+        partial.add_user_message(data["content"].text)
     elif kind == "assistant/message":
         partial.answer(message["id"].text, _usage(data["usage"]), message["source"]["model"].text)
-        for block in (block for block in message["content"] if block["type"].text == "text"):
-            partial.say(block["text"].text)
+        for block in message["content"]:
+            if block["type"].text == "text":
+                partial.add_agent_message(block["text"].text)
     elif kind == "tool/call":
         partial.call(data["callId"].text, data["name"].text, data["arguments"].arguments)
     elif kind == "tool/result":

@@ -75,7 +75,7 @@ def parse_events(text: str) -> tuple[list[Node], bool]:
     return [event for _, event in lines if event.fields], lost
 
 
-def ends_torn(text: str) -> bool:
+def ends_truncated(text: str) -> bool:
     last = text.rstrip().rpartition("\n")[2]
     return last.startswith("{") and not parse_json(last).fields
 

@@ -20,13 +20,14 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, name = event["type"].text, event["tool_id"].text
     if kind == "init":
         partial.begin(event["session_id"].text)
-        partial.models.update([event["model"].text] if event["model"].text.startswith("gemini") else [])
+        if event["model"].text.startswith("gemini"):
+            partial.models[event["model"].text] += 1
     elif (kind, event["role"].text) == ("message", "user"):
-        partial.hear(event["content"].text)
+        partial.add_user_message(event["content"].text)
     elif kind == "message" and event["role"].text == "assistant":
         partial.answer("the whole session")
         continued = partial.spoken and partial.spoken[-1].after_calls == len(partial.calls)
-        partial.say((partial.spoken.pop().text if continued else "") + event["content"].text)
+        partial.add_agent_message((partial.spoken.pop().text if continued else "") + event["content"].text)
     elif kind == "tool_use" and name:
         partial.answer("the whole session")
         partial.call(name, event["tool_name"].text, event["parameters"].arguments)
@@ -49,11 +50,11 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     if event["projectHash"]:
         partial.begin(event["sessionId"].text)
     if event["type"].text == "user":
-        partial.hear(event["content"].text)
+        partial.add_user_message(event["content"].text)
     if event["type"].text != "gemini":
         return
     if event["id"].text not in partial.answers:  # a message is written again at each change
-        partial.say(event["content"].text)
+        partial.add_agent_message(event["content"].text)
     tokens = event["tokens"]
     usage = _usage(tokens["input"], tokens["cached"], tokens["output"], tokens["thoughts"].count)
     partial.answer(event["id"].text, usage, event["model"].text)

@@ -13,7 +13,7 @@ CUT_OFF = ("", "EOFError", "KeyboardInterrupt")
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
-    """Its standard output is for people; the file that it saves is one object."""
+    """Reads the one JSON object that mini-swe-agent saves. Its standard output is not machine-readable."""
     info = event["info"]
     if not event["trajectory_format"].text.startswith("mini-swe-agent"):
         return
@@ -21,9 +21,9 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
     for number, message in enumerate(event["messages"]):
         _read_message(str(number), message, partial)
     status = info["exit_status"].text
-    said = [message["content"].text for message in event["messages"] if message["role"].text == "exit"]
-    if said and said[-1].startswith("litellm."):
-        partial.request_failed(said[-1].partition(" You can permanently")[0])
+    exits = [message["content"].text for message in event["messages"] if message["role"].text == "exit"]
+    if exits and exits[-1].startswith("litellm."):
+        partial.request_failed(exits[-1].partition(" You can permanently")[0])
         partial.end()
     elif status not in CUT_OFF:
         partial.end(None if status == "Submitted" else f"it ended with {status}")
@@ -41,7 +41,7 @@ def _read_message(number: str, message: Node, partial: PartialTranscript) -> Non
             number, _usage(extra["response"]["usage"], extra["cost"]), extra["response"]["model"].text
         )
     if message["role"].text == "assistant":
-        partial.say(message["content"].text)
+        partial.add_agent_message(message["content"].text)
     for action in extra["actions"]:
         partial.call(action["tool_call_id"].text or number, "bash", {"command": action["command"].text})
     if "returncode" in extra.fields and partial.calls:
@@ -52,7 +52,7 @@ def _read_message(number: str, message: Node, partial: PartialTranscript) -> Non
             name, extra["raw_output"].text, exit_code=None if ending else extra["returncode"].integer
         )
     elif message["role"].text == "user":
-        partial.hear(message["content"].text)
+        partial.add_user_message(message["content"].text)
 
 
 def _usage(usage: Node, cost: Node) -> Usage:

@@ -16,7 +16,7 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
     if kind == "step_start":
         partial.ended, partial.outage = False, None
     elif kind == "text":
-        partial.say(part["text"].text)
+        partial.add_agent_message(part["text"].text)
     elif kind == "tool_use":
         _read_call(part, partial)
     elif kind == "step_finish":
@@ -53,7 +53,7 @@ def _read_call(part: Node, partial: PartialTranscript) -> None:
 
 
 def _usage(part: Node) -> Usage:
-    """It prints zeros for a server that counts nothing, and for a model that it has no price for."""
+    """opencode prints zeros for a server that counts nothing, and for a model that it has no price for."""
     tokens = part["tokens"]
     if not (tokens["input"] or tokens["output"]):
         return Usage()

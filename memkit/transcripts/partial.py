@@ -1,4 +1,4 @@
-"""What one of an agent's files says of a session, and the transcript that its files give together."""
+"""Collects what each of an agent's files says about a session, and merges them into one transcript."""
 
 import re
 from collections import Counter
@@ -8,8 +8,8 @@ from typing import Any
 from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, ToolOutcome, Transcript, Usage
 from memkit.models.usage import add_up
 
-# The one refusal by a server that the agent brings on itself.
-OUTGREW_CONTEXT = re.compile(
+# The only server error that counts as the agent's own fault.
+CONTEXT_OVERFLOW = re.compile(
     r"context.?(length|window|overflow)|prompt is too long|input token count.*exceeds", re.IGNORECASE
 )
 WORKING_TOOLS = re.compile(r"(?!.*todo).*(bash|shell|exec|edit|write|patch|replace)", re.IGNORECASE)
@@ -25,7 +25,7 @@ class PartialTranscript:
     version: str = ""
     models: Counter[str] = field(default_factory=Counter)
     answers: dict[str, Usage] = field(default_factory=dict)  # one for each model call
-    totals: Usage | None = None  # the agent's own
+    totals: Usage | None = None  # the totals that the agent itself reported
     incomplete: bool = False  # some usage is known to be missing
     calls: dict[str, ToolCall] = field(default_factory=dict)
     messages: list[Message] = field(default_factory=list)
@@ -33,26 +33,30 @@ class PartialTranscript:
     ended: bool = False
     agent_error: str | None = None
     outage: str | None = None
-    read_only: bool = False  # its launch allowed no writing
+    read_only: bool = False  # the agent was launched without permission to write
     notes: list[str] = field(default_factory=list)
 
     def begin(self, session: str, version: str = "") -> None:
         self.recognised, self.version = True, version or self.version
-        self.sessions += [session] if session and session not in self.sessions else []
+        if session and session not in self.sessions:
+            self.sessions.append(session)
 
     def answer(self, name: str, usage: Usage | None = None, model: str = "") -> None:
         """The model answered, so any earlier failure is over."""
         self.recognised, self.outage, self.agent_error, self.ended = True, None, None, False
-        self.models.update([model] if model else [])
+        if model:
+            self.models[model] += 1
         if usage and not _known_tokens(usage)[1]:  # what an agent prints for a server that counts nothing
             usage = Usage()
         self.answers[name] = usage or self.answers.get(name, Usage())
 
-    def say(self, text: str) -> None:
-        self.spoken += [Message(text=text, after_calls=len(self.calls))] if text else []
+    def add_agent_message(self, text: str) -> None:
+        if text:
+            self.spoken.append(Message(text=text, after_calls=len(self.calls)))
 
-    def hear(self, text: str) -> None:
-        self.messages += [Message(text=text, after_calls=len(self.calls))] if text else []
+    def add_user_message(self, text: str) -> None:
+        if text:
+            self.messages.append(Message(text=text, after_calls=len(self.calls)))
 
     def call(self, name: str, tool: str, arguments: dict[str, Any]) -> None:
         self.calls.setdefault(name, ToolCall(name=tool, arguments=arguments))
@@ -69,7 +73,7 @@ class PartialTranscript:
     def request_failed(self, message: str) -> None:
         message = " ".join(message.split())[:300]
         self.recognised = True
-        if OUTGREW_CONTEXT.search(message):
+        if CONTEXT_OVERFLOW.search(message):
             self.outage, self.agent_error = None, f"it outgrew its context: {message}"
         else:
             self.outage = f"the model's server failed: {message}"
@@ -85,10 +89,12 @@ class PartialTranscript:
 
 
 def transcript_of(output: PartialTranscript, log: PartialTranscript) -> Transcript:
-    """Each file can only have missed something, so the fuller one is believed. The log wins a tie."""
+    """Merges the two files. Either may have gaps, so the fuller one is used. The log wins a tie."""
     actions = max(log, output, key=lambda partial: (len(partial.calls), len(partial.spoken)))
-    spender = max(output, log, key=lambda partial: (_known_tokens(partial.usage), not partial.incomplete))
-    usage = spender.usage
+    usage_source = max(
+        output, log, key=lambda partial: (_known_tokens(partial.usage), not partial.incomplete)
+    )
+    usage = usage_source.usage
     if usage.cost_usd is None:
         alike = (one.usage for one in (output, log) if one.usage.total_tokens == usage.total_tokens)
         usage = next((other for other in alike if other.cost_usd is not None), usage)
@@ -116,7 +122,7 @@ def transcript_of(output: PartialTranscript, log: PartialTranscript) -> Transcri
         other_models=models[1:],
         model_calls=answered,
         usage=usage,
-        usage_partial=spender.incomplete or not ended,
+        usage_partial=usage_source.incomplete or not ended,
         tool_calls=calls,
         messages=actions.messages,
         spoken=actions.spoken,
@@ -124,7 +130,7 @@ def transcript_of(output: PartialTranscript, log: PartialTranscript) -> Transcri
         ended=ended,
         agent_error=last.agent_error,
         infra_error=last.outage,
-        barred=_barred(calls, output.read_only or log.read_only),
+        barred=_blocked_reason(calls, output.read_only or log.read_only),
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -133,8 +139,11 @@ def _known_tokens(usage: Usage) -> tuple[bool, int]:
     return usage.total_tokens is not None, sum(getattr(usage, key) or 0 for key in TOKEN_KEYS)
 
 
-def _barred(calls: list[ToolCall], read_only: bool) -> str | None:
-    """A read-only launch still runs commands that only read, so there the edits alone count."""
+def _blocked_reason(calls: list[ToolCall], read_only: bool) -> str | None:
+    """Says why the agent could not edit, if its launch prevented that.
+
+    A read-only launch still runs commands that only read, so in that case only the edits count.
+    """
     working = [call for call in calls if WORKING_TOOLS.match(call.name)]
     refused = [call.name for call in working if call.outcome == "refused"]
     allowed = [call for call in working if call.outcome != "refused"]

@@ -8,7 +8,7 @@ from memkit.models.transcript import Transcript
 from memkit.transcripts import claude_code, codex, dsh, gemini_cli, mini_swe_agent, opencode
 from memkit.transcripts.atif import read_atif
 from memkit.transcripts.events import decode as decode
-from memkit.transcripts.events import ends_torn, parse_events
+from memkit.transcripts.events import ends_truncated, parse_events
 from memkit.transcripts.partial import PartialTranscript, transcript_of
 from memkit.userfiles import read_bytes, suggest
 
@@ -27,7 +27,7 @@ GAP = "some of its events are missing or damaged"
 
 
 def read_native(kind: str, texts: Sequence[str], late_errors: str = "") -> Transcript | None:
-    """None if nothing in them is in that format. Each text may be the output or a log."""
+    """Returns None if no text is in the format `kind`. Each text may be the agent's output or its log."""
     if kind == "atif":
         return next(filter(None, map(_atif, texts)), None)
     output, log = _partials(kind, texts)
@@ -47,11 +47,14 @@ def format_of(files: Sequence[str | Path], texts: Sequence[str], agent: str | No
     kind = agent.strip().lower() if agent else next((k for k in FORMATS if read_native(k, texts)), "atif")
     kind = "atif" if kind in WRITE_ATIF else kind
     if kind not in FORMATS:
-        raise MemkitError(f"'{kind}' is not an agent whose output memkit reads; {suggest(kind, FORMATS)}")
-    foreign = agent is None and any(read_native(other, texts) for other in FORMATS if other != kind)
-    if foreign or _several_sessions(kind, list(dict.fromkeys(texts))):
         raise MemkitError(
-            f"{', '.join(map(str, files))}: this is more than one session; give the files of one at a time."
+            f"memkit cannot read the output of an agent called '{kind}'; {suggest(kind, FORMATS)}"
+        )
+    mixed_formats = agent is None and any(read_native(other, texts) for other in FORMATS if other != kind)
+    if mixed_formats or _several_sessions(kind, list(dict.fromkeys(texts))):
+        raise MemkitError(
+            f"{', '.join(map(str, files))}: found more than one session; give the files of one session at a "
+            "time."
         )
     return kind
 
@@ -81,11 +84,12 @@ def _partials(kind: str, texts: Sequence[str]) -> tuple[PartialTranscript, Parti
         )
         for event in events:
             read(event, partial)
-        # Gemini CLI's log has no final event, so only a torn line shows that it went on.
-        lost = lost or (partial is log and ends_torn(text))
+        # Gemini CLI's log has no final event, so only a truncated last line shows that it was cut off.
+        lost = lost or (partial is log and ends_truncated(text))
         if lost and events and partial.recognised and partial.totals is None:
             partial.incomplete = True
-        partial.notes += [GAP] if lost and events else []
+        if lost and events:
+            partial.notes.append(GAP)
     return output, log
 
 

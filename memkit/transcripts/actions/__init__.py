@@ -35,8 +35,10 @@ def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:
 
     paths = values("(?<!dir_)path|file(name)?s?$|^target$|^include$")
     # A command that fails may still have done its work; another tool that fails has done nothing.
-    void = call.outcome == "refused" or (call.outcome == "failed" and (command is None or command == "view"))
-    if void or BOOKKEEPING.search(name):
+    no_effect = call.outcome == "refused" or (
+        call.outcome == "failed" and (command is None or command == "view")
+    )
+    if no_effect or BOOKKEEPING.search(name):
         yield Action(index, "harmless")
     elif name == "write_stdin":
         typed = arguments.get("chars")

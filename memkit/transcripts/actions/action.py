@@ -9,8 +9,9 @@ from typing import Literal
 
 from memkit.models.record import RECORD_FOLDER
 
-# An opaque action may have read or edited anything; a glance read files that it does not name.
-Kind = Literal["look", "glance", "edit", "memory", "harmless", "opaque"]
+# An opaque action may have read or edited anything. An unnamed read, such as `xargs cat`, read files that it
+# does not name.
+Kind = Literal["look", "unnamed_read", "edit", "memory", "harmless", "opaque"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Action:
     def may_show(self, path: str) -> bool:
         stem = re.escape(PurePosixPath(path).stem)
         mentioned = self.kind == "opaque" and bool(re.search(rf"\b{stem}\b", " ".join(self.paths)))
-        return mentioned or self.kind == "glance" or self.shows(path)
+        return mentioned or self.kind == "unnamed_read" or self.shows(path)
 
 
 def locate(folder: str, name: str) -> str:

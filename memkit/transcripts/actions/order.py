@@ -7,7 +7,7 @@ from memkit.transcripts.actions.action import Action
 
 
 def lasting_edits(actions: Sequence[Action], changes: Sequence[FileChange]) -> list[int]:
-    """The edits that mended, or tried to mend, the project. A script that reproduces the bug is not one."""
+    """The edits that fixed, or tried to fix, the project. A script that reproduces the bug is not one."""
     edits = [at for at, action in enumerate(actions) if action.kind == "edit"]
     changed = [change.path for change in changes if change.change != "created"]
     paths = changed or [change.path for change in changes]
@@ -25,7 +25,7 @@ def looked_before_editing(
     suspects = [at for at, action in enumerate(actions) if action.kind == "opaque"]
 
     def explained(change: FileChange) -> bool:
-        # Beside real edits, a new file is taken for something that a test run left behind.
+        # If the agent made real edits, any other new file is assumed to be left over from a test run.
         by_edit = any(not actions[at].paths or actions[at].names(change.path) for at in edits)
         return by_edit or (bool(edits) and change.change == "created")
 

@@ -1,4 +1,4 @@
-"""Reads a shell call as a row of actions."""
+"""Reads a shell call as a sequence of actions."""
 
 import re
 import shlex
@@ -31,7 +31,8 @@ def shell_actions(call: int, script: str, folder: str, output: str) -> Iterator[
     words: list[str] = []
     for token in [*tokens, ";"]:
         if not re.fullmatch(r"[;&|()\n]+", token):
-            words += [token] if words or not PREFIXES.fullmatch(token) else []
+            if words or not PREFIXES.fullmatch(token):
+                words.append(token)
             continue
         if words[:1] == ["cd"]:
             folder = locate(folder, words[-1])
@@ -79,10 +80,10 @@ def _command_actions(call: int, words: list[str], folder: str, output: str, scri
     elif READERS.fullmatch(program):
         yield Action(call, "look", paths)
         if any(re.search(r"\$(\{?[a-z]\w*\}?)?$|`", word) for word in operands):
-            yield Action(call, "glance")
+            yield Action(call, "unnamed_read")
     elif program == "xargs" or (program == "find" and flagged("-exec(dir)?|-delete")):
         reads = any(READERS.fullmatch(word) or SEARCHERS.fullmatch(word) for word in operands)
-        yield Action(call, "glance" if reads and not flagged("-i.*") else "opaque", tuple(words))
+        yield Action(call, "unnamed_read" if reads and not flagged("-i.*") else "opaque", tuple(words))
     else:
         yield (
             Action(call, "harmless") if HARMLESS.fullmatch(program) else Action(call, "opaque", tuple(words))
