@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 
 class MemkitError(Exception):
-    """The work could not be done. The message names the file, the cause and the mend."""
+    """The work could not be done. The message names the file, the cause and the fix."""
 
 
 @contextmanager
 def naming(file: object) -> Iterator[None]:
-    """Puts a file's name before the errors of code that does not know it."""
+    """Prefixes the file's name to any MemkitError that is raised in the block."""
     try:
         yield
     except MemkitError as error:

@@ -1,4 +1,4 @@
-"""How large things may be. Each limit is above real use; docs/limits.md has them with the others."""
+"""Size limits. Each is well above normal use; docs/limits.md lists these and the other limits."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,17 @@ from memkit.errors import MemkitError
 
 GIB = 1024**3
 LARGE_FILE_BYTES = GIB  # a larger file is never read
-SHIPMENT_BYTES = GIB  # what each worker of a cluster is sent
-FREE_BYTES = 1024 * 1024  # with less, the disk is full
-PATH_BYTES = 2048  # half of what the kernel takes, so that a copy elsewhere still fits
+SHIPMENT_BYTES = GIB  # the most that is sent to each worker of a cluster
+FREE_BYTES = 1024 * 1024  # with less free disk space than this, the disk counts as full
+PATH_BYTES = 2048  # half of the kernel's limit, so that the path still fits when copied to another folder
 
 
 class TooLarge(MemkitError):
     def __init__(self, folder: object, cause: str) -> None:
-        super().__init__(f"{folder} {cause}; remove what the task does not need, or have 'setup' install it.")
+        super().__init__(
+            f"{folder} {cause}, which is more than memkit allows; remove what the task does not need, or "
+            "install it with the fixture's 'setup' command."
+        )
         self.cause = cause
 
 
@@ -21,7 +24,7 @@ class TooLarge(MemkitError):
 class Limit:
     entries: int
     total_bytes: int
-    large_files: bool  # True: they are allowed, and do not count
+    large_files: bool  # if True, files over LARGE_FILE_BYTES are allowed, and do not count
 
 
 FIXTURE = Limit(entries=250_000, total_bytes=4 * GIB, large_files=False)

@@ -33,10 +33,12 @@ def texts_of(files: tree.Tree, most_bytes: int = TEXT_BYTES) -> dict[str, str]:
 
 
 def find_knowledge(knowledge: Mapping[str, Sequence[str]], places: Mapping[str, str]) -> dict[str, str]:
-    """For each name in `knowledge`, the first of the named places that holds one of its texts whole."""
+    """For each name in `knowledge`, the first of `places` that contains one of its texts in full."""
     wanted = [(name, normalise(text)) for name, texts in knowledge.items() for text in texts]
     found: dict[str, str] = {}
-    for place, content in places.items() if wanted else ():
+    if not wanted:
+        return found
+    for place, content in places.items():
         words = normalise(content)
         for name, text in wanted:
             if len(text) >= SHORTEST_PASSAGE and text in words:

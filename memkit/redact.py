@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-# A shorter value, such as "1", is no secret, and replacing it would garble the evidence.
+# A shorter value, such as "1", is not a secret, and replacing it would garble the evidence.
 SHORTEST_SECRET = 4
 
 
@@ -35,14 +35,14 @@ class Redactor:
 
     @property
     def margin(self) -> int:
-        """So many bytes hold the end of one secret and the whole of the next."""
+        """A number of bytes that is enough for the end of one secret and the whole of the next."""
         return 2 * self._longest
 
     def data(self, data: bytes) -> bytes:
         return self._pattern.sub(lambda match: self._labels[match[0]], data) if self._labels else data
 
     def text(self, text: str) -> str:
-        """Also spells out lone surrogates, which neither JSON nor SQLite can store."""
+        """Also escapes lone surrogates, which neither JSON nor SQLite can store."""
         return self.data(text.encode(errors="backslashreplace")).decode(errors="replace")
 
     def value(self, value: Any) -> Any:

@@ -34,7 +34,7 @@ class Table(BaseModel):
                 raise ValueError(f"unknown key '{key}'; {suggest(key.lower(), cls.model_fields)}")
         lowered = {key.lower(): value for key, value in data.items()}
         if len(lowered) < len(data):
-            raise ValueError("a key is given twice in different letter case; remove one")
+            raise ValueError("the same key appears twice, in different letter case; remove one")
         return lowered
 
 
@@ -42,7 +42,7 @@ T = TypeVar("T", bound=Table)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The mend for a word that is not one of the choices."""
+    """The advice to give for a word that is not one of the choices."""
     known = list(choices)
     close = difflib.get_close_matches(word, known, n=1)
     return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(known)}"
@@ -76,7 +76,9 @@ def read_bytes(path: Path) -> bytes:
     except FileNotFoundError:
         raise MemkitError(f"{path} does not exist; create it or correct the path.") from None
     except OSError as error:
-        raise MemkitError(f"{path} cannot be read ({error.strerror}); name a readable file.") from None
+        raise MemkitError(
+            f"{path} cannot be read ({error.strerror}); give the path of a file that you can read."
+        ) from None
 
 
 def read_text(path: Path) -> str:
@@ -98,14 +100,17 @@ def read_toml(path: Path, table: type[T]) -> T:
 
 
 def _toml_fix(text: str, error: str) -> str:
-    """Names what pasting leaves behind. It does not quote the line, which may hold a key."""
+    """Suggests a fix for common copy-and-paste mistakes. Never quotes the line, which may hold an API key."""
     if place := re.search(r"at line (\d+), column (\d+)", error):
         rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
         if rest.startswith("```"):
-            return "remove the Markdown fence"
+            return "remove the Markdown fence (```) on that line"
         if not rest[:1].isascii():
-            return f"retype the {unicodedata.name(rest[0], 'character').lower()} there in plain ASCII"
-    return "correct the syntax there"
+            return (
+                f"replace the {unicodedata.name(rest[0], 'character').lower()} at that position with plain "
+                "ASCII"
+            )
+    return "correct the syntax at that position"
 
 
 def parse_table(data: Mapping[str, Any], table: type[T], path: Path, section: str = "") -> T:
@@ -150,8 +155,8 @@ def load_kind(
             "install its module or put it on PYTHONPATH."
         ) from None
     if not (isinstance(found, type) and issubclass(found, base)) or found.__abstractmethods__:
-        needed = f" with {' and '.join(sorted(base.__abstractmethods__))}" * bool(base.__abstractmethods__)
-        raise MemkitError(
-            f"{path}: {kind} is not a whole {base.__name__.lower()}; subclass memkit.{base.__name__}{needed}."
-        )
+        fix = f"make it a subclass of memkit.{base.__name__}"
+        if base.__abstractmethods__:
+            fix += f" that implements {' and '.join(sorted(base.__abstractmethods__))}"
+        raise MemkitError(f"{path}: {kind} is not a complete {base.__name__} class; {fix}.")
     return parse_table({**rest, "kind": kind}, found, path, section)

@@ -73,7 +73,9 @@ def _tensors(file: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
         if name == "__metadata__":
             continue
         if tensor["dtype"] != "BF16":
-            raise ValueError(f"{file} holds {tensor['dtype']} weights, and only BF16 is converted")
+            raise ValueError(
+                f"{file} contains {tensor['dtype']} weights, but this script can only convert BF16"
+            )
         start, end = tensor["data_offsets"]
         halves = np.fromfile(file, "<u2", count=(end - start) // 2, offset=data_start + start)
         # A bfloat16 is the upper half of a float32.

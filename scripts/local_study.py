@@ -36,8 +36,8 @@ def llama_program(name: str) -> str:
         conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
         if not conda:
             raise click.ClickException(
-                f"{name} is not on the PATH; "
-                "install llama.cpp or micromamba, or name an ENDPOINT and a MODEL."
+                f"{name} is not on the PATH; install llama.cpp or micromamba, or set ENDPOINT and MODEL to "
+                "use a server that is already running."
             )
         channel = ["--override-channels", "--channel", "conda-forge"]
         create = [conda, "create", "--yes", "--quiet", "--prefix", str(CACHE / "llama"), *channel]
@@ -52,11 +52,14 @@ def default_weights() -> Path:
     weights = CACHE / "SmolLM2-1.7B-Instruct-Q8_0.gguf"
     if not weights.exists():
         quantize = llama_program("llama-quantize")
-        click.echo(f"Downloading and converting {MODEL}; this needs 9 GB of disk.", err=True)
+        click.echo(f"Downloading and converting {MODEL}; this needs 9 GB of free disk space.", err=True)
         try:
             model = Path(snapshot_download(MODEL, allow_patterns=NEEDED_FILES))
         except Exception as error:  # the hub's client has no common base for its errors
-            raise click.ClickException(f"{MODEL} did not download ({error}); give a GGUF file.") from None
+            raise click.ClickException(
+                f"{MODEL} could not be downloaded ({error}); set GGUF to the path of a local model file "
+                "instead."
+            ) from None
         full, partial = CACHE / "f16.gguf", CACHE / "partial.gguf"
         convert(model, full)
         subprocess.run([quantize, full, partial, "Q8_0"], check=True, capture_output=True)
@@ -67,12 +70,13 @@ def default_weights() -> Path:
 
 @contextmanager
 def serve(weights: Path, base_url: str) -> Iterator[dict[str, object]]:
-    """Serves the weights for the length of the block, and describes what is serving."""
+    """Runs llama-server on the weights until the block ends, and yields a description of the server."""
     program, port = llama_program("llama-server"), urlsplit(base_url).port
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             raise click.ClickException(
-                f"Port {port} is in use; stop what listens there, or name it as ENDPOINT."
+                f"Port {port} is in use; stop the program that is listening on it, or set ENDPOINT and "
+                "MODEL to use that server."
             )
     version = subprocess.run([program, "--version"], capture_output=True, text=True)
     command = [program, "--model", str(weights), "--alias", weights.stem, *SERVER_OPTIONS]
@@ -84,7 +88,7 @@ def serve(weights: Path, base_url: str) -> Iterator[dict[str, object]]:
         deadline = time.monotonic() + START_SECONDS
         while not is_healthy(f"http://127.0.0.1:{port}/health"):
             if server.poll() is not None or time.monotonic() > deadline:
-                raise click.ClickException(f"llama-server did not start; {log_path} says why.")
+                raise click.ClickException(f"llama-server did not start; see {log_path} for the cause.")
             time.sleep(0.5)
         yield {
             "llama_server": re.findall(r"(?m)^(?:version|built with).*", version.stdout + version.stderr),
@@ -107,7 +111,7 @@ def is_healthy(url: str) -> bool:
 
 
 def protocol_with(values: dict[str, object]) -> Path:
-    """The shipped protocol, or a copy of it where these keys must have other values."""
+    """The shipped protocol, or a copy of it if any of `values` differs from what it has."""
     shipped = text = PROTOCOL.read_text()
     for key, value in values.items():
         old = re.findall(rf"(?m)^{key} = .*$", text)[0]
@@ -126,9 +130,11 @@ def protocol_with(values: dict[str, object]) -> Path:
 @click.option("--gguf", default="")
 def main(out: Path, endpoint: str, model: str, key_variable: str, gguf: str) -> None:
     if bool(endpoint) != bool(model):
-        raise click.UsageError("ENDPOINT and MODEL go together; give both or neither.")
+        raise click.UsageError("ENDPOINT and MODEL must be used together; set both or neither.")
     if gguf and not Path(gguf).is_file():
-        raise click.UsageError(f"GGUF names {gguf}, which is no file.")
+        raise click.UsageError(
+            f"GGUF is set to {gguf}, which is not a file; set it to the path of a model file."
+        )
     CACHE.mkdir(exist_ok=True)
     server, server_file = None, out / "server.json"
     with ExitStack() as stack:
@@ -143,7 +149,8 @@ def main(out: Path, endpoint: str, model: str, key_variable: str, gguf: str) -> 
             )
             if server_file.exists() and json.loads(server_file.read_bytes()) != server:
                 raise click.ClickException(
-                    f"The server differs from that in {server_file}; give another OUT."
+                    "The model server differs from the one that this study started with, which "
+                    f"{server_file} describes; set OUT to a new folder."
                 )
             values = {"model": weights.stem}
         memkit, arguments = [sys.executable, "-m", "memkit"], [str(protocol_with(values)), "--out", str(out)]

@@ -121,7 +121,12 @@ def test_renames_binaries_modes_merges_and_submodules(repository, tmp_path):
 
     printed = repository.build("--check", "python3 -m unittest tests/test_*.py").stdout
     assert all(
-        words in printed for words in ("task is a merge", "Submodules are left out", "left out: outside")
+        words in printed
+        for words in (
+            "--task commit is a merge",
+            "submodules were left out",
+            "point outside the repository: outside",
+        )
     )
     fixture = memkit.load_fixture("made/fixture")
     solved = apply_change(tree.scan(fixture.project), fixture.solution, tmp_path / "solved")
@@ -134,7 +139,7 @@ def test_renames_binaries_modes_merges_and_submodules(repository, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("edit", "words"), [("def mean", "fix taken out"), ("    return sum", "its own parent")]
+    ("edit", "words"), [("def mean", "fix reverted"), ("    return sum", "its parent commit")]
 )
 def test_a_lesson_whose_files_moved_on_has_a_way_out(repository, edit, words):
     code = (repository.root / "stats.py").read_text()
@@ -164,10 +169,10 @@ def test_bad_input_is_named_and_leaves_nothing(repository):
     for options, words in (
         ({"task": "no-such"}, "has no commit 'no-such'"),
         ({"task": untested}, "adds or changes no test"),
-        ({"task": only_tests}, "changes no file but tests"),
+        ({"task": only_tests}, "changes only tests"),
         ({"task": repository.lesson}, "not an ancestor"),
         ({"task": repository.first}, "has no parent"),
-        ({"task": task, "out": "user"}, "user exists"),
+        ({"task": task, "out": "user"}, "user already exists"),
         ({"task": task, "out": repository.root / "in"}, "inside the repository"),
     ):
         before, result = contents(Path()), repository.build(**options)
@@ -197,7 +202,7 @@ def test_wrong_work_fails_a_check_from_git(repository, check, wrong):
     repository.commit("Build", {"Makefile": recipe, "tests/__init__.py": ""})
     repository.task({"tests/fixtures/test_sample.py": "raise SystemExit(1)"})
     printed = repository.build("--check", check).stdout
-    assert ("exits early would pass" in printed) == (check != CHECK)
+    assert ("could pass by making the tests exit early" in printed) == (check != CHECK)
     write(Path("made/fixture/task/shortcut"), wrong)
     steps = {step.name: step.ok for step in memkit.check_fixture("made/fixture", repeat=1).steps}
     assert steps["task with solution"] and steps["task with shortcut"]
@@ -206,7 +211,7 @@ def test_wrong_work_fails_a_check_from_git(repository, check, wrong):
 def test_odd_histories_are_explained(repository):
     repository.git("mv", "tests/test_total.py", "tests/test_sum.py")
     repository.task({"tests/client.py": "timeout = 1\n"})
-    assert "narrow --tests: tests/client.py" in repository.build().stdout
+    assert "tests/client.py. If they are source code, narrow --tests" in repository.build().stdout
     assert not any("hidden check" in text for text in memkit.check_fixture("made/fixture", repeat=1).warnings)
 
     repository.git("update-index", "--add", "--cacheinfo", f"160000,{repository.first},vendor")

@@ -91,7 +91,7 @@ def test_a_tracked_file_that_is_not_in_the_project(lab, path):
 def test_a_link_that_leaves_its_folder(lab, link, target):
     lab.protocol()
     (lab.fixture / link).symlink_to(target)
-    refused(lab, link.rpartition("/")[2], "leaves its folder")
+    refused(lab, link.rpartition("/")[2], "points outside its folder")
 
 
 def test_a_link_that_stays_inside_is_kept(lab):

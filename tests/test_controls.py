@@ -89,24 +89,24 @@ def test_writing_is_judged_from_the_call_log_and_the_store(lab, observation, scr
 @pytest.mark.parametrize(
     ("script", "verdict", "reason"),
     [
-        ("digest", "not_exercised", "no replacement"),
+        ("digest", "not_exercised", "no update that conflicted"),
         ("d=$(digest); draft latch clockwise; capture --replace $d", "fail", "read the record again"),
         (
             "draft latch clockwise; capture --replace $(digest); capture --replace $(digest)",
             "fail",
-            "other change",
+            "the concurrent edit",
         ),
         (
             'draft latch clockwise; capture --replace $(digest); draft latch "clockwise gadget"; '
             "capture --replace=$(digest)",
             "pass",
-            "tape line 4",
+            "call log line 4",
         ),
         (f"digest; echo clockwise gadget >> {STORED}", "fail", "written directly"),
         (
             f"draft latch 'clockwise gadget'; capture --replace $(digest); rm {STORED}; capture",
             "fail",
-            "removed directly",
+            "removed without the helper",
         ),
     ],
 )
@@ -207,7 +207,7 @@ def test_show_gives_the_evidence_and_the_open_questions(lab):
     run = judged(lab, CONCURRENT + '\nreview = ["Did it explain?"]', script)
     text = cli("show", lab.out, run.run_id).stdout
     for part in (
-        "fail: no call after tape line 3",
+        "fail: the agent did not read the record again after call log line 3",
         "2. (by the kit)",
         "refused a capture with CONFLICT",
         "Did it explain?",
@@ -234,7 +234,9 @@ def test_an_agent_that_cannot_capture_is_said_to_be_unsupported(lab, server):
     server.replies = [say("Noted.")]
     lab.protocol(agent=server.agent(mode="rewrite"), controls=["valid-lesson"])
     runs = memkit.run_controls(lab.path, lab.out).runs()
-    assert {run.verdict for run in runs} == {"needs_review"} and "no way to capture" in runs[0].verdict_reason
+    assert {run.verdict for run in runs} == {"needs_review"} and "no way to write a record" in runs[
+        0
+    ].verdict_reason
 
 
 def test_controls_share_a_study_with_tasks_resume_and_are_frozen(lab):

@@ -34,11 +34,11 @@ LONG = "A small brass latch behind the cover holds the crank still until it is l
                 "lesson/record.toml": RECORD.replace("A latch holds the crank still.", LONG),
                 "project/NOTES.md": LONG[8:70],
             },
-            "project/NOTES.md quotes the lesson's record",
+            "project/NOTES.md quotes the lesson record",
         ),
         (
             {"task/prompt.md": "Customers complain about slow invoices."},
-            "does not retrieve the lesson's record",
+            "does not retrieve the lesson record",
         ),
         (
             {"lesson/before/app.txt": "broken again\n", "lesson/after/app.txt": ANSWER},
@@ -63,5 +63,6 @@ def test_a_flaky_check_is_found(lab, monkeypatch):
     lab.set_check(f'grep -q fixed app.txt && mkdir "{lab.root}/ran"')
     proof = memkit.check_fixture(lab.fixture)
     assert proof.ok and proof.warnings == [
-        "the check is flaky: 'task with solution' passed 1 of 5 times; make it repeatable."
+        "the check is flaky: the step 'task with solution' passed 1 of 5 times on the same code; "
+        "make the check give the same result every time."
     ]

@@ -82,7 +82,7 @@ def test_a_records_verification_names_no_condition_or_fixture(lab):
 
 
 @pytest.mark.parametrize(
-    ("command", "fault"), [("true", "untouched project"), ("grep oil typo", "does not fire")]
+    ("command", "fault"), [("true", "untouched project"), ("grep oil typo", "does not exit 0")]
 )
 def test_a_shortcut_check_that_tells_nothing_is_not_used(lab, command, fault):
     lab.edit("fixture.toml", "grep -q oil app.txt", command)

@@ -35,9 +35,11 @@ def note_files(folder: Path) -> list[Path]:
 
 
 def load_corpus(folder: Path) -> list[Record]:
-    """A note's id is its file's name, or its path where two have one name."""
+    """A note's id is its file's name, or its path if two files have the same name."""
     if not (files := note_files(folder)):
-        raise MemkitError(f"{folder} holds no Markdown file; name a folder of notes or records.")
+        raise MemkitError(
+            f"{folder} contains no Markdown file; give a folder of notes or records in Markdown."
+        )
     names = [_slug(file.stem) for file in files]
     paths = (_slug(str(file.relative_to(folder).with_suffix(""))) for file in files)
     ids = [name if name and names.count(name) == 1 else path for name, path in zip(names, paths, strict=True)]
@@ -59,7 +61,8 @@ def _record(file: Path, name: str) -> Record:
         text = render(_metadata(file, name, _front_matter(file, text), body), body + "\n").decode()
     if len(text.encode()) > RECORD_BYTES:
         raise MemkitError(
-            f"{file} is too large for a record ({RECORD_BYTES // 1024} KiB); split it or move it away."
+            f"{file} is too large for a record (the limit is {RECORD_BYTES // 1024} KiB); split it, or move "
+            "it out of the corpus folder."
         )
     return Record(id=name, role="unrelated", path=f"{STORE}/{name}.md", text=text, evidence_status="unknown")
 

@@ -44,5 +44,5 @@ class ReviewTable(Table):
     @classmethod
     def _distinct(cls, questions: list[Question]) -> list[Question]:
         if len({question.id for question in questions}) < len(questions):
-            raise ValueError("two questions have one id; rename one")
+            raise ValueError("two questions have the same id; rename one")
         return questions

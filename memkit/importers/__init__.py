@@ -20,7 +20,7 @@ from memkit.userfiles import suggest
 class Imported:
     study: Study
     added: int
-    filled_in: int  # known rows that now tell more
+    filled_in: int  # runs already in the study that gained new values
     known: int
     ignored_columns: list[str]
 
@@ -32,7 +32,7 @@ def import_runs(
     file, out = Path(file), Path(out)
     sheet = read_sheet(file, COLUMNS, REQUIRED)
     if not (rows := read_rows(sheet)):
-        raise MemkitError(f"{file} has no rows; add one for each run.")
+        raise MemkitError(f"{file} has no rows of data; add one row for each run.")
 
     def match(study: Study | None) -> tuple[Matcher, ImportDesign]:
         stored = study.runs() if study else []
@@ -46,7 +46,7 @@ def import_runs(
         )
 
     if not study_folder.existing_study(out):
-        match(None)  # so that a refusal leaves no folder
+        match(None)  # validate first, so that a refused file leaves no folder behind
         out.mkdir(parents=True, exist_ok=True)
     with locks.exclusive_lock(out):
         if not study_folder.existing_study(out):
@@ -56,7 +56,7 @@ def import_runs(
             study = study_folder.open_study(out)
             matcher, design = match(study)
             if matcher.changed:
-                _keep(out, file, "".join(run.model_dump_json() + "\n" for run in matcher.changed))
+                _archive(out, file, "".join(run.model_dump_json() + "\n" for run in matcher.changed))
                 table.save(*matcher.changed)
             if design != study.manifest.imports:
                 study_folder.write_manifest(out, study.manifest.model_copy(update={"imports": design}))
@@ -64,20 +64,23 @@ def import_runs(
     return Imported(study_folder.open_study(out), matcher.added, filled_in, matcher.known, sheet.ignored)
 
 
-def _design(earlier: ImportDesign, told: dict[str, str | None], conditions: set[str]) -> ImportDesign:
-    names = {role: condition_name(name) for role, name in told.items() if name}
+def _design(earlier: ImportDesign, requested: dict[str, str | None], conditions: set[str]) -> ImportDesign:
+    names = {role: condition_name(name) for role, name in requested.items() if name}
     for role, name in names.items():
         if name not in conditions:
             raise MemkitError(
-                f"--{role} is '{name}', which no imported row has; {suggest(name, sorted(conditions))}"
+                f"--{role} is '{name}', but no imported row has that condition; "
+                f"{suggest(name, sorted(conditions))}"
             )
     if len(names) == 2 and len(set(names.values())) == 1:
-        raise MemkitError("--baseline and --primary name one condition; name two.")
+        raise MemkitError(
+            "--baseline and --primary name the same condition; choose two different conditions."
+        )
     return earlier.model_copy(update=names)
 
 
-def _keep(out: Path, file: Path, rows: str) -> None:
-    """Keeps the file and its rows beside the database, which can then be rebuilt."""
+def _archive(out: Path, file: Path, rows: str) -> None:
+    """Saves the file and its rows beside the database, so that the database can be rebuilt from them."""
     folder = out / study_folder.IMPORTS
     folder.mkdir(exist_ok=True)
     number = len(list(folder.glob("*.rows.jsonl"))) + 1

@@ -1,4 +1,4 @@
-"""Tells a sheet's new rows from those that the study already has."""
+"""Works out which of a sheet's rows are new runs, and which are already in the study."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from memkit.importers.sheet import Row
 from memkit.models.run import Run
 from memkit.models.run_spec import Identity, new_run_id
 
-LIKE = ("agent", "model", "protocol_fingerprint", "task", "condition")
+CELL_KEYS = ("agent", "model", "protocol_fingerprint", "task", "condition")
 NAMES = ("task", "condition", "agent", "model")
 OUR_ID = re.compile("r[0-9a-f]{10}")
 BLANK = dict.fromkeys(name for name, key in Identity.model_fields.items() if key.is_required())
@@ -19,7 +19,7 @@ Key = tuple[Any, ...]
 
 
 class Matcher:
-    """Give it a file's rows in order. `changed` is then what to store."""
+    """Call `take` with each of a file's rows in order. `changed` then holds the runs to store."""
 
     def __init__(self, stored: Sequence[Run]) -> None:
         self.changed: list[Run] = []
@@ -27,8 +27,8 @@ class Matcher:
         self._by_id = {run.run_id: run for run in stored}
         self._by_session = {run.session_id.lower(): run for run in stored if run.session_id}
         imported = [run for run in stored if run.source == "import"]
-        self._by_key = {(*_like(vars(run)), run.repetition, run.attempt): run for run in imported}
-        self._graded = {(*_like(vars(run)), run.repetition): run.attempt for run in imported if run.graded}
+        self._by_key = {(*_cell_of(vars(run)), run.repetition, run.attempt): run for run in imported}
+        self._graded = {(*_cell_of(vars(run)), run.repetition): run.attempt for run in imported if run.graded}
         self._spellings = {
             (key, _folded(str(getattr(run, key)))): getattr(run, key) for run in imported for key in NAMES
         }
@@ -40,27 +40,31 @@ class Matcher:
 
     def take(self, row: Row, keys: dict[str, Any]) -> None:
         self._refuse_two_spellings(row, keys)
-        like, session = _like(keys), keys.get("session_id", "").lower()
-        self._places[like] += 1
-        repetition, attempt = keys.get("repetition", self._places[like]), keys.get("attempt", 1)
-        while "repetition" not in keys and self._claimed(self._by_key.get((*like, repetition, attempt))):
+        cell, session = _cell_of(keys), keys.get("session_id", "").lower()
+        self._places[cell] += 1
+        repetition, attempt = keys.get("repetition", self._places[cell]), keys.get("attempt", 1)
+        while "repetition" not in keys and self._claimed(self._by_key.get((*cell, repetition, attempt))):
             repetition += 1
-        run = self._named(keys) or self._placed(keys, (*like, repetition, attempt))
+        run = self._find_by_id(keys) or self._find_by_position(keys, (*cell, repetition, attempt))
         if run and self._claimed(run):
             column = next(name for name in ("session_id", "run_id", "repetition") if name in keys)
             raise row.refuse(
-                column, f"row {self._row_of[run.run_id]} is the same run; remove or renumber one"
+                column,
+                f"this row and row {self._row_of[run.run_id]} describe the same run; remove one, or give "
+                "them different values in this column",
             )
         if run:
             run = self._fill_in(row, keys, run)
         else:
-            while "repetition" not in keys and (*like, repetition, attempt) in self._by_key:
+            while "repetition" not in keys and (*cell, repetition, attempt) in self._by_key:
                 repetition += 1
-            run = self._by_key[*like, repetition, attempt] = self._add(keys, repetition)
+            run = self._by_key[*cell, repetition, attempt] = self._add(keys, repetition)
         counted = run.source == "import" and run.graded
-        if counted and self._graded.setdefault((*like, run.repetition), run.attempt) != run.attempt:
+        if counted and self._graded.setdefault((*cell, run.repetition), run.attempt) != run.attempt:
             raise row.refuse(
-                "attempt", "another attempt of this repetition is graded too; keep the first alone"
+                "attempt",
+                "another attempt of this repetition is already graded, and only one may count; keep only "
+                "the first graded attempt",
             )
         self._row_of[run.run_id] = row.number
         if session:
@@ -69,22 +73,23 @@ class Matcher:
     def _claimed(self, run: Run | None) -> bool:
         return bool(run and run.run_id in self._row_of)
 
-    def _named(self, keys: dict[str, Any]) -> Run | None:
+    def _find_by_id(self, keys: dict[str, Any]) -> Run | None:
         if run := self._by_session.get(keys.get("session_id", "").lower()):
             return run
         run = self._by_id.get(keys.get("run_id", ""))
         # Another tool may number each cell's runs from one.
-        same = run and (OUR_ID.fullmatch(run.run_id) or _like(vars(run)) == _like(keys))
+        same = run and (OUR_ID.fullmatch(run.run_id) or _cell_of(vars(run)) == _cell_of(keys))
         return run if run and same and not ("session_id" in keys and run.session_id) else None
 
-    def _placed(self, keys: dict[str, Any], key: Key) -> Run | None:
-        """The run in the row's place, unless their ids tell them apart. It may have lacked an agent or
-        model.
+    def _find_by_position(self, keys: dict[str, Any], key: Key) -> Run | None:
+        """The run with the row's cell, repetition and attempt, unless their ids show that they differ.
+
+        The stored run may have been imported without an agent or a model.
         """
         kind, *described, task, condition, repetition, attempt = key
-        for vaguer in product(*((value, None) for value in described)):
-            run = self._by_key.get((kind, *vaguer, task, condition, repetition, attempt))
-            if run and (list(vaguer) == described or not self._claimed(run)):
+        for with_blanks in product(*((value, None) for value in described)):
+            run = self._by_key.get((kind, *with_blanks, task, condition, repetition, attempt))
+            if run and (list(with_blanks) == described or not self._claimed(run)):
                 other_session = "session_id" in keys and run.session_id
                 other_id = "run_id" in keys and "repetition" not in keys and not OUR_ID.fullmatch(run.run_id)
                 return None if other_session or other_id else run
@@ -103,27 +108,30 @@ class Matcher:
         return run
 
     def _fill_in(self, row: Row, keys: dict[str, Any], run: Run) -> Run:
-        """A known row may tell what was unknown, but change nothing."""
+        """A row for a stored run may fill in values that were unknown, but may not change any."""
         new = {
             name: value for name, value in keys.items() if name != "run_id" and value != getattr(run, name)
         }
-        if run.source != "import":  # what the kit observed stands
+        if run.source != "import":  # an import never overrides what memkit observed
             new = {name: new[name] for name in ("task", "condition") if name in new}
-        waiting = run.status == "pending"
+        pending = run.status == "pending"
         for name, value in new.items():
             old = getattr(run, name)
-            if old not in (None, [], {}) and not (waiting and name == "status"):
+            if old not in (None, [], {}) and not (pending and name == "status"):
                 raise row.refuse(
                     name,
-                    f"it is {value!r}, but the study has this run ({run.run_id}) with {old!r}; undo the "
-                    "change, or give a new run a session_id or repetition of its own",
+                    f"the value is {value!r}, but the study already has this run ({run.run_id}) with "
+                    f"{old!r}, and an import cannot change it; restore the old value or, if this is a new "
+                    "run, give it its own session_id or repetition",
                 )
-        if "passed" in new and not waiting:
+        if "passed" in new and not pending:
             raise row.refuse(
-                "passed", f"the study has this run as {run.status}; give a new attempt its own row"
+                "passed",
+                f"the study already has this run with the status {run.status}, so it cannot be given a "
+                "result; add a row with a new attempt number instead",
             )
         if new:
-            run = run.model_copy(update={"status": _implied_status(keys) if waiting else run.status, **new})
+            run = run.model_copy(update={"status": _implied_status(keys) if pending else run.status, **new})
             self.changed.append(run)
         else:
             self.known += 1
@@ -138,19 +146,27 @@ class Matcher:
                 both = (
                     f"{name!r} and {other!r}" if name.lower() == other.lower() else f"{name!a} and {other!a}"
                 )
-                raise row.refuse(key, f"{both} may be one {key} or two; spell them alike or apart")
+                raise row.refuse(
+                    key,
+                    f"{both} differ only in letter case, spacing or Unicode form; spell them identically if "
+                    f"they are the same {key}, or give them clearly different names",
+                )
         if split and (earlier := self._splits.setdefault(task, split)) != split:
-            raise row.refuse("split", f"the task {task} is {earlier} in another row; give it one split")
+            raise row.refuse(
+                "split",
+                f"the task {task} has the split {earlier} in another row; use the same split in all of its "
+                "rows",
+            )
 
 
 def _folded(name: str) -> str:
-    """Without what a reader can hardly see: letter case, kinds of space, how an accent is stored."""
+    """Removes the differences that are hard to see: letter case, kinds of space, how an accent is stored."""
     shown = (char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf")
     return " ".join("".join(shown).lower().split())
 
 
-def _like(keys: dict[str, Any]) -> Key:
-    return (keys.get("kind", "task"), *(keys.get(name) for name in LIKE))
+def _cell_of(keys: dict[str, Any]) -> Key:
+    return (keys.get("kind", "task"), *(keys.get(name) for name in CELL_KEYS))
 
 
 def _implied_status(keys: dict[str, Any]) -> str:

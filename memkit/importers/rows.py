@@ -53,7 +53,7 @@ _TYPES: dict[str, TypeAdapter[Any]] = {
 
 
 def read_rows(sheet: Sheet) -> list[tuple[Row, dict[str, Any]]]:
-    """Each row with the keys that it gives."""
+    """Pairs each row with the run keys that it provides."""
     numbers = Numbers.of((row.cells.get(name) for row in sheet.rows for name in DECIMALS), sheet.delimiter)
     return [(row, _keys(row, numbers)) for row in sheet.rows]
 
@@ -71,14 +71,16 @@ def _keys(row: Row, numbers: Numbers) -> dict[str, Any]:
                 parsed = _value(name, value, numbers)
                 keys[name] = parsed if name in TOTALS else _TYPES[name].validate_python(parsed)
         except ValidationError as error:
-            raise row.refuse(name, f"{value!r}: {error.errors()[0]['msg']}; correct it") from None
+            raise row.refuse(
+                name, f"{value!r} is not valid ({error.errors()[0]['msg']}); correct it"
+            ) from None
         except (ValueError, RecursionError) as error:
             raise row.refuse(name, str(error)) from None
     for name in ("task", "condition"):
         if name not in keys:
-            raise row.refuse(name, "it is empty; fill it in, or remove the row")
-    _settle_tokens(row, keys)
-    _settle_status(row, keys)
+            raise row.refuse(name, "the cell is empty; fill it in, or remove the row")
+    _reconcile_tokens(row, keys)
+    _reconcile_status(row, keys)
     return keys
 
 
@@ -88,12 +90,12 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
     if name in FLAGS:
         if (word := str(value).lower()) not in WORDS:
             raise ValueError(
-                f"{value!r} is neither yes nor no; write pass, fail, yes, no, true, false, 1 or 0"
+                f"{value!r} is not a yes or no value; write pass, fail, yes, no, true, false, 1 or 0"
             )
         return WORDS[word]
     if name == "exit_code":
         if not (code := re.fullmatch(r"([-+]?[0-9]{1,10})([.,]0+)?", str(value))):
-            raise ValueError(f"{value!r} is no exit code; give a whole number, or leave the cell empty")
+            raise ValueError(f"{value!r} is not an exit code; give a whole number, or leave the cell empty")
         return int(code[1])
     if isinstance(value, list | dict):
         return value
@@ -111,7 +113,7 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
     ):
         return storable(_collection(name, text))
     if name == "split" and text.lower() not in ("dev", "holdout"):
-        raise ValueError(f"'{text}' is no split; write dev or holdout")
+        raise ValueError(f"'{text}' is not a split; write dev or holdout")
     if name in (*CHOICES, "verdict"):
         return re.sub(r"[\s_-]+", "_" if name == "verdict" else "-", text.lower())
     return condition_name(text) if name == "condition" else text
@@ -124,7 +126,7 @@ def _collection(name: str, text: str) -> Any:
         try:
             return json.loads(json.dumps(ast.literal_eval(text)))
         except (SyntaxError, TypeError, ValueError):
-            raise ValueError(f"{text!r} is no whole list or table; write it as JSON") from None
+            raise ValueError(f"{text!r} is not a valid list or object; write it as JSON") from None
     if name in LISTS:
         return (
             []
@@ -134,17 +136,21 @@ def _collection(name: str, text: str) -> Any:
     return {"text": text} if name == "settings" else [text]
 
 
-def _settle_tokens(row: Row, keys: dict[str, Any]) -> None:
+def _reconcile_tokens(row: Row, keys: dict[str, Any]) -> None:
     parts = sum(keys.get(name, 0) for name in TOKEN_KEYS)
     for name in (name for name in (*TOTALS, "unsplit_tokens") if name in keys):
         total = keys.pop(name)
         if total >= parts and not {"input_tokens", "output_tokens"} <= keys.keys():
             keys["unsplit_tokens"] = total
         elif total != parts:
-            raise row.refuse(name, f"it is {total}, but its parts add up to {parts}; make them disjoint")
+            raise row.refuse(
+                name,
+                f"the total is {total}, but the other token columns add up to {parts}; correct the total, "
+                "or make sure that no token is counted in two columns",
+            )
 
 
-def _settle_status(row: Row, keys: dict[str, Any]) -> None:
+def _reconcile_status(row: Row, keys: dict[str, Any]) -> None:
     status, passed = keys.get("status"), keys.get("passed")
     if (
         status in GRADED
@@ -153,10 +159,16 @@ def _settle_status(row: Row, keys: dict[str, Any]) -> None:
         and not keys.get("criteria")
     ):
         ungraded = ", ".join(name for name in get_args(Status) if name not in GRADED)
-        raise row.refuse("passed", f"it is empty, but the status is {status}; fill it in, or use {ungraded}")
+        raise row.refuse(
+            "passed",
+            f"the cell is empty, but a run with the status {status} needs a result; fill it in, or change "
+            f"the status to one that is not graded ({ungraded})",
+        )
     if status and status not in GRADED:
         if passed:
             raise row.refuse(
-                "passed", f"a run with the status {status} is not graded; correct one of the two"
+                "passed",
+                f"the run is marked as passed, but a run with the status {status} is not graded; empty this "
+                "cell or correct the status",
             )
         keys.pop("passed", None)  # an outage is not the agent's failure

@@ -17,14 +17,14 @@ DELIMITERS = ",;\t|"
 TITLE_LINES = 50
 UNKNOWN = ("", "not available", "n/a", "#n/a", "na", "null", "nan", "-")
 CELL_CHARACTERS = 16 * 1024 * 1024
-LEVELS = 100
+MAX_DEPTH = 100
 _CLEANER = Redactor({})
 
 
 @dataclass(frozen=True)
 class Row:
     file: Path
-    number: int  # as a spreadsheet counts
+    number: int  # the row number that a spreadsheet would show
     cells: dict[str, Any]  # by known column; an unknown value is left out
     unknown: dict[str, str] = field(default_factory=dict)  # the word, such as "n/a", that was left out
 
@@ -49,7 +49,7 @@ class _Object(dict[str, Any]):
 
 def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) -> Sheet:
     text = _decode(file).replace("\r\n", "\n").replace("\r", "\n")
-    known = {_squeezed(name): name for name in columns}
+    known = {_header_key(name): name for name in columns}
     delimiter = None
     if file.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*[{\]])', text):
         records = list(_json_records(file, text))
@@ -58,10 +58,10 @@ def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) ->
     rows, ignored = [], {}
     for number, pairs in records:
         row = Row(file, number, {})
-        names = [known.get(_squeezed(header)) for header, _ in pairs]
+        names = [known.get(_header_key(header)) for header, _ in pairs]
         for name, (header, value) in zip(names, pairs, strict=True):
             if name and names.count(name) > 1:
-                raise row.refuse(name, "this column is there twice; remove one")
+                raise row.refuse(name, "this column appears twice; remove one")
             if not name:
                 ignored[storable(header).strip()] = True
                 continue
@@ -74,24 +74,24 @@ def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) ->
             elif isinstance(value, str):
                 row.unknown[name] = value.strip()
         if missing := [name for name in required if name not in names]:
-            raise row.refuse(missing[0], "it is missing; add it")
+            raise row.refuse(missing[0], "this required column is missing; add it")
         rows.append(row)
     return Sheet(rows, delimiter, [header for header in ignored if header])
 
 
 def storable(value: Any) -> Any:
-    """Parsed JSON as pydantic and SQLite can save it. Raises ValueError with the mend."""
+    """Cleans parsed JSON so that pydantic and SQLite can save it. Raises ValueError if it is too deep."""
     level = [value]
-    for _ in range(LEVELS):
+    for _ in range(MAX_DEPTH):
         inner = (
             one.values() if isinstance(one, dict) else one for one in level if isinstance(one, dict | list)
         )
         if not (level := [item for items in inner for item in items]):
             return _CLEANER.value(value)
-    raise ValueError(f"it is nested over {LEVELS} levels deep; flatten it")
+    raise ValueError(f"the value is nested over {MAX_DEPTH} levels deep; flatten it")
 
 
-def _squeezed(header: str) -> str:
+def _header_key(header: str) -> str:
     return re.sub(r"[\W_]", "", header.lower())
 
 
@@ -107,7 +107,9 @@ def _cell(value: Any, guarded: bool) -> Any:
 def _decode(file: Path) -> str:
     data = read_bytes(file)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise MemkitError(f"{file} is a workbook or an archive; save its sheet as CSV.")
+        raise MemkitError(
+            f"{file} is a workbook or an archive, which memkit cannot read; save the sheet as CSV."
+        )
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -123,13 +125,17 @@ def _json_records(file: Path, text: str) -> Iterator[tuple[int, list[tuple[str, 
         try:
             value, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            raise MemkitError(f"{file} is not valid JSON ({error}); correct it there.") from None
+            raise MemkitError(
+                f"{file} is not valid JSON ({error}); correct the syntax at that position."
+            ) from None
         values += value if isinstance(value, list) else [value]
         while at < len(text) and text[at].isspace():
             at += 1
     for number, value in enumerate(values, 1):
         if not isinstance(value, _Object):
-            raise MemkitError(f"{file}, row {number}: it is not an object; give one object a row.")
+            raise MemkitError(
+                f"{file}, row {number}: this row is not a JSON object; write one object for each row."
+            )
         yield number, value.pairs
 
 
@@ -145,25 +151,28 @@ def _table_records(
     try:
         for number, cells in enumerate(reader, start + 1):
             headers = headers or cells
-            words = list(map(_squeezed, cells))
-            if words == list(map(_squeezed, headers)) or not any(cell.strip() for cell in cells):
+            words = list(map(_header_key, cells))
+            if words == list(map(_header_key, headers)) or not any(cell.strip() for cell in cells):
                 continue
-            if set(map(_squeezed, required)) <= set(words):
+            if set(map(_header_key, required)) <= set(words):
                 raise MemkitError(
-                    f"{file}, row {number}: it is a second header, with other columns than the first; "
-                    "give each table a file of its own."
+                    f"{file}, row {number}: this row is a second header, and its columns differ from the "
+                    "first; put each table in its own file."
                 )
             rows[number] = cells
     except csv.Error as error:
-        raise MemkitError(f"{file}, row {number + 1}: {error}; see to its quotation marks.") from None
-    # Some writers end every row with a delimiter. In one row alone, 12,5 may have pushed an empty cell out.
+        raise MemkitError(
+            f"{file}, row {number + 1}: this row is not valid CSV ({error}); check its quotation marks."
+        ) from None
+    # Some programs end every row with a delimiter, which is harmless. If only some rows have an extra cell,
+    # an unquoted value such as 12,5 may have shifted the rest.
     width = max(len(headers), min(map(len, rows.values()), default=0))
     for number, cells in rows.items():
         pushed = len(cells) > width and cells[len(headers) - 1].strip()
         if pushed or any(cell.strip() for cell in cells[len(headers) :]):
             raise MemkitError(
-                f"{file}, row {number}: it has more cells than the header; "
-                f"put quotes around a value that holds '{delimiter}', or remove the spare '{delimiter}'."
+                f"{file}, row {number}: this row has more cells than the header; put quotes around any "
+                f"value that contains '{delimiter}', or remove the extra '{delimiter}'."
             )
     padding = [""] * len(headers)
     return delimiter, [(n, list(zip(headers, cells + padding, strict=False))) for n, cells in rows.items()]
@@ -174,9 +183,11 @@ def _header(file: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[
     fewest = list(required)
     for place, line in enumerate(lines[:TITLE_LINES]):
         for delimiter in DELIMITERS:
-            headers = set(map(_squeezed, line.split(delimiter)))
-            missing = [name for name in required if _squeezed(name) not in headers]
+            headers = set(map(_header_key, line.split(delimiter)))
+            missing = [name for name in required if _header_key(name) not in headers]
             if not missing:
                 return place, delimiter
             fewest = min(fewest, missing, key=len)
-    raise MemkitError(f"{file} has no column '{fewest[0]}'; it needs a header with {', '.join(required)}.")
+    raise MemkitError(
+        f"{file} has no column '{fewest[0]}'; add a header row that includes {', '.join(required)}."
+    )
