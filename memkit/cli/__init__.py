@@ -1,4 +1,4 @@
-"""The `memkit` command. Each subcommand is a thin call of the Python API."""
+"""The `memkit` command. Each subcommand parses its arguments and calls the Python API."""
 
 from typing import Any
 
@@ -17,11 +17,11 @@ class Commands(click.Group):
 
             raise click.ClickException(printable(str(error))) from None
         except BrokenPipeError:
-            raise  # click ends quietly on it
+            raise  # click handles a closed pipe by exiting without a message
         except OSError as error:
             raise click.ClickException(
-                f"{error.filename or 'A file'} cannot be used ({error.strerror or error}); "
-                "see to its path, its permissions and the room on the disk."
+                f"Cannot read or write {error.filename or 'a file'}: {error.strerror or error}. "
+                "Check the path, its permissions and the free disk space."
             ) from None
 
 
@@ -38,4 +38,15 @@ class Commands(click.Group):
 )
 @click.version_option(memkit.__version__)
 def main() -> None:
-    """Find out whether a coding agent's memory helps, does nothing, or misleads."""
+    """Find out whether a coding agent's memory helps, does nothing, or misleads.
+
+    memkit gives an agent the same tasks with and without memory, and compares how often it solves them.
+    A fixture is a folder with one task. A protocol is a TOML file that says which fixtures and which agent
+    to run. A study is the folder that holds the results.
+
+    \b
+    To get started:
+      memkit demo          See a sample report. It needs no model or API key.
+      memkit init DIR      Create an example to adapt to your own agent.
+      memkit COMMAND -h    Read the help for one command.
+    """

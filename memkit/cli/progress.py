@@ -14,6 +14,7 @@ from memkit.errors import MemkitError
 from memkit.models.progress import Progress
 from memkit.models.run import Run
 from memkit.report.text import one_line
+from memkit.words import plural
 
 LOG_EVERY_S = 10
 
@@ -30,23 +31,28 @@ class ProgressBar(Progress):
         self._say(f"Warning: {message}")
 
     def proving(self, fixtures: int) -> None:
-        self._say(f"Proving {fixtures} task{'s' * (fixtures != 1)}.")
+        self._say(
+            f"Proving {plural(fixtures, 'task')}: testing that the checks fail and pass where they should."
+        )
 
     def planned(self, to_do: int, done: int) -> None:
         self._to_do, self._done_before, self._began = to_do, done, time.monotonic()
         self._tally.clear()
-        self._say(f"Sessions to run: {to_do}." + (f" Attempted earlier and kept: {done}." if done else ""))
+        message = f"Sessions to run: {to_do}."
+        if done:
+            message += f" Sessions kept from earlier: {done}."
+        self._say(message)
         self._bar.update(
             self._line, description="Running", total=to_do + done, completed=done, visible=bool(to_do)
         )
 
     def finished(self, run: Run) -> None:
         if run.status != "completed":
-            self._say(f"{run.run_id} {run.task}, {run.condition}: {run.status} ({run.reason})")
-        if run.status == "interrupted":  # its next attempt counts
+            self._say(f"Run {run.run_id} ({run.task}, {run.condition}) ended as {run.status}: {run.reason}")
+        if run.status == "interrupted":  # it will be attempted again, and is counted then
             return
         solved = "passed" if run.passed else "failed"
-        # A control's verdict is left to the report, where it may still depend on another control.
+        # A control's verdict is not shown yet, because it can depend on a control that has not run.
         self._tally[solved if run.graded and run.kind == "task" else run.status] += 1
         finished, now = self._tally.total(), time.monotonic()
         left = timedelta(seconds=round((now - self._began) / finished * (self._to_do - finished)))
@@ -54,7 +60,7 @@ class ProgressBar(Progress):
         self._bar.update(self._line, advance=1, status=status)
         if self._bar.disable and (now - self._logged > LOG_EVERY_S or finished == self._to_do):
             self._logged = now
-            self._say(f"{self._done_before + finished}/{self._done_before + self._to_do} {status}")
+            self._say(f"{self._done_before + finished}/{self._done_before + self._to_do} done, {status}")
 
     def _say(self, message: str) -> None:
         self._bar.console.print(one_line(message), markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -62,7 +68,7 @@ class ProgressBar(Progress):
 
 @contextmanager
 def show_progress() -> Iterator[Progress]:
-    """Also makes SIGTERM stop the study as Ctrl-C does."""
+    """Shows progress for the length of the block. SIGTERM then stops the study in the same way as Ctrl-C."""
     console = Console(stderr=True)
     columns = (
         "{task.description}",

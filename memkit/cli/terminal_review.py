@@ -1,4 +1,4 @@
-"""Walks a reviewer through their open runs in a terminal."""
+"""Shows a reviewer each unreviewed run in the terminal, and asks its questions."""
 
 import textwrap
 
@@ -8,7 +8,10 @@ from memkit.config.rubric import Question
 from memkit.report.text import printable
 from memkit.review.session import Item, Review
 
-KEYS = "Answer by number or name; text after a colon is kept as a note. s skips a question, q stops."
+KEYS = (
+    "Type an answer's number or name. To add a note, put it after a colon, as in '1: my note'. Type s to "
+    "skip the question or q to quit."
+)
 
 
 def review_in_terminal(review: Review, limit: int | None) -> None:
@@ -18,17 +21,20 @@ def review_in_terminal(review: Review, limit: int | None) -> None:
             evidence = review.evidence(item)
             click.echo(f"\n{'=' * 100}\nItem {item.code}, {number} of {len(items)}\n\n{evidence.text}\n")
             if evidence.giveaways:
-                _say(f"Not blind: the condition may show in {', '.join(evidence.giveaways)}.")
+                _say(
+                    "Not blind: you may be able to tell this run's condition from "
+                    f"{', '.join(evidence.giveaways)}."
+                )
             _say(f"{review.rubric.guidance} {KEYS}".strip())
             for question in item.questions:
                 _ask(review, item, question)
     except click.Abort:
         click.echo()
     left = len(review.open_items())
-    _say(
-        f"\n{review.reviewer} has reviewed {len(review.items) - left} of {len(review.items)} runs."
-        + " Repeat the command to go on." * bool(left)
-    )
+    message = f"\n{review.reviewer} has reviewed {len(review.items) - left} of {len(review.items)} runs."
+    if left:
+        message += " Repeat the command to continue."
+    _say(message)
 
 
 def _ask(review: Review, item: Item, question: Question) -> None:
