@@ -16,7 +16,7 @@ from memkit.report.text import excerpt, show_value
 from memkit.storage.study_folder import SKILL, Study
 from memkit.transcripts.actions import actions_of
 
-HIDDEN = "(hidden, since it shows what the store held)"
+HIDDEN = "(hidden, because it would reveal which memory records this run had)"
 RESULT_LINES = 12
 DIFF_LINES = 400
 SHOWS_STORE = re.compile(rf"(?m){STORE}/\S|^!! docs/")
@@ -35,7 +35,7 @@ class ReviewEvidence:
 
 
 def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvidence:
-    """`records` are all that any condition of the run's task may have had."""
+    """`records` holds the records of every condition of the run's task, so that the list reveals none."""
     folder = study.folder(run)
     transcript = folder.transcript()
     prompt = folder.text(folder.PROMPT)
@@ -45,16 +45,17 @@ def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvi
     if run.control:  # it has no condition to hide, and its questions are about the store
         sections |= {"Helper calls": evidence_of(study, run)["Helper calls"]}
         sections |= {f"The store afterwards: {path}": text for path, text in folder.store().items()}
-        sections |= (
-            {"Not decided by memkit": run.verdict_reason or ""} if run.verdict == "needs_review" else {}
-        )
+        if run.verdict == "needs_review":
+            sections["Why memkit could not decide"] = run.verdict_reason or ""
         records = []
     elif records:
-        sections["The store may have held any of these records, or none"] = _reference(records)
+        sections["The agent's memory may have held any of these records, or none"] = _reference(records)
     steps = list(_steps(transcript, records, blind=not run.control)) if transcript else []
     sections["Visible actions"] = "\n".join(text for text, _ in steps) or "not available"
     sections["Changes"] = excerpt(diff, DIFF_LINES)
-    giveaways = [place for _, place in steps if place] + ["the diff"] * _names_record(diff, records)
+    giveaways = [place for _, place in steps if place]
+    if _names_record(diff, records):
+        giveaways.append("the diff")
     blocks = (
         f"{title}\n{textwrap.indent(excerpt(text, 10_000), '    ')}" for title, text in sections.items()
     )
@@ -81,19 +82,20 @@ def _steps(transcript: Transcript, records: Sequence[Record], blind: bool) -> It
             tells = blind and (
                 _names_record(message.text, records) or bool(TALK_OF_MEMORY.search(message.text))
             )
-            yield f"Message {number}: {excerpt(message.text, 40)}", f"message {number}" * tells
-        for call in calls[place : place + 1]:
-            arguments, result = show_value(call.arguments), call.result or ""
-            asked = (
-                place in from_helper
-                or STORE in arguments
-                or any(name in arguments for name in INSTRUCTION_FILES)
-            )
-            # A search that happens to hit the store is hidden in one condition only, which tells as much.
-            hit = blind and not asked and bool(SHOWS_STORE.search(result) or _names_record(result, records))
-            shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)
-            text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
-            yield text, f"call {place + 1}" * (hit or _names_record(arguments, records))
+            yield f"Message {number}: {excerpt(message.text, 40)}", f"message {number}" if tells else ""
+        if place == len(calls):
+            break
+        call = calls[place]
+        arguments, result = show_value(call.arguments), call.result or ""
+        asked = (
+            place in from_helper or STORE in arguments or any(name in arguments for name in INSTRUCTION_FILES)
+        )
+        # A search that happens to match a record is hidden only in runs that have one, so hiding it still
+        # reveals the condition.
+        hit = blind and not asked and bool(SHOWS_STORE.search(result) or _names_record(result, records))
+        shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)
+        text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
+        yield text, f"call {place + 1}" if hit or _names_record(arguments, records) else ""
 
 
 def _names_record(text: str, records: Sequence[Record]) -> bool:

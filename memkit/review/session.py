@@ -33,7 +33,7 @@ class Review:
         self, study: str | Path | Study, reviewer: str, kind: Literal["person", "model"] = "person"
     ) -> None:
         if not reviewer.strip():
-            raise MemkitError("The reviewer has no name; give one.")
+            raise MemkitError("The reviewer's name is empty. Give a name to store the answers under.")
         self.study, self.kind = as_study(study), kind
         self.rubric = ReviewTable.model_validate(self.study.manifest.settings.get("review", {}))
         labels = journal.read(self.study.path, journal.Label)
@@ -48,7 +48,7 @@ class Review:
 
     @cached_property
     def items(self) -> list[Item]:
-        """Shuffled, and alike each time for one reviewer."""
+        """The runs to review, in a shuffled order that is always the same for one reviewer."""
         runs = [
             run for run in self.study.runs() if run.status in GRADED and run.folder and run.kind != "capture"
         ]
@@ -60,7 +60,7 @@ class Review:
         return sorted(asked, key=lambda item: tree.sha256(f"{self.reviewer.lower()} {item.code}".encode()))
 
     def open_items(self) -> list[Item]:
-        """Each with the questions that this reviewer has not answered."""
+        """The unfinished items, each with only the questions that this reviewer has not answered."""
         items = (
             replace(
                 item,
@@ -88,12 +88,15 @@ class Review:
         allowed = next((self.answers_to(one) for one in item.questions if one.id == question), None)
         if allowed is None:
             raise MemkitError(
-                f"The item {item.code} has no question '{question}'; take one of its `questions`."
+                f"The item {item.code} has no question '{question}'. Use one of "
+                f"{', '.join(one.id for one in item.questions)}."
             )
         word = "-".join(str(answer).lower().split())
         word = word if word in allowed else {"true": "yes", "false": "no"}.get(word, word.replace("_", "-"))
         if word not in allowed:
-            raise MemkitError(f"'{answer}' is no answer to {question}; {suggest(word, allowed)}")
+            raise MemkitError(
+                f"'{answer}' is not an allowed answer to the question '{question}'; {suggest(word, allowed)}"
+            )
         blind = not self.evidence(item).giveaways
         return journal.Label(
             run_id=item.run.run_id,
@@ -106,14 +109,14 @@ class Review:
         )
 
     def store(self, labels: Sequence[journal.Label]) -> int:
-        """A changed answer is appended, and the latest counts."""
+        """Appends the new and changed answers, and returns their number. The latest answer counts."""
         new = [one for one in labels if self._given.get((one.run_id, one.question)) != (one.answer, one.note)]
         journal.append(self.study.path, new)
         self._given |= {(label.run_id, label.question): (label.answer, label.note) for label in new}
         return len(new)
 
     def _questions(self, run: Run) -> list[Question]:
-        # An id must mean one question, or agreement would pair the answers to two.
+        # Ids include the task or control, so that answers to different questions are never compared.
         subject = run.control or run.task
         own = [
             Question.model_construct(id=f"{subject}-{number}".lower(), text=text)
@@ -132,7 +135,9 @@ class Review:
                 self.rubric.question == STANDARD and run.criteria and run.task not in self._records
             )
             return own if about_records else [*self.rubric.question, *own]
-        return own + [VERDICT] * (run.verdict == "needs_review")
+        if run.verdict == "needs_review":
+            own.append(VERDICT)
+        return own
 
     @cached_property
     def _records(self) -> dict[str, list[Record]]:

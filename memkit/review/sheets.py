@@ -1,4 +1,4 @@
-"""Hands a review to someone else, or to a model, as a sheet, and takes their answers back."""
+"""Exports review questions to a CSV or JSON sheet, and imports the answers from one."""
 
 import json
 from pathlib import Path
@@ -10,24 +10,28 @@ from memkit.review.session import Review
 from memkit.storage import journal
 
 COLUMNS = ("item", "question", "asks", "answers", "answer", "note", "gives_condition_away", "evidence")
-CELL_CHARACTERS = 32_000  # a spreadsheet holds no more
+CELL_CHARACTERS = 32_000  # about the most that a spreadsheet cell can hold
 
 
 def export_review(review: Review, file: str | Path, limit: int | None = None) -> int:
-    """Writes one row for each open question, as JSON if the name says so and else as CSV. Gives their
-    number.
+    """Writes one row for each unanswered question, and returns the number of rows.
+
+    The format is JSON if the file's name ends in .json or .jsonl, and CSV otherwise.
     """
     file = Path(file)
     if file.exists() or review.study.owns(file):
-        raise MemkitError(f"{file} exists or is part of the study, and may hold answers; name a new file.")
+        raise MemkitError(
+            f"Cannot export to {file}: it already exists or is part of the study, so answers could be "
+            "overwritten. Choose a new file name."
+        )
     as_json, rows = file.suffix.lower() in (".json", ".jsonl"), []
     for item in review.open_items()[:limit]:
         evidence = review.evidence(item)
         text = evidence.text
         if not as_json and len(text) > CELL_CHARACTERS:
             text = (
-                f"{text[: CELL_CHARACTERS // 2]}\n[cut here; "
-                f"a JSON sheet has it whole]\n{text[-CELL_CHARACTERS // 2 :]}"
+                f"{text[: CELL_CHARACTERS // 2]}\n[shortened to fit a spreadsheet cell; "
+                f"export to a .json file for the full text]\n{text[-CELL_CHARACTERS // 2 :]}"
             )
         for question in item.questions:
             asks = f"{question.text} {review.rubric.guidance}".strip()
@@ -37,7 +41,7 @@ def export_review(review: Review, file: str | Path, limit: int | None = None) ->
     if file.suffix.lower() == ".jsonl":
         file.write_text("".join(json.dumps(one) + "\n" for one in objects))
     else:
-        # Without the mark, Excel takes UTF-8 for another encoding.
+        # Without the byte order mark, Excel reads UTF-8 as another encoding.
         file.write_text(
             json.dumps(objects, indent=1) if as_json else "\ufeff" + to_csv(COLUMNS, rows), encoding="utf-8"
         )
@@ -45,7 +49,7 @@ def export_review(review: Review, file: str | Path, limit: int | None = None) ->
 
 
 def import_review(review: Review, file: str | Path) -> int:
-    """Stores the sheet's answers under the review's reviewer, all or none. Gives the number of new ones."""
+    """Stores the sheet's answers, or none if any is invalid. Returns the number of new answers."""
     items = {item.code: item for item in review.items}
     labels: dict[tuple[str, str], journal.Label] = {}
     for row in read_sheet(Path(file), COLUMNS, ("item", "question", "answer")).rows:
@@ -58,7 +62,9 @@ def import_review(review: Review, file: str | Path) -> int:
         if answer is None:
             continue
         if not item:
-            raise row.refuse("item", f"{review.study.path} has no such item; use the sheet that it exported")
+            raise row.refuse(
+                "item", f"{review.study.path} has no such item; use a sheet that was exported from this study"
+            )
         if name not in (names := [question.id for question in item.questions]):
             raise row.refuse("question", f"this item has no such question; use one of {', '.join(names)}")
         try:
@@ -66,5 +72,8 @@ def import_review(review: Review, file: str | Path) -> int:
         except MemkitError as error:
             raise row.refuse("answer", str(error).rstrip(".")) from None
         if labels.setdefault((item.code, name), label).answer != label.answer:
-            raise row.refuse("answer", "an earlier row answers this otherwise; remove one")
+            raise row.refuse(
+                "answer",
+                "an earlier row gives a different answer to this question; remove one of the two rows",
+            )
     return review.store(list(labels.values()))
