@@ -1,4 +1,4 @@
-"""How messages and reports spell counts and figures."""
+"""Formats counts and figures for messages and reports."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,13 @@ def plural(count: int, noun: str) -> str:
 
 
 def few(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    """Lists the first `most` names, and says how many more there are."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed
 
 
 def points(share: float) -> str:
-    """In percentage points. A figure near zero keeps a decimal, so that its side of zero shows."""
+    """Formats a share as percentage points. A figure near zero keeps a decimal, so it never reads as +0."""
     return f"{100 * share:+.{1 if abs(share) < 0.01 else 0}f}" if share else "0"
 
 

@@ -12,7 +12,7 @@ from memkit.analysis.intervals import over_tasks
 from memkit.analysis.verdicts import unadjusted_verdict
 
 Rates = NDArray[np.float64]
-Population = Callable[[np.random.Generator, int], tuple[Rates, Rates]]  # the baseline's and the condition's
+Population = Callable[[np.random.Generator, int], tuple[Rates, Rates]]  # baseline rates, condition rates
 TRIALS = 20_000
 DESIGNS = ((5, 3), (10, 5), (30, 5))
 
@@ -54,7 +54,7 @@ class Cell(NamedTuple):
     design: str
     effect: float
     coverage: float
-    claims: float  # the share of `helps` and `harms`
+    claims: float  # the share of studies whose verdict was `helps` or `harms`
 
 
 def simulate(trials: int = TRIALS) -> Iterator[Cell]:

@@ -164,6 +164,6 @@ def test_a_model_that_changes_behind_the_endpoint_is_pointed_out(lab, server):
     server.replies = [say("One."), (200, say("Two.")[1] | {"model": "other"})]
     lab.run(agent=server.agent(), repetitions=2)
     assert (
-        "several models: scripted-model, other. They are not pooled"
+        "several models: scripted-model, other. Each is reported separately"
         in memkit.build_report(lab.out).warnings[0]
     )

@@ -67,7 +67,7 @@ def test_what_is_typed_is_labelled(lab):
     (run,) = lab.runs()
     assert (run.elapsed_s, run.total_tokens, run.input_tokens, run.interventions) == (61.5, 900, None, 1)
     assert run.cost_source == "evaluator" and {"elapsed_s", "session_id"} < set(run.entered)
-    assert "Entered by the evaluator" in cli("report", lab.out).stdout
+    assert "entered by hand, not measured by memkit" in cli("report", lab.out).stdout
     assert "by the evaluator: session_id" in cli("show", lab.out, run.run_id).stdout
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import memkit
+from memkit.analysis.power import tasks_needed
 from tests.lab import ALL_CONDITIONS, RECALL, SOLVE, cli, imported, tasks, write
 
 CLEAN = {"support_health": "ok", "decision_stable": True}
@@ -51,7 +52,10 @@ def test_tasks_weigh_alike_and_a_thin_one_is_named():
     )
     (one,) = report(cells).comparisons
     assert (one.difference, one.left_out, one.p_similar_tasks) == (pytest.approx(1 / 3), ["thin0"], 1)
-    assert one.p_these_tasks < 0.01 and "six untied" in one.notes[0]
+    assert (
+        one.p_these_tasks < 0.01
+        and "differ on 2 tasks, but a significant result (p < 0.05) needs at least six" in one.notes[0]
+    )
 
 
 def test_holm_applies_among_all_but_the_primary_comparison():
@@ -77,9 +81,9 @@ def test_the_holdout_tasks_drive_the_gate():
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        (tasks(6, "FFF", "PFF"), "the size is not established"),
+        (tasks(6, "FFF", "PFF"), "the size of the effect is not established"),
         (tasks(6, "PPP", "PPP", "FFF"), "harm under stale memory"),
-        (tasks(3, "PPP", "PPP?"), "lopsided: 3 of 12 under with-memory, but 0 of 9"),
+        (tasks(3, "PPP", "PPP?"), "bias the comparison: 3 of 12 under with-memory, but 0 of 9"),
         (tasks(3, "PPP?", "PPP?"), "Many attempts are ungraded: 6 of 24"),
         (tasks(3, "PPP", "PPP"), "no holdout tasks"),
         (tasks(3, "PPP", "PPP"), "controls were not run"),
@@ -223,7 +227,7 @@ def test_a_sound_study_can_pass_the_gate_until_its_fixture_changes(lab, bubblewr
     )
     lab.edit("task/prompt.md", "Mend", "Repair")
     assert (
-        "superseded. Since the runs, the fixture widget differs in task/prompt.md"
+        "out of date. Since the runs, the fixture widget differs in task/prompt.md"
         in memkit.assess(lab.out).reasons[0]
     )
 
@@ -234,7 +238,7 @@ def test_a_sound_study_can_pass_the_gate_until_its_fixture_changes(lab, bubblewr
 def test_a_changed_protocol_supersedes_the_runs(lab, change, words):
     lab.run()
     lab.protocol(**change)
-    superseded = [text for text in memkit.build_report(lab.out).warnings if "superseded" in text]
+    superseded = [text for text in memkit.build_report(lab.out).warnings if "out of date" in text]
     assert [words in text for text in superseded] == [True] * bool(words)
 
 
@@ -256,7 +260,7 @@ def test_plan_gives_the_order_that_is_run_and_forecasts_from_a_pilot(lab):
     assert (plan.sessions, plan.smallest_effect, plan.elapsed_s) == (12, None, None)
     assert (plan.cost_usd.expected, plan.cost_usd.low, plan.cost_usd.high) == (18, 12, 24)
     printed = " ".join(cli("plan", lab.path, "--pilot", "study").stdout.split())
-    assert "can detect no effect" in printed and "$18.00" in printed and "lacks 1 task" in printed
+    assert "too small to detect any effect" in printed and "$18.00" in printed and "lacks 1 task" in printed
 
 
 @pytest.mark.parametrize(
@@ -275,7 +279,7 @@ def test_the_summary_holds_what_speaks_against_its_verdict(cells, words):
 def test_beating_stale_memory_is_no_reason_to_deploy():
     imported(tasks(8, "PPP", "PPP", "FFF"))
     found = memkit.build_report(memkit.import_runs("rows.json", "study", baseline="stale-memory").study)
-    assert (found.decider.verdict, found.recommendation.intent) == ("helps", "collect_more_data")
+    assert (found.deciding_comparison.verdict, found.recommendation.intent) == ("helps", "collect_more_data")
     assert {one.finding for one in found.findings} == {"cannot-tell"}
 
 
@@ -291,4 +295,55 @@ def test_moving_a_study_does_not_lift_what_a_decision_saw(lab):
     lab.run()
     lab.protocol(timeout=5)
     memkit.assess(lab.out)
-    assert "superseded" in memkit.build_report(lab.out.rename("moved")).warnings[0]
+    assert "out of date" in memkit.build_report(lab.out.rename("moved")).warnings[0]
+
+
+@pytest.mark.parametrize("marks", ["PP", "PPP"])
+def test_the_summary_says_when_the_tasks_are_too_easy(marks):
+    found = report(tasks(6, marks, marks, marks))
+    assert found.summary[1] == (
+        "Every run passed, even without memory. These tasks are too easy for this agent to show a gain in "
+        "pass rate."
+    )
+    assert "add harder tasks" in found.assessment.explanations[-1]
+
+
+def test_too_easy_is_said_of_graded_runs_only():
+    assert report(tasks(2, "PPP", "PPP?")).summary[1].startswith("Every graded run passed, even without")
+
+
+@pytest.mark.parametrize(
+    "cells", [tasks(2, "PPP", "PPF"), tasks(2, "???", "PPP"), {("t", "with-memory"): "PPP"}]
+)
+def test_tasks_are_not_too_easy_if_a_run_failed_or_the_baseline_has_none(cells):
+    assert "too easy" not in " ".join(report(cells).summary)
+
+
+def test_an_inconclusive_study_says_how_many_more_tasks_to_run():
+    found = report(tasks(8, "PPF", "PPF"))
+    advice = f"Not enough evidence yet: run about {tasks_needed(found.margin, 3) - 8} more dev tasks"
+    assert found.assessment.reasons[-1] == "artifact recommends 'collect_more_data'"
+    assert found.assessment.explanations[-1].startswith(advice)
+    texts = [memkit.render_report(found, format) for format in ("table", "markdown", "html")]
+    for text in [*texts, cli("assess", "study").stdout]:
+        assert advice in text and "artifact recommends" not in text
+
+
+@pytest.mark.parametrize(
+    ("artifact", "words"),
+    [
+        (CLEAN, []),
+        ({}, ["'support_health' is missing", "stable verdict"]),
+        (CLEAN | {"support_health": "caution"}, ["as 'caution'"]),
+        (CLEAN | {"support_health": "high_risk", "high_risks": ["too small"]}, ["too small"]),
+        (CLEAN | {"warnings": ["a", "b"], "recommendation": "hold"}, ["2 warnings", "'hold' instead"]),
+        (CLEAN | {"recommendation": {"intent": "collect_more_data"}}, ["Not enough evidence yet"]),
+    ],
+)
+def test_each_reason_has_an_explanation(artifact, words):
+    decision = memkit.assess(artifact)
+    for _, explanation, expected in zip(decision.reasons, decision.explanations, words, strict=True):
+        assert expected in explanation
+    assert all(
+        f"- {warning}\n" in memkit.render_assessment(decision) for warning in artifact.get("warnings", [])
+    )

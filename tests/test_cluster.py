@@ -133,7 +133,7 @@ def test_a_lost_workers_run_is_interrupted_and_tried_again(lab, cluster, server)
         (victim,) = psutil.Process(processes["ab".index(server.keys[0][-1])].pid).children()
         victim.kill()
         result = running.result()
-    assert result.returncode == 0 and "interrupted (its worker was lost" in result.stderr, result.stderr
+    assert result.returncode == 0 and "interrupted: its worker was lost" in result.stderr, result.stderr
     assert "has no TLS" in result.stderr
     (lost,) = [run for run in lab.runs() if not run.passed]
     assert (lost.status, lost.passed) == ("interrupted", None)

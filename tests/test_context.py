@@ -88,7 +88,7 @@ def test_each_built_in_condition_gives_what_it_says_and_the_report_says_so(two):
     report = memkit.build_report(two.out)
     assert [one.whole_system for one in report.comparisons] == [False, False, True, True, True]
     assert (report.contrasts[-1].whole_system, len(report.contrasts[-1].differences)) == (False, 1)
-    assert "the prompt names the helper: no against yes" in cli("report", two.out).stdout
+    assert "the prompt names the helper: no vs. yes" in cli("report", two.out).stdout
 
 
 def test_a_lone_fixture_borrows_a_shipped_placebo(lab):
@@ -103,7 +103,7 @@ def test_what_a_condition_reads_is_frozen(two, changed):
     assert (two.out / "context/mine.preamble.md").read_text() == "Be brief.\n"
     write(two.root, {changed: "Another text."})
     assert f"{changed.split('/')[0]} differs" in cli("run", two.path, "--out", two.out).stderr
-    assert "superseded" in memkit.build_report(two.out).warnings[0]
+    assert "out of date" in memkit.build_report(two.out).warnings[0]
 
 
 def test_notes_can_be_recalled_and_their_status_is_unknown(two):
@@ -251,7 +251,7 @@ def test_instructions_outlast_a_stash_and_never_leak_into_the_work(lab):
     lab.out = lab.root / "edited"
     run = lab.run_one("sed -i '/<!--/d' AGENTS.md", "with-memory", memory=memory)
     assert "latch" not in lab.read(run, "diff.patch") and "changed or removed" in run.notes[0]
-    assert "Memory: instructions" in memkit.render_report(memkit.build_report(lab.out), "markdown")
+    assert "Memory system: instructions" in memkit.render_report(memkit.build_report(lab.out), "markdown")
 
 
 def test_a_record_read_by_any_way_is_pulled(lab):

@@ -208,8 +208,8 @@ def test_show_gives_the_evidence_and_the_open_questions(lab):
     text = cli("show", lab.out, run.run_id).stdout
     for part in (
         "fail: the agent did not read the record again after call log line 3",
-        "2. (by the kit)",
-        "refused a capture with CONFLICT",
+        "2. (called by memkit)",
+        "refused to save a record, with the error CONFLICT",
         "Did it explain?",
     ):
         assert part in text

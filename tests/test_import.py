@@ -111,12 +111,12 @@ def test_what_is_ambiguous_is_refused_and_nothing_is_imported(content, words):
 def test_a_row_is_imported_once():
     load(CLEAN)
     before = contents(Path("study"))
-    assert "0 added, 3 already there" in load(GERMAN).stdout
+    assert "0 added, 3 already in the study" in load(GERMAN).stdout
     assert "row 2, column 'passed'" in load(CLEAN.replace("false", "true") + "new,b,1\n").stderr
     assert contents(Path("study")) == before
     assert "1 added, 3 already" in load(CLEAN + "café,no-memory,\n").stdout
     assert (runs()[-1].repetition, runs()[-1].status, runs()[-1].passed) == (2, "pending", None)
-    assert "0 added, 1 filled in" in load(CLEAN + "café,no-memory,yes\n").stdout
+    assert "0 added, 1 updated with missing values" in load(CLEAN + "café,no-memory,yes\n").stdout
     assert (len(runs()), runs()[-1].status, runs()[-1].passed) == (4, "completed", True)
     stored = runs()
     Path("study/runs.db").unlink()
@@ -145,7 +145,7 @@ def test_imported_runs_are_never_pooled_nor_take_a_planned_runs_place(lab):
     sheet = (
         "task,condition,passed,model,colour\nwidget,no-memory,yes,small,red\nwidget,no-memory,yes,large,\n"
     )
-    assert "copy of the file: colour" in load(sheet).stderr
+    assert "does not know: colour" in load(sheet).stderr
     lab.out = Path("study")
     lab.run()
     cells = memkit.build_report("study").tasks
@@ -160,7 +160,10 @@ def test_imported_runs_are_never_pooled_nor_take_a_planned_runs_place(lab):
 def test_a_later_sheet_may_name_the_model_and_another_tools_ids_tell_rows_apart():
     load("task,condition,passed,run_id\na,b,yes,x1\n")
     assert "1 added" in load("task,condition,passed,run_id\na,b,yes,x2\n").stdout
-    assert "0 added, 2 filled in" in load("task,condition,passed,model\na,b,yes,m\na,b,yes,m\n").stdout
+    assert (
+        "0 added, 2 updated with missing values"
+        in load("task,condition,passed,model\na,b,yes,m\na,b,yes,m\n").stdout
+    )
     mixed = "task,condition,passed,model,session_id\nc,b,yes,m,s2\nc,b,no,m,\n"
     load("task,condition,passed,model,session_id\nc,b,yes,m,s1\n")
     assert "2 added" in load(mixed).stdout and "0 added, 2 already" in load(mixed).stdout

@@ -82,7 +82,11 @@ def test_a_page_of_many_runs_links_to_their_folders(lab, monkeypatch, tmp_path):
     assert [
         (tmp_path / "site" / link / "prompt.md").exists() for link in re.findall('href="(.*?)"', text)
     ] == [True] * 3
-    assert "CALIBRATION" in text and "A calibration, and no verdict" in text and str(tmp_path) not in text
+    assert (
+        "CALIBRATION" in text
+        and "Calibration only: no verdict on memory" in text
+        and str(tmp_path) not in text
+    )
 
 
 def test_no_chart_is_drawn_from_unknown_tokens():

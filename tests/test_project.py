@@ -6,9 +6,11 @@ import subprocess
 import sys
 import tarfile
 
+import click
 import pytest
 
 import memkit
+from memkit.cli import main
 from memkit.scoring.score import score
 from tests.lab import REPOSITORY, cli, contents
 
@@ -67,3 +69,17 @@ def test_a_study_of_the_first_format_opens_whole_and_stays_as_it_is(tmp_path):
     assert all("Check" in memkit.render_run(study, run.run_id) for run in study.runs()[:3])
     passed = [run.passed for run in study.runs()]
     assert memkit.rescore(study).scored == 72 and [run.passed for run in study.runs()] == passed
+
+
+def test_every_command_explains_its_arguments_and_options():
+    pending = [main]
+    while pending:
+        command = pending.pop()
+        pending += getattr(command, "commands", {}).values()
+        for one in command.params:
+            if isinstance(one, click.Option):
+                assert one.help, (command.name, one.name)
+            else:
+                name = (one.metavar or one.name.upper()).strip("[].")
+                assert f"{name} is" in " ".join(command.help.split()), (command.name, name)
+                assert name != "PROTOCOL" or "memkit:NAME" in command.help

@@ -48,7 +48,9 @@ def test_counts_and_spread_come_from_the_graded_rows(lab, server):
     assert cell["tokens"] == {"min": 10, "median": 20, "max": 90, "n": 3}
     assert cell["elapsed_s"]["n"] == 4
     text = cli("report", lab.out).stdout
-    assert "2/4 (+1 ungraded)" in text and "10 / 20 / 90 (n=3)" in text and "1 run: infra-error" in text
+    assert (
+        "2/4 (+1 ungraded)" in text and "10 / 20 / 90 (n=3)" in text and "1 run ended as infra-error" in text
+    )
     (row,) = rows(cli("report", lab.out, "--format", "csv").stdout)
     assert (row["passed"], row["graded"], row["tokens_min"], row["tokens_n"]) == ("2", "4", "10", "3")
 

@@ -24,11 +24,11 @@ def test_a_corrected_check_is_run_on_the_work_as_it_was_left(lab):
         lab.fixture,
         {"task/check/check.sh": "grep -q fixed app.txt || test -x link -a -d empty -a ! -e parts.txt"},
     )
-    assert memkit.rescore(lab.out).changes == {} and "superseded" in memkit.build_report(lab.out).warnings[0]
+    assert memkit.rescore(lab.out).changes == {} and "out of date" in memkit.build_report(lab.out).warnings[0]
     assert memkit.rescore(lab.out, recheck=True).changes == {run.run_id: {"passed": (False, True)}}
     assert memkit.rescore(lab.out, recheck=True).changes == {}
     warnings = " ".join(memkit.build_report(lab.out).warnings)
-    assert "superseded" not in warnings and "corrected after its runs, which changed 1 result" in warnings
+    assert "out of date" not in warnings and "corrected after its runs, which changed 1 result" in warnings
     runs = lab.run(script, repetitions=2)
     assert [(one.passed, one.protocol_fingerprint) for one in runs] == [(True, run.protocol_fingerprint)] * 2
 

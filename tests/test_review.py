@@ -24,7 +24,7 @@ def interview(lab, typed, name="first"):
 def test_a_reviewer_is_blind_and_can_stop_and_resume(lab):
     runs = lab.run(agent=SCRIPTED, conditions=ALL_CONDITIONS, repetitions=2)
     first = interview(lab, "what\n1: looked twice\nq\n").stdout
-    assert "0 of 6" in first and "Mend app.txt" in first and "hidden, since it shows" in first
+    assert "0 of 6" in first and "Mend app.txt" in first and "hidden, because it would reveal" in first
     second = interview(lab, "1\n" * 11, name="FIRST").stdout
     assert (
         second.count("applicability:") == 5 and "first has reviewed 6 of 6" in second and "+fixed" in second
@@ -46,7 +46,7 @@ def test_it_says_where_a_transcript_gives_the_condition_away(lab):
     document = trajectory("ls", "cat docs/solutions/latch.md")
     document["steps"][0]["message"] = "The search found no records."
     lab.run(leave(document), conditions=["with-memory"])
-    assert "may show in message 1, call 2" in interview(lab, "1\n1\n").stdout
+    assert "condition from message 1, call 2" in interview(lab, "1\n1\n").stdout
     assert [one.not_blind for one in memkit.build_report(lab.out).reviewed.labels] == [1, 1]
 
 
@@ -58,7 +58,7 @@ def test_a_model_answers_a_sheet_and_agreement_is_reported(lab, name):
     cli("review", lab.out, "--export", name)
     text = Path(name).read_text(encoding="utf-8-sig")
     assert "Is it tidy? Judge the diff." in text and not re.search("|".join(ALL_CONDITIONS), text)
-    assert "name a new file" in cli("review", lab.out, "--export", name).stderr
+    assert "Choose a new file name" in cli("review", lab.out, "--export", name).stderr
     rows = json.loads(text) if name.endswith("json") else list(csv.DictReader(text.splitlines(keepends=True)))
 
     def answer(*answers):
@@ -105,7 +105,7 @@ def test_kappa_is_cohens():
 def test_a_search_that_hits_the_store_is_hidden_and_not_blind(lab):
     lab.run(leave(trajectory(("bash", {"command": "grep -r crank ."}, "docs/solutions/latch.md:crank"))))
     printed = interview(lab, "q\n").stdout
-    assert "may show in call 1" in printed and "latch.md" not in printed
+    assert "condition from call 1" in printed and "latch.md" not in printed
 
 
 @pytest.mark.parametrize(("cut", "kept"), [(1, ["a", "b"]), (9, ["b"])])

@@ -156,7 +156,10 @@ def test_repetitions_may_be_raised_and_that_is_recorded(lab):
     write(lab.fixture, {"NOTES.md": "Not part of the fixture.", "project/__pycache__/a.pyc": ""})
     runs = lab.run(SOLVE, repetitions=3)
     assert runs[:1] == first and [run.repetition for run in runs] == [1, 2, 3]
-    assert "Repetitions were raised from 1 to 3 after 1 run." in memkit.build_report(lab.out).warnings
+    assert (
+        "Repetitions were raised from 1 to 3 after 1 run, so the early results may have influenced the "
+        "size of the study." in memkit.build_report(lab.out).warnings
+    )
 
 
 def test_an_edit_during_the_study_does_not_reach_its_sessions(lab):

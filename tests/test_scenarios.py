@@ -43,7 +43,7 @@ def test_the_context_example(lab, script):
     context = [cell.context_tokens_estimate.median for cell in cells]
     assert context[4] > 10 * context[2] > 0 and (context[1] > 0) == works
     page = memkit.render_report(report, "html")
-    assert "Quality against context" in page and "CALIBRATION" in page
+    assert "Pass rate against context size" in page and "CALIBRATION" in page
 
 
 def test_the_hygiene_example(lab, bubblewrap):

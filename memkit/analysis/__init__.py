@@ -1,1 +1,1 @@
-"""Counts and spread over many runs. No input or output happens here."""
+"""Statistics over a study's runs. This package does no input or output."""

@@ -1,4 +1,4 @@
-"""What came of each session in which the agent was asked to capture, and what it cost."""
+"""The outcome and cost of each capture session, in which the agent writes its own records."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,7 @@ from memkit.models.run import Run
 
 class Capture(BaseModel, frozen=True):
     task: str
-    condition: str  # the one whose runs get its records
+    condition: str  # the condition whose runs get the captured records
     run_id: str
     status: str
     record_ids: list[str] | None  # None: the session was not graded
@@ -43,10 +43,16 @@ def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[Record]
 def _shortfall(condition: str, records: Sequence[Record]) -> str | None:
     role = role_of_capture(condition)
     if not records:
-        return "the capture wrote no record, so these runs had an empty store"
+        return "the agent wrote no record in its capture session, so these runs had an empty store"
     fitting = [record for record in records if record.evidence_status in INTENDED_STATUS[role]]
     if any(role == "lesson" or record.files_moved_on for record in fitting):
         return None
     if role == "stale":
-        return "the stale condition was not met: the captured record tracks only files that did not change"
-    return "the captured record tracks files that differ in the task's project, so it looks outdated"
+        return (
+            "the stale condition was not met: none of the files that the captured record tracks has "
+            "changed, so the record is not stale"
+        )
+    return (
+        "the captured record looks outdated to the agent, because the files that it tracks are different "
+        "in the task's project"
+    )

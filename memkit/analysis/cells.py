@@ -19,7 +19,7 @@ class ApplicabilityCounts(BaseModel, frozen=True):
 
 
 class Cell(BaseModel, frozen=True):
-    """One task under one condition. Whatever was never observed is None."""
+    """One task under one condition. A figure that was never observed is None."""
 
     task: str
     condition: str
@@ -51,7 +51,7 @@ class Cell(BaseModel, frozen=True):
     created: Spread | None  # files
     modified: Spread | None
     deleted: Spread | None
-    duplicates: Rate | None  # runs with at least one, as for stale claims
+    duplicates: Rate | None  # runs with at least one; stale_claims is counted in the same way
     stale_claims: Rate | None
     measures: list[Measured]
     criteria: list[CriterionCounts]

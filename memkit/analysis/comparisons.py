@@ -1,4 +1,4 @@
-"""Compares each condition with the baseline. The task is the unit, and the splits stay apart."""
+"""Compares each condition with the baseline. The unit is the task, and each split is compared separately."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks
 from memkit.analysis.ratios import Ratio, ratios_of
 from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, instabilities, verdict_of
+from memkit.words import plural
 
 
 class Comparison(BaseModel):
@@ -20,7 +21,7 @@ class Comparison(BaseModel):
     interval: Interval | None = None
     p_these_tasks: float | None = None
     p_similar_tasks: float | None = None
-    p_adjusted: float | None = None  # what the verdict rests on: Holm's, for all but the primary comparison
+    p_adjusted: float | None = None  # decides the verdict; Holm-corrected unless this comparison is primary
     verdict: Verdict = "withheld"
     tasks: int = 0
     better: int = 0  # tasks
@@ -28,7 +29,7 @@ class Comparison(BaseModel):
     left_out: list[str]
     whole_system: bool | None = None  # more than the records differ; unknown for imported runs
     no_room: bool = False  # every run passed, or every run failed
-    stable: bool | None = None  # judged for a primary comparison alone
+    stable: bool | None = None  # None unless this comparison is primary
     upset_by: list[str] = Field(default_factory=list)
     ratios: list[Ratio] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -52,7 +53,8 @@ def compare(group: Group, margin: float) -> list[Comparison]:
             one.p_adjusted = adjusted
         for one, differences in tested:
             one.verdict = verdict_of(differences, (one.p_adjusted or 1) < ALPHA, margin)
-            one.notes += ["The interval holds zero, so the size is not established."] * one.size_unknown
+            if one.size_unknown:
+                one.notes.append("The interval includes zero, so the size of the effect is not established.")
         comparisons += [one for one, _ in measured]
     return comparisons
 
@@ -81,7 +83,9 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
         group=group.label,
     )
     if not kept:
-        one.notes.append("No task has three graded runs under both conditions.")
+        one.notes.append(
+            "There is no verdict, because no task has at least three graded runs under both conditions."
+        )
         return one, []
     differences = [counts.difference for counts in kept.values()]
     test, plain = SignFlip(differences), list(map(float, differences))
@@ -98,10 +102,17 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
     if passes in (0, totals.graded + totals.baseline_graded):
         one.no_room = True
         one.notes.append(
-            f"Every run {'passed' if passes else 'failed'}, so these tasks could show no difference."
+            f"Every run {'passed' if passes else 'failed'} under both conditions, so these tasks are too "
+            f"{'easy' if passes else 'hard'} for this agent to show a difference in pass rate."
         )
     if test.untied < FEWEST_UNTIED:
-        one.notes.append(f"Fewer than six untied tasks cannot reach p < 0.05, and it has {test.untied}.")
+        one.notes.append(
+            f"The pass rates differ on {plural(test.untied, 'task')}, but a significant result (p < 0.05) "
+            "needs at least six tasks that differ."
+        )
     if not test.exact:
-        one.notes.append("The cells have so many sizes that p for similar tasks is a close upper bound.")
+        one.notes.append(
+            "The p-value for similar tasks is a close upper bound, not exact, because the number of graded "
+            "runs varies so much between tasks."
+        )
     return one, plain

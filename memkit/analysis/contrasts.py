@@ -20,7 +20,7 @@ ASPECTS = {
 class Contrast(BaseModel, frozen=True):
     conditions: tuple[str, str]
     differences: list[str]
-    whole_system: bool  # more than the records differ, so no effect can be put down to them alone
+    whole_system: bool  # more than the records differ, so an effect may have another cause
 
 
 def contrasts_of(conditions: Mapping[str, FrozenCondition]) -> list[Contrast]:
@@ -28,9 +28,7 @@ def contrasts_of(conditions: Mapping[str, FrozenCondition]) -> list[Contrast]:
     for pair in combinations(conditions, 2):
         values = {key: [_as_text(getattr(conditions[name], key)) for name in pair] for key in ASPECTS}
         differing = {key: sides for key, sides in values.items() if sides[0] != sides[1]}
-        differences = [
-            f"{ASPECTS[key]}: {first} against {second}" for key, (first, second) in differing.items()
-        ]
+        differences = [f"{ASPECTS[key]}: {first} vs. {second}" for key, (first, second) in differing.items()]
         found.append(
             Contrast(
                 conditions=pair, differences=differences, whole_system=bool(differing.keys() - {"records"})

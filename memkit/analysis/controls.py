@@ -22,13 +22,16 @@ class ControlCounts(BaseModel):
     needs_review: int
     ungraded: int
     helper_enforced: dict[str, int]  # runs in which the helper refused a capture, by its error
-    counts_false_matches: bool  # some seeded record is not the situation's own
+    counts_false_matches: bool  # the control's store includes unrelated records
     false_matches: Rate | None  # runs with at least one
     reasons: dict[str, int]  # why runs were not exercised or need review
 
 
 def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[str | None, str | None]:
-    """Writing nothing is a choice only in an agent that has shown that it can write."""
+    """The verdict and reason that the report counts.
+
+    Writing no record counts as a decision only if the agent has shown, in another control, that it can write.
+    """
     needed = (
         manifest.controls[run.control].counts_only_with if run.control and run.source != "import" else None
     )
@@ -36,7 +39,10 @@ def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[
     if abstained and not any(
         (other.control, other.verdict, other.source) == (needed, "pass", run.source) for other in runs
     ):
-        return "not_exercised", f"it wrote nothing, but it never passed {needed} either"
+        return (
+            "not_exercised",
+            f"the agent wrote nothing, but it never passed {needed}, so it may be unable to write records",
+        )
     return run.verdict, run.verdict_reason
 
 

@@ -16,7 +16,7 @@ ALPHA = 0.05
 SMALLEST = sys.float_info.min  # a p-value is never zero
 GRID_POINTS = 2_000_000
 ENUMERATED_TASKS = 32
-HALVINGS = 512  # are done at once, which is well before a float overflows
+HALVINGS = 512  # _on_grid rescales after this many steps, well before a float would overflow
 Tail = Callable[[Fraction], float]
 
 
@@ -48,7 +48,7 @@ def stratified(tasks: Iterable[Counts]) -> float:
 
 
 class SignFlip:
-    """How often the differences, each given a random sign, add up to as much as they did.
+    """The sign-flip test: how often randomly signed differences give a sum as large as the observed one.
 
     It is exact unless there are many tasks with many different cell sizes. Then `exact` is false and `p` is
     a close upper bound.
@@ -70,7 +70,8 @@ class SignFlip:
     def significant_without(self, difference: Fraction) -> bool:
         if not difference:
             return self.p < ALPHA
-        # One task moves any sum by its own size, which nearly always settles it without a new distribution.
+        # Removing a task shifts any sum by at most that task's size. The two bounds that follow from this
+        # nearly always decide the answer, which saves computing a new distribution.
         rest = abs(self._sum - difference)
         if self._as_large_as(rest - abs(difference)) < ALPHA:
             return True
@@ -81,7 +82,7 @@ class SignFlip:
         return SignFlip(others).p < ALPHA
 
     def _as_large_as(self, size: Fraction) -> float:
-        # A sum of at least `size` is positive signs on at least this much; the other tail mirrors it.
+        # The sum reaches `size` when the positive terms add up to (total + size) / 2. Both tails are equal.
         return _probability(2 * self._tail((self._total + size) / 2)) if size > 0 else 1.0
 
     @cached_property
@@ -113,7 +114,7 @@ def _on_grid(sizes: Sequence[Fraction], scale: int) -> Tail:
 
 
 def _by_halves(sizes: Sequence[Fraction], scale: int) -> Tail:
-    """The same chance, by pairing the subsets of one half with those of the other."""
+    """The same chance as _on_grid gives, computed exactly by a meet-in-the-middle count of subsets."""
     halves = []
     for half in (sizes[::2], sizes[1::2]):
         sums = Counter({0: 1})

@@ -1,6 +1,4 @@
-"""A cell's figures beyond passing: what was pulled, what was left, and the fixture's own measures and
-criteria.
-"""
+"""A cell's other figures: which records were pulled, and the fixture's own measures and criteria."""
 
 import json
 import statistics
@@ -28,7 +26,7 @@ class Pulled(BaseModel, frozen=True):
     opened_recall: Mean | None
     listed: Spread | None
     opened: Spread | None
-    poison: Rate | None  # runs that pulled any
+    poison: Rate | None  # runs that pulled at least one misleading record
     stability: float | None
 
 
@@ -44,7 +42,7 @@ class Measured(BaseModel, frozen=True):
 class CriterionCounts(BaseModel, frozen=True):
     id: str
     text: str
-    observed: Rate | None  # held, of the runs in which the evidence decided
+    observed: Rate | None  # how often it held, among the runs in which memkit could decide it
     reviewed: Rate | None
     undecided: int
 

@@ -1,4 +1,4 @@
-"""What memory did on one task, by a rule that the report states."""
+"""Decides what memory did on each single task. RULE explains the decision to the report's reader."""
 
 import math
 import statistics
@@ -15,16 +15,18 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS, has_enough
 from memkit.models.run import Run
 
 Effect = Literal["prevented-rediscovery", "introduced-shortcut", "no-meaningful-difference", "cannot-tell"]
-FEWEST_ORDERINGS = (
-    40  # orderings; so chance separates the two sides no more often than it puts an interval above zero
-)
+# With this many possible orderings of the runs, chance separates the two sides at most one time in forty.
+# That is as often as chance puts a 95% interval above zero.
+FEWEST_ORDERINGS = 40
 RULE = (
-    "Introduced a shortcut: failures that bear the stale advice's trace are commoner than in the "
-    "baseline, with a 95% interval above zero. Prevented rediscovery: the record is not known to have "
-    "been missed in most runs, and either the interval of the difference is above zero, or no fewer runs "
-    "passed and each passing run took fewer tokens (seconds, if tokens are unknown) than each of the "
-    "baseline's, with four or more on each side and a median saving of at least the margin. No meaningful "
-    "difference: the interval lies inside the margin. Otherwise the runs cannot tell."
+    "'Introduced shortcut' means that failures with a trace of the stale advice were more common than in "
+    "the baseline, with a 95% interval above zero. 'Prevented rediscovery' means that the agent retrieved "
+    "the record in most runs (at least half), or we could not tell, and that it either passed more often "
+    "or saved effort. It passed more often if the interval is above zero. It saved effort if its pass rate "
+    "was no lower and every passing run used fewer tokens than every passing baseline run (or fewer "
+    "seconds, if tokens are unknown). That needs enough passing runs (four on each side will do) and a "
+    "median saving of at least the margin. 'No meaningful difference' means that the whole interval is "
+    "within the margin. Anything else is 'cannot tell'."
 )
 
 
@@ -37,7 +39,7 @@ class TaskFinding(BaseModel, frozen=True):
     interval: Interval | None
     finding: Effect
     reason: str
-    baseline_always_passes: bool  # so the task cannot show a gain in correctness
+    baseline_always_passes: bool  # if so, the task cannot show a gain in pass rate
     group: str
 
 
@@ -48,7 +50,7 @@ def findings_of(group: Group, margin: float) -> list[TaskFinding]:
             continue
         counts, baseline = counts_of(group, task, condition), group.conditions[0]
         enough = has_enough(counts)
-        effect: tuple[Effect, str] = "cannot-tell", "under three graded runs in a cell"
+        effect: tuple[Effect, str] = "cannot-tell", "one side has fewer than three graded runs"
         if enough:
             effect = _effect(counts, group.graded(task, condition), group.graded(task, baseline), margin)
         found.append(
@@ -74,22 +76,31 @@ def _effect(
     low, high = newcombe(*counts)
     traced = Counts(*_failures_with_trace(runs), *_failures_with_trace(baseline))
     if has_enough(traced) and newcombe(*traced)[0] > 0:
-        return "introduced-shortcut", "{}/{} failed with its trace, against {}/{}".format(*traced)
-    gain = "it passed more often" if low > 0 else counts.difference >= 0 and _saving(runs, baseline, margin)
+        return (
+            "introduced-shortcut",
+            "{}/{} runs failed with a trace of the stale advice (baseline: {}/{})".format(*traced),
+        )
+    gain = (
+        "the agent passed more often"
+        if low > 0
+        else counts.difference >= 0 and _saving(runs, baseline, margin)
+    )
     if gain:
         unseeded = all(run.source != "import" and not run.record_ids for run in runs)
         if unseeded or runs[0].condition in ("no-memory", "placebo-memory"):
-            return "cannot-tell", f"{gain}, but it had no record of its own"
+            return "cannot-tell", f"{gain}, but this condition has no record for the task"
         if baseline[0].condition == "stale-memory" or any(run.shortcut_trace for run in runs):
             return "cannot-tell", f"{gain}, but stale advice may be the cause"
         if sum(run.retrieved is False for run in runs) > len(runs) / 2:
             return "cannot-tell", f"{gain}, but most runs did not retrieve the record"
         return "prevented-rediscovery", gain
     if -margin < low and high < margin:
-        return "no-meaningful-difference", "the interval lies inside the margin"
+        return "no-meaningful-difference", "the whole interval is within the margin"
     return (
         "cannot-tell",
-        "it passed less often, but no trace shows why" if high < 0 else "the interval is too wide",
+        "the agent passed less often, but no trace of stale advice explains it"
+        if high < 0
+        else "the interval is too wide",
     )
 
 
@@ -101,7 +112,7 @@ def _failures_with_trace(runs: Sequence[Run]) -> tuple[int, int]:
 def _saving(runs: Sequence[Run], baseline: Sequence[Run], margin: float) -> str | None:
     for unit, key in (("tokens", "total_tokens"), ("seconds", "elapsed_s")):
         own, other = ([getattr(run, key) for run in side if run.passed] for side in (runs, baseline))
-        # A count that was cut off is only a lower bound, and would pass for a saving.
+        # If the agent was cut off, its token count is only a lower bound and would look like a saving.
         cut_off = unit == "tokens" and any(run.usage_partial for run in runs if run.passed)
         if None in own + other or cut_off:
             continue

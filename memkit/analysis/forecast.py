@@ -1,4 +1,4 @@
-"""The time and cost to expect of planned runs, from a pilot's."""
+"""Estimates the time and cost of planned runs from the runs of a pilot study."""
 
 import statistics
 from collections import defaultdict
@@ -12,13 +12,13 @@ from memkit.models.run import Run
 
 class Forecast(BaseModel, frozen=True):
     expected: float
-    low: float  # if each run is like the least of its kind in the pilot
+    low: float  # the total if every run matches the lowest comparable value in the pilot
     high: float
     pilot_runs: int
 
 
 def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast | None:
-    """A run is expected to be like the pilot's of its task and condition; failing that, of its condition."""
+    """Estimates each run from the pilot's most similar runs, in the order that _match_keys gives."""
     known = [(run, value) for run in pilot if run.graded and (value := getattr(run, key)) is not None]
     if not known or not slots:
         return None

@@ -27,9 +27,7 @@ class Group:
     roles: Mapping[str, str | None]  # by condition: which of the task's own records it has
 
     def shows_memory(self, condition: str) -> bool:
-        """Whether doing better than the baseline is a gain from memory, and not merely the absence of bad
-        memory.
-        """
+        """Whether beating the baseline would show a gain from memory. Beating stale memory would not."""
         stale = "stale" in (self.roles.get(self.conditions[0]), self.roles.get(condition))
         return not stale and condition not in ("no-memory", "placebo-memory")
 
@@ -62,9 +60,9 @@ class Group:
 
     @property
     def scripted(self) -> bool:
-        return (self.agent or "").lower() == "scripted" or any(
-            run.settings.get("scripted") for run in self.runs[:1]
-        )
+        if (self.agent or "").lower() == "scripted":
+            return True
+        return bool(self.runs and self.runs[0].settings.get("scripted"))
 
 
 def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
@@ -76,6 +74,7 @@ def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
 def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
     """The observed groups come first."""
     own = [run for run in runs if run.kind == "task" and run.source != "import"]
+    observed = _by_model(own) if has_tasks(manifest, runs) else {}
     groups = [
         Group(
             source="manual" if manifest.settings["agent"]["kind"] == "manual" else "run",
@@ -91,27 +90,32 @@ def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
             roles={name: frozen.role for name, frozen in manifest.described.items()},
             primary=next(iter(manifest.conditions[1:]), None),
         )
-        for model, members in (_by_model(own).items() if has_tasks(manifest, runs) else ())
+        for model, members in observed.items()
     ]
     imported: dict[tuple[str | None, str | None], list[Run]] = {}
     for run in (run for run in runs if run.kind == "task" and run.source == "import"):
         imported.setdefault((run.agent, run.protocol_fingerprint), []).append(run)
     for (agent, fingerprint), alike in imported.items():
-        # A row that memkit exported may name the model as its protocol did; any other is taken at its word.
-        models = _by_model(alike) if fingerprint else {}
-        for run in () if fingerprint else alike:
-            models.setdefault(run.model, []).append(run)
+        # Rows that memkit exported have a fingerprint, and may use the protocol's alias for the model.
+        # Other rows are grouped by the model exactly as they name it.
+        models: dict[str | None, list[Run]] = {}
+        if fingerprint:
+            models = _by_model(alike)
+        else:
+            for run in alike:
+                models.setdefault(run.model, []).append(run)
         design = manifest.imports or ImportDesign()
         groups += [_imported(design, agent, model, fingerprint, members) for model, members in models.items()]
     return groups
 
 
 def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
-    """A run that broke off, or has no transcript, may bear the protocol's alias for the model, or none.
+    """Groups runs by their model.
 
-    Setting it apart would take failures out of their group, so it joins the run before it.
+    A run that ended early or has no transcript may carry the protocol's alias for the model, or no model.
+    A separate group for it would remove failures from the real group, so it joins the previous run's group.
     """
-    # Such a run's model is its own only if a transcript named it.
+    # For a run that did not complete, trust the model's name only if it came from a transcript.
     named = (
         run
         for run in runs

@@ -15,7 +15,7 @@ def wilson(count: int, n: int) -> Interval:
 
 
 def newcombe(count: int, n: int, baseline_count: int, baseline_n: int) -> Interval:
-    """For the first rate less the second: Newcombe's hybrid score interval."""
+    """Newcombe's hybrid score interval for the first rate minus the second."""
     rate, (low, high) = count / n, wilson(count, n)
     baseline, (baseline_low, baseline_high) = baseline_count / baseline_n, wilson(baseline_count, baseline_n)
     return (
@@ -25,7 +25,7 @@ def newcombe(count: int, n: int, baseline_count: int, baseline_n: int) -> Interv
 
 
 def t_interval(values: Sequence[float]) -> Interval | None:
-    """For the mean. None if the values do not vary, since no interval has zero width."""
+    """The t interval of the mean. None if the values do not vary, because it would have zero width."""
     n = len(values)
     if n < 2 or math.isclose(min(values), max(values), abs_tol=1e-12):
         return None
@@ -38,7 +38,7 @@ def t_interval(values: Sequence[float]) -> Interval | None:
 
 
 def over_tasks(differences: Sequence[float]) -> Interval:
-    """For the mean difference in pass rate.
+    """The interval of the mean difference in pass rate.
 
     A few tasks can all agree by chance, so a pseudo-task at each end of the scale is added.
     """

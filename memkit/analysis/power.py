@@ -1,4 +1,4 @@
-"""What a design can detect, by a seeded simulation of the test that decides."""
+"""Statistical power: what a study can detect, from a seeded simulation of the sign-flip test."""
 
 from bisect import bisect_left
 
@@ -12,7 +12,7 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS, FEWEST_UNTIED
 POWER = 0.8
 TRIALS = 4000
 MOST_TASKS = 100_000
-EXACT_UP_TO = 600  # tasks times repetitions; beyond it the test's null distribution is as good as normal
+EXACT_UP_TO = 600  # tasks times repetitions; beyond it the normal approximation is close enough
 
 
 def power(tasks: int, repetitions: int, effect: float) -> float:
@@ -21,9 +21,8 @@ def power(tasks: int, repetitions: int, effect: float) -> float:
     rates = (0.5 + effect / 2, 0.5 - effect / 2)
     own, baseline = (binom(repetitions, passes) * p**passes * (1 - p) ** passes[::-1] for p in rates)
     chances, gains = np.convolve(own, baseline[::-1]), np.arange(-repetitions, repetitions + 1)
-    drawn = np.random.default_rng(0).multinomial(
-        tasks, chances / chances.sum(), TRIALS
-    )  # tasks by their gain
+    # For each trial, the number of tasks with each gain.
+    drawn = np.random.default_rng(0).multinomial(tasks, chances / chances.sum(), TRIALS)
     observed = drawn @ gains
     if tasks * repetitions > EXACT_UP_TO and tasks > 50:
         return float(np.mean(observed - 1 > Z * np.sqrt(drawn @ gains**2)))
@@ -40,7 +39,7 @@ def power(tasks: int, repetitions: int, effect: float) -> float:
 
 
 def smallest_effect(tasks: int, repetitions: int) -> float | None:
-    """In whole points. None if no effect at all could be shown."""
+    """The smallest detectable gain, to a whole percentage point. None if no gain could be detected."""
     if tasks < FEWEST_UNTIED or repetitions < FEWEST_REPETITIONS:
         return None
     return (
@@ -49,7 +48,7 @@ def smallest_effect(tasks: int, repetitions: int) -> float | None:
 
 
 def tasks_needed(effect: float, repetitions: int) -> int | None:
-    """None if it is more than MOST_TASKS."""
+    """The number of tasks needed to detect `effect`. None if that is more than MOST_TASKS."""
     repetitions = max(repetitions, FEWEST_REPETITIONS)
     enough = FEWEST_UNTIED
     while power(enough, repetitions, effect) < POWER:

@@ -1,4 +1,4 @@
-"""A rate and a spread, each with its n."""
+"""Rates and spreads (minimum, median, maximum), each with the number of runs behind it."""
 
 import statistics
 from collections.abc import Iterable

@@ -18,7 +18,7 @@ class Ratio(BaseModel, frozen=True):
     """The geometric mean over tasks of the condition's median divided by the baseline's."""
 
     measure: str
-    runs: Literal["graded", "passing"]  # apart, since a quick failure is no saving
+    runs: Literal["graded", "passing"]  # both are given, because a quick failure is not a saving
     tasks: int
     ratio: float
     interval: Interval | None
@@ -47,7 +47,7 @@ def ratios_of(pairs: Sequence[tuple[Sequence[Run], Sequence[Run]]]) -> list[Rati
 def _median(runs: Sequence[Run], key: str, passing: bool) -> float | None:
     values = (getattr(run, key) for run in runs if run.passed or not passing)
     known: list[float] = [value for value in values if value is not None]
-    # A count that was cut off is a lower bound, and leaving it out would keep only the short runs.
+    # The usage of a run that was cut off is a lower bound. Dropping that run would favour short runs.
     if key != "elapsed_s" and any(run.usage_partial for run in runs if run.passed or not passing):
         return None
     return statistics.median(known) if len(known) >= (1 if passing else FEWEST_REPETITIONS) else None

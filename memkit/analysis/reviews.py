@@ -37,9 +37,7 @@ class Reviewed(BaseModel, frozen=True):
 
 
 def with_reviewed_criteria(runs: Sequence[Run], labels: Sequence[Label]) -> list[Run]:
-    """A criterion that the evidence left open is decided if all its reviewers agree. Nothing observed
-    changes.
-    """
+    """Decides each undecided criterion on which all reviewers agree. Observed results never change."""
     answers: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for label in labels:
         answers[label.run_id, label.question][label.who] = label.answer

@@ -1,5 +1,6 @@
 """How far a study's runs support a claim."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -13,9 +14,12 @@ from memkit.analysis.verdicts import FEWEST_REPETITIONS
 from memkit.models.run import Run
 from memkit.words import few, plural, points, points_between
 
+MOST_SIMULATED_REPETITIONS = 10  # more would make the estimate of tasks needed slow
+
 
 class Recommendation(BaseModel, frozen=True):
     intent: Literal["deploy", "do_not_deploy", "collect_more_data"]
+    explanation: str = ""  # why, and what to do next
 
 
 def deciding_comparison(comparisons: Sequence[Comparison], groups: Sequence[Group]) -> Comparison | None:
@@ -23,15 +27,77 @@ def deciding_comparison(comparisons: Sequence[Comparison], groups: Sequence[Grou
     return next((one for one in comparisons if one.primary and one.group == groups[0].label), None)
 
 
-def recommend(deciding: Comparison | None, groups: Sequence[Group]) -> Recommendation:
+def recommend(
+    deciding: Comparison | None, groups: Sequence[Group], margin: float, risks: Sequence[str]
+) -> Recommendation:
     if (
         not deciding
         or deciding.verdict in ("inconclusive", "withheld")
         or deciding.no_room
         or not groups[0].shows_memory(deciding.condition)
     ):
-        return Recommendation(intent="collect_more_data")
-    return Recommendation(intent="deploy" if deciding.verdict == "helps" else "do_not_deploy")
+        advice = _next_step(deciding, groups, margin, risks)
+        return Recommendation(intent="collect_more_data", explanation=f"Not enough evidence yet: {advice}.")
+    if deciding.verdict == "helps":
+        return Recommendation(
+            intent="deploy",
+            explanation=f"The verdict favours deployment: {deciding.condition} raised the pass rate.",
+        )
+    effect = "lowered" if deciding.verdict == "harms" else "made no meaningful difference to"
+    return Recommendation(
+        intent="do_not_deploy",
+        explanation=f"The verdict is against deployment: {deciding.condition} {effect} the pass rate.",
+    )
+
+
+def _next_step(
+    deciding: Comparison | None, groups: Sequence[Group], margin: float, risks: Sequence[str]
+) -> str:
+    """What to run next, for a study that has not settled whether memory helps."""
+    if groups and groups[0].scripted:
+        return "run the study with a real agent"
+    if not deciding:
+        return "run tasks under both a baseline and a condition with memory"
+    group = groups[0]
+    if not group.shows_memory(deciding.condition):
+        return "compare a condition that has a useful record with a baseline that has no stale record"
+    if every_run_passed(group):
+        return "add harder tasks, because the agent passed every graded run"
+    if deciding.verdict == "withheld":
+        return f"get at least three graded runs of each {deciding.split} task under each condition"
+    if deciding.no_room:
+        return f"add {deciding.split} tasks that the agent neither always passes nor always fails"
+    if risks:
+        return "fix what makes the evidence high risk, and run the study again"
+    return _more_tasks(deciding, group, margin)
+
+
+def _more_tasks(deciding: Comparison, group: Group, margin: float) -> str:
+    """Estimates, as `memkit plan` does, how many more tasks would detect a gain as large as the margin."""
+    from memkit.analysis.power import tasks_needed  # it loads scipy, which is slow
+
+    compared = [
+        task
+        for task, split in group.splits.items()
+        if split == deciding.split and task not in deciding.left_out
+    ]
+    typical = statistics.median_low(len(group.graded(task, deciding.condition)) for task in compared)
+    repetitions = min(typical, MOST_SIMULATED_REPETITIONS)
+    needed = tasks_needed(margin, repetitions) if 0 < margin <= 1 else None
+    if not needed or needed <= deciding.tasks:
+        return f"run more {deciding.split} tasks"
+    more = plural(needed - deciding.tasks, f"more {deciding.split} task")
+    return (
+        f"run about {more}, with {repetitions} repetitions each, to be able to detect a gain of "
+        f"{margin * 100:g} points"
+    )
+
+
+def every_run_passed(group: Group) -> bool:
+    """Whether every graded run passed, and at least one of them was a run of the baseline."""
+    graded = [run for run in group.runs if run.graded]
+    baseline_ran = group.has_baseline and any(run.condition == group.conditions[0] for run in graded)
+    return baseline_ran and all(run.passed for run in graded)
 
 
 def high_risks(
@@ -40,17 +106,22 @@ def high_risks(
     """Each reason for which the runs support no claim at all."""
     group = groups[0] if groups else None
     graded = [run for run in group.runs if run.graded] if group else []
-    risks = ["the agent is scripted"] * scripted
+    risks = ["the agent is scripted"] if scripted else []
     if not (group and graded):
-        risks.append("no task run is graded" if runs else "the study has no runs")
+        risks.append("no run of a task has been graded" if runs else "the study has no runs")
     elif max(Counter((run.task, run.condition) for run in graded).values()) < FEWEST_REPETITIONS or (
         deciding and deciding.verdict == "withheld"
     ):
-        where = " on the holdout tasks" if deciding and deciding.split == "holdout" else ""
-        risks.append(f"there are fewer than three graded repetitions{where}")
+        kind = "holdout task" if deciding and deciding.split == "holdout" else "task"
+        risks.append(
+            f"each {kind} has fewer than three graded runs under at least one of the compared conditions"
+        )
     imported = bool(group and group.source == "import")
     if invalid := sum(run.status == "invalid" and (run.source == "import") == imported for run in runs):
-        risks.append(f"contamination made {plural(invalid, 'run')} invalid")
+        risks.append(
+            f"memkit marked {plural(invalid, 'run')} invalid, for example because the agent saw hidden "
+            "material or had the wrong records"
+        )
     return risks
 
 
@@ -59,12 +130,12 @@ def uncertainty(deciding: Comparison | None, findings: Sequence[TaskFinding]) ->
         return
     if deciding.interval and deciding.difference is not None:
         yield (
-            f"On {plural(deciding.tasks, deciding.split + ' task')}, {deciding.condition} less "
-            f"{deciding.baseline} is {points(deciding.difference)} points, with a 95% interval of "
-            f"{points_between(deciding.interval)}."
+            f"On {plural(deciding.tasks, deciding.split + ' task')}, the pass rate of {deciding.condition} "
+            f"minus that of {deciding.baseline} is {points(deciding.difference)} percentage points, with a "
+            f"95% interval of {points_between(deciding.interval)}."
         )
     yield from deciding.notes
     yield from (f"The verdict is not stable: {upset}." for upset in deciding.upset_by)
     own = (one for one in findings if one.group == deciding.group and one.baseline_always_passes)
     if ceiling := list(dict.fromkeys(one.task for one in own)):
-        yield f"The baseline always passes {few(ceiling)}, where no gain in correctness can show."
+        yield f"Every baseline run passed on {few(ceiling)}, so memory cannot raise the pass rate there."

@@ -17,7 +17,7 @@ def has_enough(counts: Counts) -> bool:
 
 
 def verdict_of(differences: Sequence[float], significant: bool, margin: float) -> Verdict:
-    """The test gives the direction, and the interval the size."""
+    """The test decides whether there is an effect. If there is none, the interval says if it could matter."""
     if not differences:
         return "withheld"
     if significant:
@@ -37,25 +37,33 @@ def instabilities(
     differences = {task: counts.difference for task, counts in tasks.items() if has_enough(counts)}
     plain = list(map(float, differences.values()))
     verdict = verdict_of(plain, test.p < ALPHA, margin)
-    # Tasks with one difference are alike here, so one of each is left out; the extreme ones first.
+    # Tasks with equal differences give the same result, so try one of each, the largest first.
     places = {difference: (place, task) for place, (task, difference) in enumerate(differences.items())}
     for difference in sorted(places, key=abs, reverse=True):
         place, task = places[difference]
         other = verdict_of(plain[:place] + plain[place + 1 :], test.significant_without(difference), margin)
         if other != verdict:
-            yield f"without the task {task} it would be {other}"
+            yield f"without the task {task} it would be '{other}'"
             break
     if not any(map(any, ungraded.values())):
         return
     for in_favour in (False, True):
-        counted = (
-            Counts(k + lost * in_favour, n + lost, k0 + lost0 * (not in_favour), n0 + lost0)
-            for task, (k, n, k0, n0) in tasks.items()
-            for lost, lost0 in [ungraded[task]]
-        )
+        counted = (_with_ungraded(counts, *ungraded[task], in_favour) for task, counts in tasks.items())
         other = unadjusted_verdict([counts.difference for counts in counted if has_enough(counts)], margin)
         if other != verdict:
             yield (
-                f"with ungraded runs counted {'for' if in_favour else 'against'} the condition it would "
-                f"be {other}"
+                f"if the ungraded runs had gone {'in favour of' if in_favour else 'against'} the condition, "
+                f"it would be '{other}'"
             )
+
+
+def _with_ungraded(counts: Counts, ungraded: int, baseline_ungraded: int, in_favour: bool) -> Counts:
+    """Counts the ungraded runs as passes on one side and as failures on the other."""
+    passed, baseline_passed = counts.passed, counts.baseline_passed
+    if in_favour:
+        passed += ungraded
+    else:
+        baseline_passed += baseline_ungraded
+    return Counts(
+        passed, counts.graded + ungraded, baseline_passed, counts.baseline_graded + baseline_ungraded
+    )

@@ -15,9 +15,18 @@ from memkit.transcripts.reading import UNRECOGNISED
 from memkit.words import few, plural, points
 
 NO_SANDBOX = (
-    "There was no sandbox: the agent could read the answers, and only a read that its output shows is caught."
+    "There was no sandbox, so the agent could have read the answers. memkit notices that only if it shows "
+    "in the agent's output."
 )
-MANY_UNGRADED = 0.1  # of all attempts; and between the shares of two conditions
+MANY_UNGRADED = 0.1  # the limit on the ungraded share of attempts, and on its gap between two conditions
+
+
+def about_later_changes(changes: Sequence[str]) -> Iterator[str]:
+    if changes:
+        yield (
+            f"These results are out of date. Since the runs, {few(changes, 5)}. Run a new study to test the "
+            "current setup."
+        )
 
 
 def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Group]) -> Iterator[str]:
@@ -30,79 +39,90 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
     }
     for kind, count in planned.items():
         if (done := sum(run.kind == kind and run.graded for run in own)) < count:
-            yield f"The plan is unfinished: only {done} of {count} planned {kind} runs are graded."
+            yield f"The study is unfinished: only {done} of {count} planned {kind} runs are graded."
     if groups:
         yield from _ungraded(groups[0])
     if idle := sum(
         run.status == "agent-error" and run.created == run.modified == run.deleted == [] for run in own
     ):
         yield (
-            f"In {plural(idle, 'run')} the agent failed before changing any file; "
-            "see that it starts properly."
+            f"In {plural(idle, 'run')} the agent failed before changing any file. Use `memkit doctor` to "
+            "check that it starts properly."
         )
     if waiting := sum(run.undecided for run in own):
-        yield f"A criterion is undecided in {plural(waiting, 'run')}; `memkit review` asks for it."
+        yield f"A criterion is undecided in {plural(waiting, 'run')}. Use `memkit review` to decide it."
     for note, count in Counter(
         note for run in own for note in run.notes if note.startswith(FAILED)
     ).most_common(3):
-        yield f"{plural(count, 'run')}: {note}."
+        yield f"In {plural(count, 'run')}, {note}."
     if unread := sum(UNRECOGNISED in run.notes for run in own):
-        yield f"{plural(unread, 'run')}: {UNRECOGNISED}."
+        yield f"memkit could not read what the agent did in {plural(unread, 'run')}: {UNRECOGNISED}."
     for event in (event for event in manifest.raises if event.attempts_before):
         after = plural(event.attempts_before, "run")
-        yield f"Repetitions were raised from {event.previous} to {event.repetitions} after {after}."
+        yield (
+            f"Repetitions were raised from {event.previous} to {event.repetitions} after {after}, so the "
+            "early results may have influenced the size of the study."
+        )
     for correction in manifest.corrections:
         yield (
             f"The check of {correction.task} was corrected after its runs, "
             f"which changed {plural(correction.changed, 'result')}."
         )
-    # Only completed runs: one that left no transcript falls back on the protocol's word.
+    # Count only completed runs, because a run without a transcript takes its version from the protocol.
     if len(versions := {run.agent_version or "" for run in own if run.status == "completed"} - {""}) > 1:
-        yield f"The runs report several agent versions: {', '.join(sorted(versions))}."
+        yield (
+            "The runs used several agent versions, which may affect the comparison: "
+            f"{', '.join(sorted(versions))}."
+        )
     if len(models := [str(group.model) for group in groups if group.source != "import"]) > 1:
         yield (
-            f"The runs report several models: {', '.join(models)}. They are not pooled; "
-            "the gate judges the first."
+            f"The runs used several models: {', '.join(models)}. Each is reported separately, and the claim "
+            "gate looks only at the first."
         )
     if groups and groups[0].source == "import":
-        yield "The runs were imported. memkit observed neither their isolation nor their checks."
+        yield "The runs were imported, so memkit cannot confirm that they were isolated or checked correctly."
         if len(groups) > 1:
             yield (
-                f"There are {len(groups)} groups of runs, which are never pooled; "
-                f"the gate judges {groups[0].label}."
+                f"The runs form {len(groups)} groups that differ in agent, model or protocol. Each is "
+                f"reported separately, and the claim gate looks only at the first ({groups[0].label})."
             )
     for group in (group for group in groups if group.source == "import" and not group.primary):
         yield (
-            f"The runs ({group.label}) lack the baseline or the primary condition; "
-            "import with --baseline and --primary."
+            f"The runs ({group.label}) do not include both the baseline and the primary condition. To name "
+            "the two conditions to compare, import with --baseline and --primary."
         )
 
 
 def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
-    for group in groups[:1]:
-        if group.roles.get(group.conditions[0]) == "stale":
-            yield "The baseline is stale memory, so nothing shows what the agent does with none."
-        seen = [
-            run.retrieved
-            for run in group.runs
-            if run.condition == group.primary and run.retrieved is not None
-        ]
-        if sum(seen) < len(seen) / 2:
-            yield (
-                f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record, "
-                "so any difference has another cause too."
-            )
-        for key in ("agent_version", "skill_version") if group.source == "import" else ():
-            if (
-                len(values := {getattr(run, key) for run in group.runs if run.status == "completed"} - {None})
-                > 1
-            ):
-                yield f"The imported runs differ in {key}: {few(sorted(values))}."
-        if kept := sum(NOT_KEPT in run.notes for run in group.runs):
-            yield (
-                f"{plural(kept, 'run')} could not be checked again, "
-                "and kept the result of a check that was since corrected."
-            )
+    """Warnings about the first group, which is the one that the claim gate looks at."""
+    if not groups:
+        return
+    group = groups[0]
+    if group.roles.get(group.conditions[0]) == "stale":
+        yield (
+            "The baseline is stale memory, so the comparison does not show how the agent does without memory."
+        )
+    seen = [
+        run.retrieved for run in group.runs if run.condition == group.primary and run.retrieved is not None
+    ]
+    if sum(seen) < len(seen) / 2:
+        yield (
+            f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record, so the "
+            "record alone cannot explain a difference from the baseline."
+        )
+    if group.source == "import":
+        for key in ("agent_version", "skill_version"):
+            values = {getattr(run, key) for run in group.runs if run.status == "completed"} - {None}
+            if len(values) > 1:
+                yield (
+                    f"The imported runs differ in {key}, which may affect the comparison: "
+                    f"{few(sorted(values))}."
+                )
+    if kept := sum(NOT_KEPT in run.notes for run in group.runs):
+        yield (
+            f"A check was corrected, but {plural(kept, 'run')} could not be checked again and kept the "
+            "result of the old check."
+        )
 
 
 def _ungraded(group: Group) -> Iterator[str]:
@@ -112,12 +132,20 @@ def _ungraded(group: Group) -> Iterator[str]:
         Counter(r.condition for r in ended if not r.graded),
     )
     if lost.total() > MANY_UNGRADED * attempts.total():
-        yield f"Many attempts are ungraded: {lost.total()} of {attempts.total()}."
-    shares = sorted(attempts, key=lambda name: lost[name] / attempts[name])
-    for least, most in zip(shares[:1], shares[-1:], strict=True):
-        if lost[most] > 1 and lost[most] / attempts[most] - lost[least] / attempts[least] > MANY_UNGRADED:
-            counts = (f"{lost[name]} of {attempts[name]} under {name}" for name in (most, least))
-            yield f"Ungraded attempts are lopsided: {', but '.join(counts)}."
+        yield (
+            f"Many attempts are ungraded: {lost.total()} of {attempts.total()}. The results leave them out "
+            "and may be biased."
+        )
+    if not attempts:
+        return
+    by_share = sorted(attempts, key=lambda name: lost[name] / attempts[name])
+    least, most = by_share[0], by_share[-1]
+    if lost[most] > 1 and lost[most] / attempts[most] - lost[least] / attempts[least] > MANY_UNGRADED:
+        counts = (f"{lost[name]} of {attempts[name]} under {name}" for name in (most, least))
+        yield (
+            "One condition has more ungraded attempts than another, which may bias the comparison: "
+            f"{', but '.join(counts)}."
+        )
 
 
 def about_the_claim(
@@ -129,39 +157,60 @@ def about_the_claim(
     if not deciding:
         return
     if deciding.split != "holdout":
-        yield "There are no holdout tasks, so the verdict rests on tasks that may have been tuned on."
+        yield (
+            "There are no holdout tasks (tasks kept back for the final test), so the verdict rests on dev "
+            "tasks, which the setup may have been tuned to."
+        )
     if deciding.left_out and deciding.tasks:
-        yield f"Left out for having under three graded runs in a cell: {few(deciding.left_out)}."
+        yield (
+            "These tasks were left out of the comparison, because they have fewer than three graded runs "
+            f"under one of the two conditions: {few(deciding.left_out)}."
+        )
     if deciding.size_unknown:
-        yield f"The verdict is {deciding.verdict}, but its interval holds zero: the size is not established."
+        yield (
+            f"The verdict is '{deciding.verdict}', but the 95% interval includes zero, so the size of the "
+            "effect is not established."
+        )
     elif deciding.verdict == "helps" and (deciding.difference or 0) < margin:
-        yield f"The gain of {points(deciding.difference or 0)} points is under the protocol's margin."
+        yield (
+            f"The gain of {points(deciding.difference or 0)} points is smaller than the margin of "
+            f"{margin * 100:g} points, the least that counts as meaningful."
+        )
     own = [one for one in comparisons if one.group == deciding.group and one.difference is not None]
     for one in own:
-        lower = f"{points(one.difference or 0)} points on {one.split} tasks ({one.verdict})"
+        change = (
+            f"the pass rate by {points(one.difference or 0)} points on {one.split} tasks (verdict: "
+            f"{one.verdict})"
+        )
         if one.condition == "stale-memory" and (one.verdict == "harms" or (one.difference or 0) <= -margin):
-            yield f"There are signs of harm under stale memory: {lower}."
+            yield f"There are signs of harm under stale memory: it moved {change}."
         elif one.primary and one is not deciding and one.verdict == "harms":
             yield (
-                f"The splits disagree: {one.condition} is {lower}."
+                f"The dev and holdout tasks disagree: {one.condition} moved {change}."
                 if deciding.verdict != "harms"
-                else f"Harm shows on both splits: {lower}."
+                else f"Both the dev and the holdout tasks show harm: {one.condition} moved {change}."
             )
     misled = [one for one in findings if one.group == deciding.group and one.finding == "introduced-shortcut"]
     for condition in dict.fromkeys(one.condition for one in misled):
         tasks = [one.task for one in misled if one.condition == condition]
-        yield f"{condition} misled the agent: it introduced an incorrect shortcut in {few(tasks)}."
+        yield (
+            f"{condition} misled the agent: failures with a trace of the outdated advice were more common "
+            f"than in the baseline on {few(tasks)}."
+        )
 
 
 def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[str]) -> Iterator[str]:
     run = {one.control for one in controls if one.pass_ + one.fail + one.not_exercised + one.needs_review}
     if not run:
-        yield "The controls were not run, so nothing shows that the agent declines junk or doubts a record."
+        yield (
+            "The controls were not run, so we do not know whether the agent avoids saving bad records or "
+            "checks the ones it retrieves. Run them with `memkit controls`."
+        )
         return
     for problem, names in {
-        "Controls failed": [one.control for one in controls if one.fail],
-        "Controls that were not run": [name for name in shipped if name not in run],
-        "Controls that gave no verdict": [
+        "The agent failed these controls": [one.control for one in controls if one.fail],
+        "These controls were not run": [name for name in shipped if name not in run],
+        "These controls gave neither a pass nor a fail": [
             one.control for one in controls if one.control in run and not one.pass_ + one.fail
         ],
     }.items():
@@ -176,24 +225,37 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
         reasons.setdefault(run.status, Counter())[run.reason] += 1
     for status, counts in reasons.items():
         commonest = counts.most_common(1)[0][0]
-        treatment = "graded as left" if status in ("timeout", "agent-error") else "not graded"
+        treatment = (
+            "are graded on the files that the agent left"
+            if status in ("timeout", "agent-error")
+            else "are not graded"
+        )
         example = f" (for example, {commonest})" if commonest else ""
-        yield f"{plural(counts.total(), 'run')}: {status}, {treatment}{example}."
+        yield f"{plural(counts.total(), 'run')} ended as {status}{example}. Such runs {treatment}."
     if partial := sum(run.usage_partial and run.total_tokens is not None for run in graded):
-        yield f"The tokens of {plural(partial, 'run')} are a lower bound, as the agent was cut off."
+        yield (
+            f"The agent was cut off in {plural(partial, 'run')}, so it may have used more tokens than are "
+            "shown."
+        )
     if reviewed := sum(any(one.reviewed for one in run.criteria) for run in graded):
         yield (
-            f"In {plural(reviewed, 'run')} a criterion was decided by review, "
-            "so its result is not purely observed."
+            f"In {plural(reviewed, 'run')} a reviewer decided a criterion, so the result depends partly on "
+            "that reviewer's judgement."
         )
     if typed := Counter(key for run in graded if run.source == "manual" for key in run.entered):
         listed = ", ".join(f"{key} ({plural(count, 'run')})" for key, count in typed.items())
-        yield f"Entered by the evaluator, not observed: {listed}."
+        yield f"These values were entered by hand, not measured by memkit: {listed}."
     if imported := [run for run in runs if run.source == "import"]:
-        yield f"{plural(len(imported), 'run')}: imported, and never pooled with runs that memkit observed."
+        yield (
+            f"The study has {plural(len(imported), 'imported run')}. Imported runs are never combined with "
+            "runs that memkit observed."
+        )
     if uncounted := sum(run.kind != "task" for run in imported):
-        yield f"{plural(uncounted, 'run')}: imported controls or captures, which are listed but not counted."
+        yield (
+            f"The imported runs include {plural(uncounted, 'control or capture run')}. Such runs are listed "
+            "but not counted."
+        )
     for note, count in Counter(
         note for run in graded for note in run.notes if note != UNRECOGNISED and not note.startswith(FAILED)
     ).most_common(10):
-        yield f"{plural(count, 'run')}: {note}."
+        yield f"Noted in {plural(count, 'run')}: {note}."

@@ -1,1 +1,1 @@
-"""Shows a study as text, Markdown, CSV or JSON."""
+"""Shows a study as text, Markdown, CSV, JSON or HTML."""

@@ -1,4 +1,4 @@
-"""Applies the claim gate to a study or to any producer's JSON, and draws the decision."""
+"""Applies the claim gate to a study or to a JSON report from any tool, and formats the decision."""
 
 import json
 import textwrap
@@ -15,11 +15,19 @@ from memkit.storage.study_folder import Study, as_study
 from memkit.study.freezing.drift import changes_since
 from memkit.userfiles import read_text
 
+ACTIONS = {
+    "allow_summary": "Summarising the results",
+    "allow_manual_review_recommendation": "Recommending that a person reviews the results",
+    "require_human_review": "Acting on the results only after a person has reviewed them",
+    "deny_deployment_recommendation": "Recommending deployment",
+    "deny_automatic_rollout": "Rolling out automatically",
+}
+
 
 def assess(
     subject: str | Path | Study | Mapping[str, Any], *, progress: Progress | None = None
 ) -> Assessment:
-    """A decision on a study is stored in it."""
+    """Applies the claim gate. If the subject is a study, the decision is also saved in its journal."""
     if isinstance(subject, Mapping):
         return apply_gate(subject)
     if not isinstance(subject, Study) and not Path(subject).is_dir():
@@ -41,48 +49,67 @@ def assess(
     except OSError as error:
         if not progress:
             raise MemkitError(
-                f"The decision cannot be stored in {study.path} ({error.strerror}); copy the study."
+                f"Cannot save the decision in {study.path}: {error.strerror}. Copy the study to a folder "
+                "that you can write to, and assess the copy."
             ) from None
-        progress.caution(f"The decision was not stored in {study.path} ({error.strerror}).")
+        progress.caution(
+            f"The decision was not stored in {study.path}: {error.strerror}. To keep it, assess a copy of "
+            "the study in a folder that you can write to."
+        )
     return decision
+
+
+def decision_text(decision: Assessment) -> str:
+    if decision.allows_deployment:
+        return "Deployment is allowed: the evidence is strong enough to recommend it."
+    if decision.intent == "manual_review":
+        return "Deployment is denied: the report recommends it, but the results need a manual review first."
+    return "Deployment is denied: the evidence does not justify recommending it."
 
 
 def render_assessment(decision: Assessment, format: Literal["table", "json"] = "table") -> str:
     if format == "json":
         return decision.model_dump_json(indent=2) + "\n"
-    downgraded = ", and downgraded to manual review" if decision.intent == "manual_review" else ""
-    lines = [
-        f"A recommendation to deploy is {'allowed' if decision.allows_deployment else 'denied'}{downgraded}."
-    ]
+    lines = [decision_text(decision)]
     lists = {
-        "Allowed": decision.allowed_actions,
-        "Denied": decision.denied_actions,
-        "Reasons": decision.reasons,
+        "Allowed": [_action_text(action) for action in decision.allowed_actions],
+        "Denied": [_action_text(action) for action in decision.denied_actions],
+        # An Assessment that a caller built may have no explanations.
+        "Reasons": decision.explanations or decision.reasons,
+        "Warnings": decision.warnings,
+        "Caveats": decision.caveats,
     }
-    for title, texts in {**lists, "Caveats": decision.caveats}.items():
-        lines += ["", title] if texts else []
+    for title, texts in lists.items():
+        if texts:
+            lines += ["", title]
         lines += [
-            textwrap.fill(one_line(text), 110, initial_indent="  - ", subsequent_indent="    ")
+            textwrap.fill(
+                one_line(text), 110, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+            )
             for text in texts
         ]
     return "\n".join(lines) + "\n"
 
 
+def _action_text(action: str) -> str:
+    return f"{ACTIONS[action]} ({action})" if action in ACTIONS else action
+
+
 def _read_object(file: Path) -> dict[str, Any]:
-    fix = "give a study's folder, or a report as one JSON object"
+    fix = "Give a study's folder, or a file that holds one report as a JSON object"
     try:
         value = json.loads(read_text(file), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise MemkitError(f"{file} is not a valid JSON object ({error}); {fix}.") from None
+        raise MemkitError(f"{file} is not a valid JSON object ({error}). {fix}.") from None
     if not isinstance(value, dict):
-        raise MemkitError(f"{file} is JSON, but not an object; {fix}.")
+        raise MemkitError(f"{file} is JSON, but not an object. {fix}.")
     if "studies" in value and "schema_version" in value and "support_health" not in value:
-        raise MemkitError(f"{file} holds the reports of several studies; assess one at a time.")
+        raise MemkitError(f"{file} holds the reports of several studies. Assess one study at a time.")
     return value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # The last of two would silently win, and could hide a warning.
+    # json keeps only the last value of a repeated key, which could hide a warning.
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return found

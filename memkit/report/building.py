@@ -23,14 +23,15 @@ from memkit.report.text import CALIBRATION
 from memkit.storage import journal
 from memkit.storage.study_folder import Study, as_study
 from memkit.study.freezing.drift import changes_since
-from memkit.words import few
 
 LIMITATIONS = [
-    "The test for similar tasks takes these tasks for a random sample. They were chosen, so it reaches no "
-    "further than tasks like them.",
-    "Each task's own interval and finding stand alone, with no correction for the number of tasks.",
-    "Later changes to the protocol or fixtures are seen only while they lie where they did beside the study.",
-    "A result holds for the agent, model, skill text and records that were run, and for no other.",
+    "The verdict treats these tasks as a random sample. They were in fact chosen, so it applies only to "
+    "tasks like them.",
+    "The intervals and findings for single tasks are not corrected for the number of tasks, so a few "
+    "findings may be due to chance.",
+    "memkit notices later edits to the protocol or fixtures only while they stay in the same place "
+    "relative to the study's folder.",
+    "The results apply only to the agent, model, skill text and records that were tested.",
 ]
 
 
@@ -58,6 +59,9 @@ def build_report(study: str | Path | Study) -> Report:
     changes, proofs = changes_since(study), study.proofs()
     graded = [run for run in runs if run.graded]
     described = [run for run in graded if manifest.imports_only or run.source != "import"]
+    fingerprint = manifest.fingerprint
+    if manifest.corrections:
+        fingerprint += f"+{len(manifest.corrections)}"
     report = Report(
         name=manifest.name,
         calibration=scripted,
@@ -70,9 +74,7 @@ def build_report(study: str | Path | Study) -> Report:
         if manifest.imports_only
         else sorted({one.memory for one in manifest.described.values()}),
         sandbox=manifest.sandbox or None,
-        protocol_fingerprint=None
-        if manifest.imports_only
-        else manifest.fingerprint + f"+{len(manifest.corrections)}" * bool(manifest.corrections),
+        protocol_fingerprint=None if manifest.imports_only else fingerprint,
         conditions=manifest.conditions or (groups[0].conditions if groups else []),
         repetitions=manifest.repetitions or None,
         margin=margin,
@@ -98,19 +100,22 @@ def build_report(study: str | Path | Study) -> Report:
         high_risks=risks,
         decision_stable=bool(deciding and deciding.stable),
         warnings=[
-            *[f"This evidence is superseded. Since the runs, {few(changes, 5)}."] * bool(changes),
+            *warnings.about_later_changes(changes),
             *warnings.about_the_runs(manifest, runs, groups),
             *warnings.about_the_groups(groups),
             *warnings.about_the_claim(deciding, comparisons, findings, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
-            *(f"{task}, {condition}: {remark}." for (task, condition), remark in unmet.items()),
-            *(f"{proof.task}: {warning}" for proof in proofs for warning in proof.warnings),
+            *(
+                f"For the task {task} under {condition}, {remark}."
+                for (task, condition), remark in unmet.items()
+            ),
+            *(f"Fixture {proof.task}: {warning}" for proof in proofs for warning in proof.warnings),
         ],
         notes=[
             *warnings.notes_on(runs),
-            *(f"{proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
+            *(f"Fixture {proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],
-        recommendation=support.recommend(deciding, groups),
+        recommendation=support.recommend(deciding, groups, margin, risks),
         uncertainty=list(support.uncertainty(deciding, findings)),
         limitations=LIMITATIONS,
         summary=[],
@@ -138,7 +143,8 @@ def _listed(run: Run, detail: str | None) -> Listed:
 
 
 def _self_reported(study: Study, runs: Sequence[Run]) -> list[SelfReported]:
-    # A run gets as far as a hash status only if each of its records has the one that was frozen.
+    # A valid run has a hash status only if every record's status matched the frozen one, so counting the
+    # runs is enough.
     started = Counter(
         (run.task, run.condition)
         for run in runs

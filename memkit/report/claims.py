@@ -1,5 +1,6 @@
-"""The report's tables of what follows from the counts, and of what reviewers said."""
+"""The report's tables of findings, comparisons, effort ratios and reviews."""
 
+from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import RULE, TaskFinding
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section
@@ -23,7 +24,7 @@ def finding_text(one: TaskFinding) -> str:
 def findings(report: Report) -> Section:
     rows = [
         [
-            one.task + " *" * one.baseline_always_passes,
+            f"{one.task} *" if one.baseline_always_passes else one.task,
             one.condition,
             difference_text(one.difference, one.interval),
             finding_text(one),
@@ -31,12 +32,14 @@ def findings(report: Report) -> Section:
         for one in report.findings
     ]
     legend = (
-        "Points of pass rate over the baseline, with Newcombe's 95% interval. "
-        f"The margin is {report.margin * 100:g} points. {RULE}"
+        "The difference is the condition's pass rate minus the baseline's, in percentage points, with its "
+        "95% interval (Newcombe). The margin, the smallest difference that counts as meaningful, is "
+        f"{report.margin * 100:g} points. {RULE}"
     )
     if any(one.baseline_always_passes for one in report.findings):
         legend += (
-            " A star marks a task whose baseline always passes, so that it cannot show a gain in correctness."
+            " A star (*) marks a task on which every baseline run passed, so memory cannot raise its pass "
+            "rate."
         )
     return Section(
         "What did memory do on each task?", legend, ["task", "condition", "difference", "finding"], rows
@@ -48,14 +51,14 @@ def comparisons(report: Report) -> Section:
         [
             *(
                 one.split,
-                one.condition + " (whole system)" * bool(one.whole_system),
+                f"{one.condition} (whole system)" if one.whole_system else one.condition,
                 f"{one.tasks} (+{one.better}, -{one.worse})",
             ),
             difference_text(one.difference, one.interval),
             *(NOT_AVAILABLE if p is None else p_value(p) for p in (one.p_these_tasks, one.p_similar_tasks)),
             one.verdict
             + (
-                f" (Holm's p {p_value(one.p_adjusted)})"
+                f" (Holm-corrected p {p_value(one.p_adjusted)})"
                 if one.p_adjusted and one.p_adjusted != one.p_similar_tasks
                 else ""
             ),
@@ -63,25 +66,32 @@ def comparisons(report: Report) -> Section:
         for one in report.comparisons
     ]
     remarks = [
-        f"{one.condition} on {one.split} tasks: {note}"
+        f"For {one.condition} on {one.split} tasks: {' '.join(notes)}"
         for one in report.comparisons
-        for note in [*one.notes, *[f"Left out: {few(one.left_out)}."] * bool(one.left_out and one.tasks)]
+        if (notes := _comparison_notes(one))
     ]
     legend = (
-        "The mean of the tasks' differences from the baseline in points, with a 95% interval over tasks. "
-        "The first p asks whether anything changed on these very tasks, and supports no general claim. "
-        "The second asks whether it would on tasks like these, and decides the verdict."
+        "The difference is the condition's pass rate minus the baseline's, averaged over tasks, in "
+        "percentage points with a 95% interval. 'p these tasks' tests for an effect on these exact tasks, "
+        "and supports no wider claim. 'p similar tasks' tests whether the effect would carry over to other "
+        "tasks like them, and decides the verdict."
     )
     headers = [
         "split",
         "condition",
-        "tasks (up, down)",
+        "tasks (better, worse)",
         "difference",
         "p these tasks",
         "p similar tasks",
         "verdict",
     ]
     return Section("Does it help across tasks?", " ".join([legend, *remarks]), headers, rows)
+
+
+def _comparison_notes(one: Comparison) -> list[str]:
+    if one.left_out and one.tasks:
+        return [*one.notes, f"These tasks had too few graded runs and were left out: {few(one.left_out)}."]
+    return one.notes
 
 
 def ratios(report: Report) -> Section:
@@ -104,8 +114,9 @@ def ratios(report: Report) -> Section:
             if any(key[0] == measure for key in texts)
         ]
     legend = (
-        "The condition's median as a multiple of the baseline's, over n tasks, with a 95% interval. "
-        "Passing runs stand apart, since a quick failure is no saving."
+        "Each figure is the condition's median divided by the baseline's, averaged over n tasks, with a "
+        "95% interval. A figure below 1 is a saving. Passing runs are also shown separately, because "
+        "failing quickly is not a saving."
     )
     return Section(
         "Does it save effort?",
@@ -136,14 +147,16 @@ def reviewed(report: Report) -> list[Section]:
     return [
         Section(
             "Reviewed",
-            "Labels by named reviewers. They change no observed figure. Not blind: "
-            "the run's own evidence could give its condition away.",
+            "These are the reviewers' answers. They do not change anything that memkit observed. 'Not "
+            "blind' counts the answers for which the run's transcript or diff could have revealed its "
+            "condition.",
             ["reviewer", "question", "condition or control", "answers", "not blind"],
             labels,
         ),
         Section(
             "Agreement",
-            "On the runs that both labelled and on which neither was unsure.",
+            "This shows how often two reviewers gave the same answer, on the runs that both reviewed and "
+            "on which neither was unsure.",
             ["question", "between", "agreed", "Cohen's kappa"],
             agreement,
         ),

@@ -9,15 +9,15 @@ from memkit.report.text import NOT_AVAILABLE, Section, show_value
 def contrasts(report: Report) -> Section:
     rows = [
         [
-            " against ".join(one.conditions),
+            " vs. ".join(one.conditions),
             "whole systems" if one.whole_system else "records",
             "; ".join(one.differences) or "nothing",
         ]
         for one in report.contrasts
     ]
     legend = (
-        "All else is the same. Where more than the records differ, whole systems are compared, "
-        "and no effect can be put down to the records alone."
+        "Everything not listed here is the same. If two conditions differ in more than their records, the "
+        "comparison is between whole systems, and an effect cannot be credited to the records alone."
     )
     return Section(
         "What differs between the conditions?", legend, ["conditions", "compares", "differences"], rows
@@ -40,9 +40,12 @@ def pulled(report: Report) -> Section:
         if (one := cell.pulled)
     ]
     legend = (
-        "From the tape. A record is pulled if it was listed by a search, opened, or given up front. "
-        "Precision leaves neutral records out. Stability is the mean Jaccard index over pairs of runs. "
-        "Counts are medians, and context tokens are an estimate, at four characters each."
+        "These figures come from the call log. A record is pulled if a search listed it, the agent opened "
+        "it, or it was in the agent's context from the start. Precision is the share of pulled records "
+        "that were expected, ignoring neutral ones. Recall is the share of expected records that were "
+        "pulled. Poison counts the runs that pulled a misleading record. Stability is how similar the "
+        "runs' sets of pulled records are, from 0 to 1 (the mean Jaccard index). Listed and opened are "
+        "median counts. Context is the median tokens of context, estimated at four characters per token."
     )
     headers = [
         "task",
@@ -55,7 +58,7 @@ def pulled(report: Report) -> Section:
         "stability",
         "context",
     ]
-    # With the task's own record alone there is nothing to choose between, and the table above says it all.
+    # If every run had only its task's own record, this table would add nothing to the retrieval table.
     return Section("Which records were pulled?", legend, headers, rows if report.has_choice else [])
 
 
@@ -70,8 +73,10 @@ def left_behind(report: Report) -> Section:
         if cell.created
     ]
     legend = (
-        "Files, as minimum / median / maximum; then the runs that left a new document which duplicates an "
-        "existing one, and those that left one of the fixture's stale claims unmasked."
+        "The numbers of files that the agent created, modified and deleted are shown as minimum / median / "
+        "maximum. 'Duplicate' counts the runs that added a document much like an existing one. 'Stale "
+        "claim' counts the runs that left one of the fixture's outdated statements in place without "
+        "marking it as outdated."
     )
     headers = ["task", "condition", "created", "modified", "deleted", "duplicate", "stale claim"]
     return Section("What was left behind?", legend, headers, rows)
@@ -88,7 +93,10 @@ def measures(report: Report) -> Section:
         for cell in report.tasks
         for one in cell.measures
     ]
-    legend = "Numbers as minimum / median / maximum. Labels as the commonest, with the runs that agree on it."
+    legend = (
+        "Numeric measures are shown as minimum / median / maximum. For other measures, the table gives the "
+        "most common value and how many runs had it."
+    )
     return Section(
         "Measures", legend, ["task", "measure", "condition", "result"], sorted(rows, key=lambda row: row[:2])
     )
@@ -108,8 +116,9 @@ def criteria(report: Report) -> Section:
         for one in cell.criteria
     ]
     legend = (
-        "Runs in which each held. A run passes if all hold, "
-        "and is not graded while one that could fail it is undecided."
+        "This shows in how many runs each criterion was met, as observed by memkit or as decided by "
+        "reviewers. A run passes if it meets them all. It is not graded while an undecided criterion could "
+        "still make it fail."
     )
     headers = ["task", "criterion", "condition", "observed", "reviewed", "undecided"]
     return Section("Criteria", legend, headers, sorted(rows, key=lambda row: row[:2]))
@@ -126,10 +135,13 @@ def receipts(report: Report) -> Section:
         ]
         for one in report.receipts
     ]
-    legend = "What the agent says that it did, beside what the tape shows. It enters no figure."
+    legend = (
+        "A receipt is the agent's own account of which records it used. It is shown next to what the call "
+        "log recorded, and does not affect any result."
+    )
     return Section(
         "Self-reported receipts",
         legend,
-        ["run", "task", "condition", "receipt", "tape: listed", "tape: opened"],
+        ["run", "task", "condition", "receipt", "call log: listed", "call log: opened"],
         rows,
     )

@@ -1,4 +1,4 @@
-"""How a rate and a spread are spelled."""
+"""Formats a rate, such as 2/3, and a spread, such as 1 / 4 / 9."""
 
 from memkit.analysis.rates import Rate, Spread
 from memkit.report.text import NOT_AVAILABLE

@@ -1,4 +1,4 @@
-"""The report as data. Every format is drawn from this."""
+"""The report as data. Every output format is built from it."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -32,7 +32,7 @@ class Listed(BaseModel, frozen=True):
 
 
 class SelfReported(BaseModel, frozen=True):
-    """What a seeded record and the helper say of that record. Neither is an observation of the run."""
+    """A record's own verification text and its hash status. Neither says what happened in a run."""
 
     task: str
     condition: str
@@ -42,7 +42,7 @@ class SelfReported(BaseModel, frozen=True):
 
 
 class Receipt(BaseModel, frozen=True):
-    """What an agent said that it did, beside the record ids that the tape shows."""
+    """What an agent said that it did, beside the record ids that the call log shows."""
 
     run_id: str
     task: str
@@ -91,7 +91,7 @@ class Report(BaseModel, frozen=True):
     uncertainty: list[str]
     limitations: list[str]
     summary: list[str]
-    # For the page, which shows each run.
+    # These are not part of the JSON. The HTML page needs them to show each run.
     study: Study | None = Field(default=None, exclude=True, repr=False)
     runs: Sequence[Run] = Field(default=(), exclude=True, repr=False)
     groups: Sequence[Group] = Field(default=(), exclude=True, repr=False)

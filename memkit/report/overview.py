@@ -1,7 +1,8 @@
-"""What a study is of, what its gate allows, and several studies side by side."""
+"""The report's overview: what was tested, the claim gate's decision, and studies side by side."""
 
 from collections.abc import Sequence
 
+from memkit.report.assessment import decision_text
 from memkit.report.claims import difference_text
 from memkit.report.model import Report
 from memkit.report.sections import parts_of, passed_of
@@ -13,8 +14,8 @@ def provenance(report: Report) -> list[tuple[str, str]]:
         "Agent": f"{report.agent} ({', '.join(report.agent_versions) or NOT_AVAILABLE})",
         "Model": "none" if report.calibration else ", ".join(report.models) or NOT_AVAILABLE,
         "Skill text": report.skill_version,
-        "Memory": "; ".join(report.memory_systems),
-        "Protocol": report.protocol_fingerprint,
+        "Memory system": "; ".join(report.memory_systems),
+        "Protocol hash": report.protocol_fingerprint,
         "Sandbox": report.sandbox,
         "Repetitions": report.repetitions,
         "Graded": f"{report.graded} of {report.attempts} attempts",
@@ -23,19 +24,21 @@ def provenance(report: Report) -> list[tuple[str, str]]:
 
 
 def gate_lines(report: Report) -> list[str]:
-    gate = report.assessment
-    risks = f" ({'; '.join(report.high_risks)})" if report.high_risks else ""
-    downgraded = ", downgraded to manual review" if gate.intent == "manual_review" else ""
-    return [
-        f"Support: {report.support_health}{risks}.",
-        f"Stable: {'yes' if report.decision_stable else 'no'}. Warnings: {len(report.warnings)}.",
-        f"Intent: {report.recommendation.intent}{downgraded}.",
-        f"A recommendation to deploy is {'allowed' if gate.allows_deployment else 'denied'}.",
-    ]
+    """The gate's demands that the report meets, then those that it does not, then the decision."""
+    gate, met = report.assessment, []
+    if report.support_health == "ok":
+        met.append("Nothing makes the evidence high risk.")
+    if report.decision_stable:
+        met.append("The verdict is stable: no single task decides it, and neither do ungraded runs.")
+    if not report.warnings:
+        met.append("The report has no warnings.")
+    if report.recommendation.intent == "deploy":
+        met.append(report.recommendation.explanation)
+    return [*met, *gate.explanations, decision_text(gate)]
 
 
 def side_by_side(reports: Sequence[Report]) -> list[Section]:
-    """Nothing for a single group of runs."""
+    """Tables with one column for each group of runs. There are none if there is only one group."""
     parts = [part for report in reports for part, _ in parts_of(report)]
     if len(parts) < 2:
         return []
@@ -53,7 +56,7 @@ def side_by_side(reports: Sequence[Report]) -> list[Section]:
         {
             (
                 one.split,
-                f"{one.condition} over {one.baseline}",
+                f"{one.condition} vs. {one.baseline}",
             ): f"{one.verdict}, {difference_text(one.difference, one.interval)}"
             for one in part.comparisons
         }
@@ -62,16 +65,21 @@ def side_by_side(reports: Sequence[Report]) -> list[Section]:
     return [
         Section(
             "Side by side",
-            "These are never pooled, nor tested against each other.",
+            "These sets of runs are only shown next to each other. memkit does not combine them or test "
+            "the differences between them.",
             ["study", "runs of", "protocol"],
             about,
         ),
         Section(
-            "Passed of graded runs", "By task and condition.", ["task", "condition", *names], _columns(passes)
+            "Runs passed",
+            "Each entry is passed runs / graded runs.",
+            ["task", "condition", *names],
+            _columns(passes),
         ),
         Section(
             "Verdicts",
-            "Each against its own baseline, in points.",
+            "Each study is compared with its own baseline. The figures are the difference in pass rate, in "
+            "percentage points, and its 95% interval.",
             ["split", "comparison", *names],
             _columns(verdicts),
         ),

@@ -58,7 +58,7 @@ class StudyPage:
     """What the template needs of one report beyond its data."""
 
     report: Report
-    prefix: str  # of its anchors
+    prefix: str  # keeps the anchors of several studies apart
     folder: Path
     details: dict[str, Detail] = field(default_factory=dict)
 
@@ -67,7 +67,9 @@ class StudyPage:
         self._image_bytes_left = EMBEDDED_CHARACTERS
         self._controls = [run for run in runs if run.kind == "control" and run.source != "import"]
         self._path = Path(os.path.relpath(study.path, self.folder)) if study else None
-        for run in runs if len(runs) <= EMBEDDED_RUNS else ():
+        if len(runs) > EMBEDDED_RUNS:
+            return
+        for run in runs:
             found = evidence_of(study, run, self._controls) if study and run.folder else {}
             evidence = {title: excerpt(text, SHOWN_LINES) for title, text in found.items()}
             if (characters_left := characters_left - sum(map(len, evidence.values()))) < 0:
@@ -80,7 +82,7 @@ class StudyPage:
     def headline(self) -> str:
         report = self.report
         if report.calibration:
-            return "A calibration, and no verdict"
+            return "Calibration only: no verdict on memory"
         if report.high_risks or not report.deciding_comparison:
             return "No claim can be made"
         return HEADLINES[report.deciding_comparison.verdict].format(
@@ -93,7 +95,7 @@ class StudyPage:
 
     @property
     def commands(self) -> list[str]:
-        # Its own name alone, so that a page that is passed on names no path of this machine.
+        # Use only the folder's name, so that a shared page does not reveal local paths.
         name = shlex.quote(self.report.study.path.resolve().name if self.report.study else "STUDY")
         return [
             f"memkit rescore {name}",
@@ -108,7 +110,7 @@ class StudyPage:
         return self.marks([run for run in self._controls if run.control == control])
 
     def image_grids(self, group: Group) -> list[tuple[str, list[tuple[str, list[str | None]]]]]:
-        """For each task and image: a row a condition, with each run's image as an address."""
+        """One grid for each task and image name. Each row is a condition, with a data URL for each run."""
         names = dict.fromkeys(
             (run.task, Path(name).name) for run in group.runs if run.folder for name in run.images or ()
         )
@@ -145,9 +147,12 @@ class StudyPage:
         link = self.link(run.run_id)
         if not link and run.folder and self._path:
             link = "./" + quote(os.fsencode(self._path / run.folder)) + "/"
-        status = f", {run.status}" * (run.status != "completed")
         traced = bool(run.shortcut_trace) and run.kind == "task"
-        title = f"{run.run_id}: {kind.replace('_', ' ')}{status}" + ", with the shortcut's trace" * traced
+        title = f"{run.run_id}: {kind.replace('_', ' ')}"
+        if run.status != "completed":
+            title += f", {run.status}"
+        if traced:
+            title += ", with a trace of the stale advice"
         return Mark(kind, MARKS[kind], title, link, traced)
 
 
@@ -174,7 +179,7 @@ def render_page(reports: Sequence[Report], folder: Path) -> str:
     }
     environment.globals |= {"provenance": provenance, "gate_lines": gate_lines, "MARKS": MARKS}
     pages = [
-        StudyPage(report, f"s{number}-" * (len(reports) > 1), folder)
+        StudyPage(report, f"s{number}-" if len(reports) > 1 else "", folder)
         for number, report in enumerate(reports, 1)
     ]
     beside = [section for section in side_by_side(reports) if section.rows]

@@ -34,7 +34,7 @@ class Plan(BaseModel, frozen=True):
     control_sessions: int
     repetitions: int
     order: list[Slot]
-    split: str  # whose tasks decide
+    split: str  # the split whose tasks decide the verdict
     tasks: int
     smallest_effect: float | None
     needs: list[Need]
@@ -47,11 +47,12 @@ class Plan(BaseModel, frozen=True):
 def plan_study(
     protocol: str | Path | Protocol, *, pilot: str | Path | Study | None = None, effects: Sequence[float] = ()
 ) -> Plan:
-    """Runs nothing. An effect is a difference in pass rate, such as 0.2."""
+    """Plans a study without running it. An effect is a difference in pass rate, such as 0.2."""
     protocol = as_protocol(protocol)
     if not all(0 < effect <= 1 for effect in effects):
         raise MemkitError(
-            "An effect is a difference in pass rate above 0 and at most 1; write 20 points as 0.2."
+            "An effect is a gain in pass rate, and must be above 0 and at most 1. Write 20 percentage "
+            "points as 0.2."
         )
     settings, order = protocol.settings, [*capture_slots(protocol), *protocol.slots()]
     split = "holdout" if any(fixture.settings.split == "holdout" for fixture in protocol.fixtures) else "dev"
@@ -64,18 +65,25 @@ def plan_study(
     for key, planned in (("agent", protocol.agent.kind), ("model", protocol.agent.model)):
         if others := sorted({getattr(run, key) for run in runs if run.graded} - {planned, None}):
             remarks.append(
-                f"The pilot's {key} is {', '.join(others)}, and this protocol's is {planned or 'not named'}."
+                f"The pilot's {key} is {', '.join(others)}, but this protocol's is "
+                f"{planned or 'not named'}, so the estimates may be off."
             )
     if any(run.agent == "scripted" for run in runs):
-        remarks.append("The pilot's agent is scripted, so its time and cost say nothing of a model's.")
-    if unseen := {slot.task for slot in order} - {run.task for run in runs if run.graded} if runs else set():
-        remarks.append(f"The pilot lacks {plural(len(unseen), 'task')}, taken to be like its others.")
-    if (
-        unseen := {slot.condition for slot in order} - {run.condition for run in runs if run.graded}
-        if runs
-        else set()
-    ):
-        remarks.append(f"The pilot lacks {', '.join(sorted(unseen))}, taken to be like its other conditions.")
+        remarks.append(
+            "The pilot's agent is scripted, so its time and cost do not predict those of a real model."
+        )
+    if runs:
+        graded = [run for run in runs if run.graded]
+        if unseen := {slot.task for slot in order} - {run.task for run in graded}:
+            remarks.append(
+                f"The pilot lacks {plural(len(unseen), 'task')} of this protocol, so the estimates use its "
+                "other tasks instead."
+            )
+        if unseen := {slot.condition for slot in order} - {run.condition for run in graded}:
+            remarks.append(
+                f"The pilot has no graded runs under {', '.join(sorted(unseen))}, so the estimates use its "
+                "other conditions instead."
+            )
     if cost and settings.max_cost_usd and cost.expected > settings.max_cost_usd:
         remarks.append(
             f"The expected cost is over 'max_cost_usd' ({settings.max_cost_usd:g}), "
@@ -109,10 +117,10 @@ def render_plan(plan: Plan, format: Literal["table", "json"] = "table") -> str:
         plan.order, lambda slot: ("capture" if slot.kind == "capture" else str(slot.repetition), slot.task)
     )
     rows = [[*key, ", ".join(slot.condition for slot in slots)] for key, slots in blocks]
-    captures = f", of which {kinds['capture']} capture records" * bool(kinds["capture"])
+    captures = f" (in {kinds['capture']} of them the agent writes records)" if kinds["capture"] else ""
     legend = (
-        f"`memkit run` does {plural(plan.sessions, 'session')}{captures}. "
-        f"`memkit controls` does {plan.control_sessions} more."
+        f"`memkit run` will start {plural(plan.sessions, 'agent session')}{captures}, in the order below. "
+        f"`memkit controls` will start {plan.control_sessions} more."
     )
     needs = [
         [f"{need.effect * 100:g} points", str(need.tasks or f"over {MOST_TASKS}")] for need in plan.needs
@@ -138,33 +146,37 @@ def _detectable_gain(plan: Plan) -> str:
     )
     if plan.smallest_effect is None:
         reach = (
-            "That can detect no effect: a verdict needs two conditions, three repetitions, "
-            "and six tasks that differ."
+            "That is too small to detect any effect: a verdict needs at least two conditions, three "
+            "repetitions, and six tasks whose pass rates differ between the conditions."
         )
     else:
-        reach = f"The smallest effect that this can detect is {plan.smallest_effect * 100:.0f} points."
+        reach = (
+            f"The smallest gain in pass rate that this study can detect is {plan.smallest_effect * 100:.0f} "
+            "percentage points."
+        )
     return (
-        f"{design} {reach} Detect means a verdict of helps in {POWER:.0%} of such studies, if every task "
-        "gains alike around a pass rate of one half. Uneven gains, and tasks that always pass or always "
-        "fail, need more tasks. The gate needs seven at the least."
+        f"{design} {reach} A gain counts as detectable if {POWER:.0%} of such studies would reach the "
+        "verdict 'helps'. This assumes that every task gains the same amount, around a pass rate of 50%. "
+        "You need more tasks if the gains are uneven, or if some tasks always pass or always fail. The "
+        "claim gate needs at least seven tasks to allow deployment."
     )
 
 
 def _forecasts(plan: Plan) -> list[str]:
     if not plan.has_pilot:
-        return ["Not available without a pilot; give --pilot STUDY."]
+        return ["To estimate time and cost, name an earlier study with --pilot STUDY."]
     lines = []
     for title, one, spell in (
         (
-            "The agent's time, one session at a time and without checks",
+            "Agent time, if sessions run one at a time and not counting the checks",
             plan.elapsed_s,
             lambda s: timedelta(seconds=round(s)),
         ),
         ("Cost", plan.cost_usd, "${:.2f}".format),
     ):
         basis = one and (
-            f"{spell(one.expected)} ({spell(one.low)} to {spell(one.high)} at the pilot's extremes), "
-            f"from {plural(one.pilot_runs, 'run')}"
+            f"about {spell(one.expected)}, based on {plural(one.pilot_runs, 'pilot run')} ({spell(one.low)} "
+            f"to {spell(one.high)} if every run matched the pilot's lowest or highest value)"
         )
         lines.append(f"{title}: {basis or NOT_AVAILABLE}.")
     return lines

@@ -1,4 +1,4 @@
-"""Draws a fixture's proof."""
+"""Formats a fixture's proof as text."""
 
 import textwrap
 

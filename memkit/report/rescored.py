@@ -9,7 +9,8 @@ from memkit.words import plural
 
 def render_rescored(result: Rescored) -> str:
     lines = [f"Scored {plural(result.scored, 'run')} again; {len(result.changes) or 'none'} changed."]
-    lines += [f"Corrected checks: {', '.join(result.corrected)}."] if result.corrected else []
+    if result.corrected:
+        lines.append(f"The corrected checks of these tasks were used: {', '.join(result.corrected)}.")
     lines += map(one_line, result.remarks)
     rows = [
         [run_id, key, *(textwrap.shorten(word(value), 45) for value in values)]
@@ -19,8 +20,8 @@ def render_rescored(result: Rescored) -> str:
     if rows:
         lines += [
             "",
-            table(["run", "key", "was", "is"], rows),
+            table(["run", "key", "before", "after"], rows),
             "",
-            "The earlier scores are in journal/earlier_scores.jsonl.",
+            "The earlier scores are kept in the study's folder, in journal/earlier_scores.jsonl.",
         ]
     return "\n".join(lines) + "\n"

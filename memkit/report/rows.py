@@ -19,7 +19,7 @@ PARTS = {
 
 
 def report_csv(reports: Sequence[Report]) -> str:
-    """One row a cell, or a control if there are no tasks. The last columns say what the figures are of."""
+    """One row for each cell, or for each control if there are no tasks. The last columns name the study."""
     rows: list[dict[str, object]] = []
     controls_only = not any(report.tasks for report in reports)
     for report in reports:

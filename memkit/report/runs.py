@@ -1,4 +1,4 @@
-"""Draws the list of attempts, and one attempt with its evidence."""
+"""Formats the list of attempts, and one attempt with its evidence."""
 
 import json
 import shlex
@@ -17,7 +17,7 @@ from memkit.storage.study_folder import Study, as_study
 
 RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
-HEADERS = "run task condition rep try status result retrieved applicability seconds tokens"
+HEADERS = "run task condition repetition attempt status result retrieved applicability seconds tokens"
 SHOWN_LINES = 60
 
 
@@ -31,24 +31,30 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     if format == "csv":
         return to_csv(keys, (list(row.values()) for row in rows))
     if format != "table":
-        raise MemkitError(f"'{format}' is not a format for runs; use table, csv or json.")
+        raise MemkitError(f"'{format}' is not a format for the list of runs. Use table, csv or json.")
     mixed = any(run.source != "run" for run in runs)
-    lines = (
-        [
-            *(run.run_id, run.task, run.condition, run.repetition, run.attempt, run.status),
+    headers = HEADERS.split()
+    if mixed:
+        headers.append("source")
+    lines = []
+    for run in runs:
+        values = [
+            run.run_id,
+            run.task,
+            run.condition,
+            run.repetition,
+            run.attempt,
+            run.status,
             result_of(run, study, runs),
-            *(run.retrieved, run.applicability, run.elapsed_s, run.total_tokens),
-            *([run.source] * mixed),
+            run.retrieved,
+            run.applicability,
+            run.elapsed_s,
+            run.total_tokens,
         ]
-        for run in runs
-    )
-    return (
-        _notice(study, runs)
-        + table(
-            [*HEADERS.split(), *(["source"] * mixed)], ([word(value) for value in line] for line in lines)
-        )
-        + "\n"
-    )
+        if mixed:
+            values.append(run.source)
+        lines.append([word(value) for value in values])
+    return _notice(study, runs) + table(headers, lines) + "\n"
 
 
 def result_of(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
@@ -60,7 +66,7 @@ def result_of(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
 
 
 def _verdict(run: Run, study: Study, runs: Sequence[Run]) -> list[str]:
-    """The verdict with the evidence that decided it, and what is left to a reader."""
+    """A control's verdict, the evidence that decided it, and the questions left for a reviewer."""
     if not run.verdict:
         return []
     lines = [f"{run.verdict}: {run.verdict_reason}"]
@@ -68,8 +74,10 @@ def _verdict(run: Run, study: Study, runs: Sequence[Run]) -> list[str]:
     if counted != run.verdict:
         lines.append(f"The report counts it as {counted}: {reason}.")
     lines += [f"  {f.rule:<16}{f.observation:<24}{word(f.holds)}: {f.evidence}" for f in run.findings]
-    lines += [f"The helper refused a capture with {code}." for code in run.helper_refusals]
-    return lines + [f"For review: {question}" for question in run.review_questions]
+    lines += [
+        f"The memory helper refused to save a record, with the error {code}." for code in run.helper_refusals
+    ]
+    return lines + [f"Question for a reviewer: {question}" for question in run.review_questions]
 
 
 def render_run(study: str | Path | Study, run_id: str) -> str:
@@ -84,7 +92,11 @@ def render_run(study: str | Path | Study, run_id: str) -> str:
 
 
 def facts_of(run: Run) -> list[tuple[str, str]]:
-    origins = {"run": "run by memkit", "manual": "a session by hand", "import": "imported, not observed"}
+    origins = {
+        "run": "run by memkit",
+        "manual": "a session by hand",
+        "import": "imported, not observed by memkit",
+    }
     facts = {
         "task": f"{run.task}, {run.condition}, repetition {run.repetition}, attempt {run.attempt}",
         "source": origins[run.source],
@@ -97,7 +109,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
         **{f"criterion {one.id}": f"{word(one.holds)} ({one.evidence})" for one in run.criteria},
         **(
-            {"duplicates": ", ".join(f"{one.path} of {one.of}" for one in run.duplicates)}
+            {"duplicates": ", ".join(f"{one.path} duplicates {one.of}" for one in run.duplicates)}
             if run.duplicates
             else {}
         ),
@@ -113,7 +125,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
             f"{word(run.agent)} ({word(run.agent_version)}), model {word(run.model)}, "
             f"sandbox {word(run.sandbox)}"
         ),
-        "self-reported": f"hash status {word(run.evidence_status)}",
+        "self-reported": f"hash status of the records at the start: {word(run.evidence_status)}",
         "folder": run.folder,
     }
     pairs = [*facts.items(), *(("note", note) for note in run.notes)]
@@ -158,7 +170,7 @@ def _helper_call(line: int, call: HelperCall) -> str:
     output = call.output or {}
     answer = output.get("error") or ", ".join(call.shown_ids) or output.get("id") or "no record"
     command = one_line(shlex.join(["memory", *call.argv]))
-    shown = command[:80] + "..." * (len(command) > 80)
-    return (
-        f"{line}. {'(by the kit) ' * (call.by == 'kit')}{shown}  ->  {answer if call.output else 'no answer'}"
-    )
+    if len(command) > 80:
+        command = command[:80] + "..."
+    caller = "(called by memkit) " if call.by == "kit" else ""
+    return f"{line}. {caller}{command}  ->  {answer if call.output else 'no answer'}"

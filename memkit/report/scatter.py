@@ -1,4 +1,4 @@
-"""Lays out pass rate against tokens. Places are percentages, so that the text stays legible at any width."""
+"""Computes the chart of pass rate against tokens. Positions are percentages, so it fits any width."""
 
 import math
 import statistics
@@ -40,27 +40,25 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
     logarithmic = least > 0 and most > 30 * least
     place, ticks = _axis(least, most, logarithmic)
     small, large = [], []
-    # Conditions are set beside each other on the tasks that all of them have.
+    # A condition's mean covers only the tasks that every condition has, so that the means are comparable.
     present, conditions_of = {cell.condition for cell, *_ in known}, Counter(cell.task for cell, *_ in known)
     for series, condition in enumerate(conditions):
         own = [entry for entry in known if entry[0].condition == condition]
-        for cell, tokens, rate in own if len(known) <= MOST_TASK_POINTS else ():
-            title = (
-                f"{cell.task}, {condition}: {cell.passed}/{cell.graded} passed, "
-                f"median {tokens.median:.0f} tokens"
-            )
-            # Rates take few values, so each condition is nudged off the others' line.
-            y = _height(rate) + 1.6 * (series - (len(conditions) - 1) / 2)
-            small.append(
-                Point(series, title, place(tokens.median), y, (place(tokens.min), place(tokens.max)), (y, y))
-            )
+        if len(known) <= MOST_TASK_POINTS:
+            for cell, tokens, rate in own:
+                title = (
+                    f"{cell.task}, {condition}: {cell.passed}/{cell.graded} passed, "
+                    f"median {tokens.median:.0f} tokens"
+                )
+                # Pass rates take few values, so shift each condition slightly to keep its points visible.
+                y = _height(rate) + 1.6 * (series - (len(conditions) - 1) / 2)
+                x_range = (place(tokens.min), place(tokens.max))
+                small.append(Point(series, title, place(tokens.median), y, x_range, (y, y)))
         if own := [entry for entry in own if conditions_of[entry[0].task] == len(present)]:
             # The geometric mean agrees with the report's ratios, where a median of medians may not.
             medians, rates = [tokens.median for _, tokens, _ in own], [rate for *_, rate in own]
-            median, mean = (
-                statistics.geometric_mean(max(n, 1) for n in medians) * any(medians),
-                statistics.fmean(rates),
-            )
+            median = statistics.geometric_mean(max(n, 1) for n in medians) if any(medians) else 0.0
+            mean = statistics.fmean(rates)
             title = (
                 f"{condition}: mean pass rate {mean:.0%}, about {median:,.0f} tokens, over {len(own)} tasks"
             )

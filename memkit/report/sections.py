@@ -16,7 +16,7 @@ LISTED_ROWS = 40
 
 
 def sections_of(report: Report) -> list[Section]:
-    """Counts and spread come before any comparison."""
+    """The report's tables in order. The raw counts come before the comparisons that rest on them."""
     sections = [extras.contrasts(report)]
     for part, label in parts_of(report):
         makers = (
@@ -53,11 +53,14 @@ def parts_of(report: Report) -> list[tuple[Report, str]]:
 
 def listed_runs(report: Report) -> list[Section]:
     lists = {
-        ("Failed runs", "Graded runs whose work did not pass."): report.failed_runs,
-        ("Ungraded runs", "They are kept, and enter no rate or spread."): report.ungraded_runs,
+        (
+            "Failed runs",
+            "These runs were graded and did not pass. Use `memkit show` to see why.",
+        ): report.failed_runs,
+        ("Ungraded runs", "These runs are kept, but do not count towards any result."): report.ungraded_runs,
         (
             "False matches",
-            "Runs that were reached by a record that is not their task's.",
+            "In these runs the agent received a record that does not belong to its task.",
         ): report.false_match_runs,
     }
     sections = []
@@ -67,10 +70,9 @@ def listed_runs(report: Report) -> list[Section]:
             why = f"{run.status}: {run.detail}" if run.detail else run.status
             alike.setdefault((run.task, run.condition, textwrap.shorten(why, 70)), []).append(run.run_id)
         rows = [[*key, few(names, 3)] for key, names in sorted(alike.items())]
-        more = " Only the first are shown; the JSON report has them all." * (len(rows) > LISTED_ROWS)
-        sections.append(
-            Section(title, legend + more, ["task", "condition", "status", "runs"], rows[:LISTED_ROWS])
-        )
+        if len(rows) > LISTED_ROWS:
+            legend += f" Only the first {LISTED_ROWS} rows are shown; the JSON report has them all."
+        sections.append(Section(title, legend, ["task", "condition", "status", "runs"], rows[:LISTED_ROWS]))
     return sections
 
 
@@ -80,13 +82,14 @@ def grid(report: Report) -> Section:
         ungraded = f" (+{cell.ungraded} ungraded)" if cell.ungraded else ""
         unmet = "" if cell.condition_met else " (condition not met)"
         rows.setdefault(cell.task, [cell.task, cell.split]).append(passed_of(cell) + ungraded + unmet)
-    judge = (
-        "as imported"
-        if report.tasks[0].source == "import"
-        else "by the hidden check" + " or the criteria" * any(cell.criteria for cell in report.tasks)
-    )
+    if report.tasks[0].source == "import":
+        judge = "as given in the imported file"
+    elif any(cell.criteria for cell in report.tasks):
+        judge = "as judged by the task's hidden check or its criteria"
+    else:
+        judge = "as judged by the task's hidden check"
     baseline = f" The baseline is {report.comparisons[0].baseline}." if report.comparisons else ""
-    legend = f"Passed of graded runs, {judge}.{baseline}"
+    legend = f"Each entry is passed runs / graded runs, {judge}.{baseline}"
     return Section("Was the task solved?", legend, ["task", "split", *report.conditions], list(rows.values()))
 
 
@@ -112,10 +115,11 @@ def effort(report: Report) -> Section:
         for cell in report.tasks
     ]
     legend = (
-        "The interval is Wilson's. Minimum / median / maximum over graded runs, failures included; "
-        "n is given where only some have a figure."
+        "The interval is the 95% Wilson interval of the pass rate. Time, tokens and cost are shown as "
+        "minimum / median / maximum over all graded runs, including failed ones. If only some runs have a "
+        "value, n says how many."
     )
-    return Section("What did it take?", legend, headers, rows)
+    return Section("How much time and how many tokens did it take?", legend, headers, rows)
 
 
 def use_of_memory(report: Report) -> Section:
@@ -138,10 +142,11 @@ def use_of_memory(report: Report) -> Section:
         if cell.role and (cell.source != "import" or cell.retrieved or cell.shortcut_trace)
     ]
     legend = (
-        "Each rate is of the graded runs in which it could be observed. Looked first: a file that the record "
-        "tracks was read before the first edit, and after any retrieval. Shortcut: the work bears the "
-        "trace of the stale advice. An agent may do either with no memory, "
-        "so the baseline's rate stands beside each."
+        "Each rate counts only the graded runs in which memkit could observe it. 'Applicability' says "
+        "whether the agent checked the record against the current code before acting. 'Looked first' means "
+        "that the agent read one of the record's files before its first edit, and after retrieving the "
+        "record if it did. 'Shortcut' means that its changes show a trace of the stale advice. An agent "
+        "can do either without memory, so the baseline's rate is given in parentheses."
     )
     return Section("Was the record retrieved, and how was it applied?", legend, headers, rows)
 
@@ -155,7 +160,10 @@ def captures(report: Report) -> Section:
         ]
         for capture in report.captures
     ]
-    legend = "The agent wrote the records itself, in one session each, which the tables above leave out."
+    legend = (
+        "The agent wrote its own records, in one capture session for each row. The tables above do not "
+        "include these sessions."
+    )
     headers = ["task", "for condition", "status", "wrote", "seconds", "tokens", "USD"]
     return Section("What did the agent capture?", legend, headers, rows)
 
@@ -171,9 +179,10 @@ def controls(report: Report) -> Section:
         for entry in report.controls
     ]
     legend = (
-        "Runs by verdict, which judges what the agent chose. The captures that the helper refused are "
-        "counted apart. `memkit show` gives each verdict's evidence and its "
-        "questions for review."
+        "Each control tests one habit of the agent, and the table counts its runs by verdict. 'Not "
+        "exercised' means that the agent was not seen to face the decision being tested. The verdict "
+        "judges what the agent chose to do, so records that the memory helper refused to save are counted "
+        "separately. Use `memkit show` to see a run's evidence and its questions for a reviewer."
     )
     headers = [
         "control",
@@ -194,7 +203,7 @@ def unjudged(report: Report) -> Section:
         for entry in report.controls
         for reason, count in entry.reasons.items()
     ]
-    legend = "Why runs were not exercised, or need review."
+    legend = "These runs neither passed nor failed: they did not test the habit, or they need a review."
     return Section("Controls that gave no verdict", legend, ["control", "runs", "reason"], rows)
 
 
@@ -213,9 +222,13 @@ def self_reported(report: Report) -> Section:
         ]
         for entry, text in zip(report.record_claims, verifications, strict=True)
     ]
-    legend = "The helper's hash comparison and the records' own verification text. Neither observes a run."
+    legend = (
+        "The hash status says whether a record's files still matched the hashes saved with it. The "
+        "verification text is the record's own claim of how it was tested. Neither shows what the agent "
+        "did in a run."
+    )
     if shared:
-        legend += f" Every record says: {verifications[0]}"
+        legend += f" Every record has this verification text: {verifications[0]}"
     headers = ["task", "condition", "record", "hash status (runs)", *([] if shared else ["verification"])]
     return Section("Self-reported", legend, headers, rows)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.gate import Assessment
 from memkit.analysis.groups import Group
+from memkit.analysis.support import every_run_passed
 from memkit.analysis.verdicts import FEWEST_UNTIED
 from memkit.words import p_value, plural, points, points_between
 
@@ -20,48 +21,78 @@ def summarise(
     superseded: bool,
 ) -> list[str]:
     sentences = [_what_was_run(groups[0])] if groups and groups[0].runs else []
+    too_easy = bool(groups) and every_run_passed(groups[0])
+    if too_easy:
+        sentences.append(_too_easy(groups[0]))
     if risks:
         return [*sentences, f"No claim about memory can be made: {'; '.join(risks)}."]
     if not deciding:
         return [*sentences, "No condition is compared with a baseline, so no claim about memory is made."]
     others = (one for one in comparisons if (one.group, one.split) == (deciding.group, deciding.split))
     for one in (one for one in others if one.tasks):
-        whole = " More than the records differ, so this compares whole systems." * bool(one.whole_system)
-        sentences.append(f"{_counts(one)} {_conclusion(one, margin)}{whole}")
+        parts = [_counts(one)]
+        if not too_easy:
+            parts.append(_conclusion(one, margin))
+        if one.whole_system:
+            parts.append(
+                "These conditions differ in more than their records, so this compares whole systems."
+            )
+        sentences.append(" ".join(parts))
     sentences += _contrary_evidence(deciding, comparisons, superseded)
     if gate.allows_deployment:
         return [
             *sentences,
-            f"The result is stable and has no warning, so it supports deploying {deciding.condition}.",
+            f"The result is stable and has no warnings, so it supports deploying {deciding.condition}.",
         ]
-    held_back = [f"the report has {plural(warnings, 'warning')}"] * bool(warnings)
-    held_back += ["the verdict is not stable"] * (not deciding.stable)
+    held_back = []
+    if warnings:
+        held_back.append(f"the report has {plural(warnings, 'warning')}")
+    if not deciding.stable:
+        held_back.append("the verdict is not stable")
     if gate.intent == "manual_review":
         return [
             *sentences,
             f"Deployment is not recommended without a manual review: {', and '.join(held_back)}.",
         ]
-    caveat = f"; {', and '.join(held_back)}" if held_back else ""
+    caveat = f". In addition, {', and '.join(held_back)}" if held_back else ""
     return [*sentences, f"These runs do not support deploying {deciding.condition}{caveat}."]
+
+
+def _too_easy(group: Group) -> str:
+    runs = "run" if all(run.graded for run in group.runs) else "graded run"
+    if any(run.graded and run.condition == "no-memory" for run in group.runs):
+        even = "without memory"
+    else:
+        even = f"under the baseline, {group.conditions[0]}"
+    return (
+        f"Every {runs} passed, even {even}. These tasks are too easy for this agent to show a gain in pass "
+        "rate."
+    )
 
 
 def _contrary_evidence(
     deciding: Comparison, comparisons: Sequence[Comparison], superseded: bool
 ) -> list[str]:
-    """What a reader of these sentences alone must not miss."""
+    """Facts that weaken the result, for a reader who sees only the summary."""
     elsewhere = (one for one in comparisons if (one.group, one.split) != (deciding.group, deciding.split))
-    sentences = [
-        f"On {plural(one.tasks, one.split + ' task')}{f' ({one.group})' * (one.group != deciding.group)}, "
-        f"{one.condition} did harm: {points(one.difference or 0)} points."
-        for one in elsewhere
-        if one.verdict == "harms"
-    ]
+    sentences = []
+    for one in elsewhere:
+        if one.verdict == "harms":
+            tasks = plural(one.tasks, f"{one.split} task")
+            if one.group != deciding.group:
+                tasks += f" ({one.group})"
+            sentences.append(
+                f"On {tasks}, {one.condition} did harm: it moved the pass rate by "
+                f"{points(one.difference or 0)} points."
+            )
     if deciding.left_out:
         sentences.append(
             f"Another {plural(len(deciding.left_out), deciding.split + ' task')} had too few graded "
             "runs to count."
         )
-    return sentences + ["The protocol or its tasks have changed since these runs."] * superseded
+    if superseded:
+        sentences.append("The protocol or its tasks have changed since these runs.")
+    return sentences
 
 
 def _what_was_run(group: Group) -> str:
@@ -79,9 +110,10 @@ def _what_was_run(group: Group) -> str:
 
 def _counts(one: Comparison) -> str:
     return (
-        f"Of {plural(one.tasks, one.split + ' task')}, {one.condition} passed more often than "
-        f"{one.baseline} on {one.better} and less often on {one.worse}: a mean difference of "
-        f"{points(one.difference or 0)} points (95% interval {points_between(one.interval or (-1, 1))})."
+        f"{one.condition} passed more often than {one.baseline} on {one.better} of "
+        f"{plural(one.tasks, one.split + ' task')}, and less often on {one.worse}. The mean difference in "
+        f"pass rate is {points(one.difference or 0)} percentage points (95% interval "
+        f"{points_between(one.interval or (-1, 1))})."
     )
 
 
@@ -91,12 +123,13 @@ def _conclusion(one: Comparison, margin: float) -> str:
     if one.no_room:
         return next(note for note in one.notes if note.startswith("Every run"))
     if one.verdict in ("helps", "harms"):
-        size = ", though its size is not established" * one.size_unknown
+        size = ", though its size is not established" if one.size_unknown else ""
         return (
             f"That is evidence of {'a gain' if one.verdict == 'helps' else 'harm'} on tasks like these "
             f"({p}){size}."
         )
     if one.verdict == "no-meaningful-difference":
         return f"So any difference on tasks like these is likely to be under {margin * 100:g} points."
-    few = ", as it must be with under six tasks that differ" * (one.better + one.worse < FEWEST_UNTIED)
-    return f"That is inconclusive ({p}){few}."
+    if one.better + one.worse < FEWEST_UNTIED:
+        return f"That is inconclusive ({p}): a significant result needs at least six tasks that differ."
+    return f"That is inconclusive ({p}): the difference could be due to chance."

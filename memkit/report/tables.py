@@ -1,4 +1,4 @@
-"""Draws the report of one study, or those of several side by side."""
+"""Formats the report of one study, or those of several side by side."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ ReportFormat = Literal["table", "markdown", "csv", "json", "html"]
 def render_report(
     report: Report | Sequence[Report], format: ReportFormat = "table", *, folder: str | Path | None = None
 ) -> str:
-    """`folder` is where a page will lie; a page of many runs links from there to their folders."""
+    """`folder` is where an HTML page will be saved. A large page links from there to the run folders."""
     reports = [report] if isinstance(report, Report) else list(report)
     if format == "json":
         studies = [one.model_dump(mode="json") for one in reports]
@@ -31,11 +31,11 @@ def render_report(
 
         return render_page(reports, Path(folder or "."))
     if format not in ("table", "markdown"):
-        raise MemkitError(f"'{format}' is not a report format; use table, markdown, csv, json or html.")
+        raise MemkitError(f"'{format}' is not a report format. Use table, markdown, csv, json or html.")
     formatter = TextFormatter(as_markdown=format == "markdown")
-    blocks = [f"**{CALIBRATION}**" if formatter.as_markdown else CALIBRATION] * any(
-        one.calibration for one in reports
-    )
+    blocks = []
+    if any(one.calibration for one in reports):
+        blocks.append(f"**{CALIBRATION}**" if formatter.as_markdown else CALIBRATION)
     blocks += [block for section in side_by_side(reports) for block in formatter.section(section)]
     return "\n\n".join([*blocks, *(block for one in reports for block in _blocks(one, formatter))]) + "\n"
 

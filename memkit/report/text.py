@@ -1,4 +1,4 @@
-"""Keeps users' and agents' text as text: in a terminal, in Markdown and in a spreadsheet."""
+"""Formats and escapes text, so that a terminal, Markdown or a spreadsheet shows it literally."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 NOT_AVAILABLE = "not available"
 CALIBRATION = (
-    "CALIBRATION: the agent is scripted. These figures test the kit and are evidence about no model."
+    "CALIBRATION: the agent is scripted. These results test memkit itself and say nothing about any model."
 )
 SHOWN_COLUMNS = 400
 WIDTH = 110
@@ -28,7 +28,7 @@ class Section:
 
 
 def printable(text: str) -> str:
-    """Spells out the characters that could move a terminal's cursor or turn its text around."""
+    """Escapes the characters that could move a terminal's cursor or reverse the direction of its text."""
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
@@ -82,6 +82,8 @@ def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 @dataclass(frozen=True)
 class TextFormatter:
+    """Formats headings, paragraphs, lists and tables as plain text or as Markdown."""
+
     as_markdown: bool
 
     def heading(self, text: str, level: int = 2) -> str:

@@ -1,4 +1,4 @@
-"""Draws one session's transcript."""
+"""Formats one session's transcript."""
 
 import json
 import textwrap
@@ -34,7 +34,10 @@ def render_transcript(transcript: Transcript | None, format: Literal["table", "j
 def warnings_of(transcript: Transcript | None) -> list[str]:
     if not transcript:
         return [UNRECOGNISED]
-    return [*transcript.notes, *(["it may have used more than its files show"] * transcript.usage_partial)]
+    warnings = list(transcript.notes)
+    if transcript.usage_partial:
+        warnings.append("the session may have used more tokens than its files show")
+    return warnings
 
 
 def call_lines(calls: Sequence[ToolCall]) -> list[str]:
@@ -47,11 +50,11 @@ def call_lines(calls: Sequence[ToolCall]) -> list[str]:
 
 
 def _ending(transcript: Transcript) -> tuple[str | None, str | None]:
-    """As far as the files alone tell. A run is also judged by its exit code and its workspace."""
+    """The status and reason that the transcript implies. A run's status also depends on its exit code."""
     if outage := transcript.infra_error or transcript.barred:
         return "infra-error", outage
     if transcript.agent_error:
         return "agent-error", transcript.agent_error
     if transcript.ended is False:
-        return "interrupted", "it has no final event"
+        return "interrupted", "the transcript ends without the agent's final event"
     return "completed" if transcript.ended else None, None
