@@ -19,7 +19,7 @@ from memkit.importers.rows import COLUMNS, REQUIRED, read_rows
 from memkit.importers.sheet import DELIMITERS, UNKNOWN, read_sheet
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
-from memkit.memory.helper.store import Record as RecordFile
+from memkit.memory.helper.store import RecordFile
 from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.report.text import to_csv
 from memkit.report.transcript import render_transcript

@@ -31,7 +31,7 @@ def about_later_changes(changes: Sequence[str]) -> Iterator[str]:
 
 def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Group]) -> Iterator[str]:
     own = [run for run in runs if run.source != "import"]
-    if manifest.sandbox == "none":
+    if not manifest.was_isolated:
         yield NO_SANDBOX
     planned = {
         "task": len(manifest.slots()) if has_tasks(manifest, runs) else 0,
@@ -69,7 +69,9 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
             f"which changed {plural(correction.changed, 'result')}."
         )
     # Count only completed runs, because a run without a transcript takes its version from the protocol.
-    if len(versions := {run.agent_version or "" for run in own if run.status == "completed"} - {""}) > 1:
+    versions = {run.agent_version or "" for run in own if run.status == "completed"} - {""}
+    # An earlier version of a built-in agent's program is dealt with as an upgrade of memkit.
+    if len(versions - {one for upgrade in manifest.upgrades for one in upgrade.earlier_code.values()}) > 1:
         yield (
             "The runs used several agent versions, which may affect the comparison: "
             f"{', '.join(sorted(versions))}."

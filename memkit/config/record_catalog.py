@@ -10,7 +10,7 @@ from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture, RecordTable, load_fixture
 from memkit.memory.helper.record import Json
 from memkit.memory.helper.search import search
-from memkit.memory.helper.store import Record as RecordFile
+from memkit.memory.helper.store import RecordFile
 from memkit.models.condition import SOURCES, ConditionTable
 from memkit.models.record import Record, Role
 from memkit.userfiles import resolve_path, suggest

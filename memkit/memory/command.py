@@ -20,8 +20,8 @@ sys.exit(main(sys.argv[1:], {socket!r}))
 """
 START_EXTERNAL = """from functools import partial
 from memory.external_helper import execute_external
-from memory.helper.cli import answer, execute_on_tape
-sys.exit(answer(execute_on_tape(sys.argv[1:], {socket!r}, partial(execute_external, {external!r}))))
+from memory.helper.cli import answer, execute_logged
+sys.exit(answer(execute_logged(sys.argv[1:], {socket!r}, partial(execute_external, {external!r}))))
 """
 START_BY_HAND = """from pathlib import Path
 from memory.file_call_log import main

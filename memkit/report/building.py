@@ -13,6 +13,7 @@ from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
+from memkit.analysis.upgrades import upgrade_notes, upgrade_warnings
 from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
 from memkit.models.condition import role_of_capture
@@ -102,6 +103,7 @@ def build_report(study: str | Path | Study) -> Report:
         warnings=[
             *warnings.about_later_changes(changes),
             *warnings.about_the_runs(manifest, runs, groups),
+            *upgrade_warnings(manifest, runs),
             *warnings.about_the_groups(groups),
             *warnings.about_the_claim(deciding, comparisons, findings, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
@@ -113,6 +115,7 @@ def build_report(study: str | Path | Study) -> Report:
         ],
         notes=[
             *warnings.notes_on(runs),
+            *upgrade_notes(manifest, runs),
             *(f"Fixture {proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],
         recommendation=support.recommend(deciding, groups, margin, risks),

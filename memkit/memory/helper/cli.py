@@ -107,7 +107,7 @@ def execute(argv: list[str]) -> Json:
     return {**call, "exit_code": 0, "output": output}
 
 
-def execute_on_tape(argv: list[str], tape: str, execute: Callable[[list[str]], Json] = execute) -> Json:
+def execute_logged(argv: list[str], call_log: str, execute: Callable[[list[str]], Json] = execute) -> Json:
     """Reports the call before and after it is done, and waits each time until that is written down."""
     with socket.socket(socket.AF_UNIX) as connection:
 
@@ -117,7 +117,7 @@ def execute_on_tape(argv: list[str], tape: str, execute: Callable[[list[str]], J
                 raise ConnectionError("no answer")
 
         try:
-            connection.connect(tape)
+            connection.connect(call_log)
             report({"argv": argv})
             call = execute(argv)
             report(call)
@@ -129,8 +129,8 @@ def execute_on_tape(argv: list[str], tape: str, execute: Callable[[list[str]], J
     return call
 
 
-def main(argv: list[str], tape: str | None = None) -> int:
-    return answer(execute_on_tape(argv, tape) if tape else execute(argv))
+def main(argv: list[str], call_log: str | None = None) -> int:
+    return answer(execute_logged(argv, call_log) if call_log else execute(argv))
 
 
 def answer(call: Json) -> int:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 
-from .store import Record
+from .store import RecordFile
 
 METHOD = "fts5-bm25"
 MOST_TERMS = 200
@@ -32,7 +32,7 @@ _CAMEL_HUMP = re.compile(r"[A-Z](?<=[a-z0-9].)")
 _UNSPACED = r"[\u3040-\u30ff\u3400-\u9fff]{2,}"  # slow to compile, and seldom needed
 
 
-def search(query: str, records: Sequence[Record]) -> list[tuple[Record, float]]:
+def search(query: str, records: Sequence[RecordFile]) -> list[tuple[RecordFile, float]]:
     """The records that share enough with the query, best first, each with its score."""
     terms = _terms(query)
     if not terms or not records:
@@ -71,7 +71,7 @@ def _terms(query: str) -> list[str]:
     return terms[:MOST_TERMS]
 
 
-def _fields(record: Record) -> tuple[str, str]:
+def _fields(record: RecordFile) -> tuple[str, str]:
     metadata = record.metadata
     names = [file["path"].rsplit("/", 1)[-1] for file in metadata["files"]]
     headline = " ".join([metadata["id"], metadata["title"], *metadata["tags"], *names])

@@ -17,7 +17,7 @@ LOCK_WAIT_S = 2.0
 WORST_FIRST = ("missing", "changed", "unknown", "unchanged")
 
 
-class Record(NamedTuple):
+class RecordFile(NamedTuple):
     path: str
     digest: str
     metadata: Json
@@ -37,15 +37,15 @@ class Store:
         if self._through_link(STORE, known=""):
             raise HelperError("UNSAFE_PATH", f"{STORE} is reached through a link; make it a real folder")
 
-    def read(self, record_id: str) -> Record:
+    def read(self, record_id: str) -> RecordFile:
         path = f"{STORE}/{check_id(record_id)}.md"
         data = self._bytes(path)
         metadata, body = parse(data)
         if metadata["id"] != record_id:
             raise HelperError("MALFORMED_RECORD", f"its id is {metadata['id']}, which is not the file's name")
-        return Record(path, hashlib.sha256(data).hexdigest(), metadata, body)
+        return RecordFile(path, hashlib.sha256(data).hexdigest(), metadata, body)
 
-    def read_all(self) -> tuple[list[Record], list[str]]:
+    def read_all(self) -> tuple[list[RecordFile], list[str]]:
         """The records, and a warning for each file that was skipped."""
         records, warnings = [], []
         for name in sorted(file.name for file in self.folder.glob("*.md")):
@@ -55,7 +55,7 @@ class Store:
                 warnings.append(f"Skipped {STORE}/{name}: {error}")
         return records, warnings
 
-    def describe(self, record: Record) -> Json:
+    def describe(self, record: RecordFile) -> Json:
         """The record as a result, with its tracked files compared to the workspace as it is now."""
         metadata = record.metadata
         files = [{"path": file["path"], "status": self._status(file)} for file in metadata["files"]]
@@ -83,7 +83,7 @@ class Store:
     def evidence_status(self, metadata: Json) -> str:
         return _worst([self._status(file) for file in metadata["files"]])
 
-    def capture(self, draft: object, replace: str | None = None, now: str | None = None) -> Record:
+    def capture(self, draft: object, replace: str | None = None, now: str | None = None) -> RecordFile:
         fields = check_draft(draft)
         files = [{"path": path, "sha256": self._hash_tracked(path)} for path in fields["files"]]
         now = now or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
