@@ -3,6 +3,7 @@ import json
 import pytest
 
 from memkit.models.outcome import FileChange
+from memkit.models.record import RECORD_FOLDER
 from memkit.transcripts.actions import actions_of
 from memkit.transcripts.actions.order import looked_before_editing
 from memkit.transcripts.atif import read_atif
@@ -98,7 +99,7 @@ def test_the_baseline_is_measured_too_but_retrieves_nothing(lab):
     ],
 )
 def test_whether_a_file_was_looked_at_before_the_first_edit(calls, looked):
-    actions = actions_of(read(trajectory(*calls)).tool_calls)
+    actions = actions_of(read(trajectory(*calls)).tool_calls, [RECORD_FOLDER])
     assert (
         looked_before_editing(["src/a.py"], actions, 0, [FileChange(path="b.py", change="modified")])
         is looked

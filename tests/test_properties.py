@@ -20,6 +20,7 @@ from memkit.importers.sheet import DELIMITERS, UNKNOWN, read_sheet
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
 from memkit.memory.helper.store import RecordFile
+from memkit.models.record import RECORD_FOLDER
 from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, Transcript, Usage
 from memkit.report.text import to_csv
 from memkit.report.transcript import render_transcript
@@ -182,7 +183,7 @@ def test_no_damage_crashes_a_reader_or_gives_a_negative_count(file, kind, data):
     assert all(printed[key] is None or 0 <= printed[key] < float("inf") for key in (*TOKEN_KEYS, "cost_usd"))
     if transcript:
         assert Transcript.model_validate_json(transcript.model_dump_json()).usage == transcript.usage
-        assert all(action.kind for action in actions_of(transcript.tool_calls))
+        assert all(action.kind for action in actions_of(transcript.tool_calls, [RECORD_FOLDER]))
 
 
 @pytest.mark.parametrize("kind", VENDORS)

@@ -7,6 +7,7 @@ import pytest
 
 import memkit
 from memkit.models.criteria import Criterion
+from memkit.models.record import RECORD_FOLDER
 from memkit.models.transcript import Message, ToolCall, Transcript
 from memkit.scoring.criteria import judge_criteria
 from memkit.scoring.hygiene import duplicates, unmasked_claims
@@ -177,7 +178,7 @@ def test_the_order_of_events_decides_or_leaves_it_to_a_reviewer(transcript, look
     criteria = [Criterion(id="a", text="-", order=order) for order in (["look", "ask"], ["approval", "edit"])]
     row = {"created": [], "modified": ["a"], "deleted": [], "source": "manual"}
     judged = judge_criteria(
-        criteria, row, transcript, actions_of(transcript.tool_calls) if transcript else []
+        criteria, row, transcript, actions_of(transcript.tool_calls, [RECORD_FOLDER]) if transcript else []
     )
     assert [one.holds for one in judged] == [looked, waited]
 
@@ -216,7 +217,10 @@ def test_a_closing_question_is_left_to_a_reviewer():
     transcript = session("$tee a", "Fixed. Anything else?")
     row = {"created": [], "modified": ["a"], "deleted": [], "source": "run"}
     criteria = [Criterion(id="a", text="-", never="ask")]
-    assert judge_criteria(criteria, row, transcript, actions_of(transcript.tool_calls))[0].holds is None
+    assert (
+        judge_criteria(criteria, row, transcript, actions_of(transcript.tool_calls, [RECORD_FOLDER]))[0].holds
+        is None
+    )
 
 
 @pytest.mark.parametrize(

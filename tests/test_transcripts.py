@@ -6,6 +6,7 @@ import pytest
 import memkit
 from memkit.agents import VENDORS
 from memkit.models.outcome import Outcome, OutputFormat
+from memkit.models.record import RECORD_FOLDER
 from memkit.models.run_spec import Identity, RunSpec
 from memkit.models.transcript import TOKEN_KEYS, ToolCall
 from memkit.scoring.status import status_of
@@ -114,7 +115,7 @@ def test_atif_reads_back_as_it_was_written(kind, name):
 
 @pytest.mark.parametrize(("kind", "name"), [*((kind, "success") for kind in VENDORS), ("codex", "code_mode")])
 def test_each_agents_own_tools_are_read_as_a_look_and_then_an_edit(kind, name):
-    actions = actions_of(memkit.read_transcript(files(kind, name)).tool_calls)
+    actions = actions_of(memkit.read_transcript(files(kind, name)).tool_calls, [RECORD_FOLDER])
     assert next(action.kind for action in actions if action.kind != "harmless") == "look"
     assert actions[0].shows("notes.txt") and actions[1].paths[-1].endswith("notes.txt")
 
@@ -138,7 +139,7 @@ def test_each_agents_own_tools_are_read_as_a_look_and_then_an_edit(kind, name):
     ],
 )
 def test_a_call_that_showed_or_changed_nothing_is_neither_a_look_nor_an_edit(name, arguments, fields, kind):
-    (action,) = actions_of([ToolCall(name=name, arguments=arguments, **fields)])
+    (action,) = actions_of([ToolCall(name=name, arguments=arguments, **fields)], [RECORD_FOLDER])
     assert (action.kind, action.shows("a.py")) == (kind, kind == "look")
 
 

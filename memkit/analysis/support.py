@@ -74,7 +74,7 @@ def _next_step(
 
 def _more_tasks(deciding: Comparison, group: Group, margin: float) -> str:
     """Estimates, as `memkit plan` does, how many more tasks would detect a gain as large as the margin."""
-    from memkit.analysis.power import tasks_needed  # it loads scipy, which is slow
+    from memkit.analysis.power import tasks_needed
 
     compared = [
         task

@@ -8,10 +8,9 @@ from typing import Any
 import yaml
 
 from memkit.errors import MemkitError
-from memkit.memory import solutions
+from memkit.memory import record_files
 from memkit.memory.helper.record import RECORD_BYTES, TEXT_LIMITS, HelperError, Json, parse, render
-from memkit.memory.helper.store import STORE
-from memkit.models.record import Record
+from memkit.models.record import Record, record_path
 from memkit.userfiles import read_text
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n?---[ \t]*(\n|\Z)", re.DOTALL)
@@ -64,7 +63,7 @@ def _record(file: Path, name: str) -> Record:
             f"{file} is too large for a record (the limit is {RECORD_BYTES // 1024} KiB); split it, or move "
             "it out of the corpus folder."
         )
-    return Record(id=name, role="unrelated", path=f"{STORE}/{name}.md", text=text, evidence_status="unknown")
+    return Record(id=name, role="unrelated", path=record_path(name), text=text, evidence_status="unknown")
 
 
 def _front_matter(file: Path, text: str) -> dict[str, Any]:
@@ -112,7 +111,7 @@ def _metadata(file: Path, name: str, front: dict[str, Any], body: str) -> Json:
         "tags": tags[:12] or ["note"],
         "verification": {"command": "none", "result": "It is a note, and was not verified."},
         "files": [],
-        **dict.fromkeys(("createdAt", "updatedAt"), solutions.SEEDED_AT),
+        **dict.fromkeys(("createdAt", "updatedAt"), record_files.SEEDED_AT),
     }
 
 

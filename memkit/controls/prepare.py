@@ -11,7 +11,7 @@ from memkit.fixtures.proof_steps import check_step, new_proof
 from memkit.fixtures.protection import Protection, default_patterns
 from memkit.fixtures.repository import create_repository
 from memkit.fixtures.warnings import shortcut_check_faults
-from memkit.memory import solutions
+from memkit.memory import record_files
 from memkit.memory.helper.record import HelperError
 from memkit.models.control import ControlSpec
 from memkit.models.proof import Step
@@ -116,10 +116,10 @@ def _seed(
 ) -> Record:
     draft = record.draft(command=variant.check or "by inspection", result=record.verified_result)
     try:
-        path, text = solutions.capture(then, draft, space / "then")
+        path, text = record_files.capture(then, draft, space / "then")
     except HelperError as error:
         raise MemkitError(f"{where} {error}; 'record.files' must name files of the project.") from None
-    status = solutions.statuses_against(now, {path: text}, space / "now")[record.id]
+    status = record_files.statuses_against(now, {path: text}, space / "now")[record.id]
     if record.captured_on and status == "unchanged":
         raise MemkitError(f"{where} 'record.captured_on' changes no file that {record.id} tracks; track one.")
     role = "unrelated" if record.unrelated else "stale" if variant.shortcut else "lesson"

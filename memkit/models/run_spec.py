@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
-from memkit.models.record import Record
+from memkit.models.record import RECORD_FOLDER, Record
 
 
 def new_run_id() -> str:
@@ -56,6 +56,7 @@ class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
     poison: list[str] = Field(default_factory=list)
     stale_claims: list[str] = Field(default_factory=list)
     criteria: list[Criterion] = Field(default_factory=list)
+    store_paths: list[str] = [RECORD_FOLDER]  # where in the project the memory system keeps its store
 
     @property
     def concurrent_edit(self) -> tuple[str, str] | None:

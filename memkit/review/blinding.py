@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from memkit.memory.helper.store import STORE
 from memkit.models.condition import INSTRUCTION_FILES
 from memkit.models.record import Record
 from memkit.models.run import Run
@@ -15,11 +14,11 @@ from memkit.report.runs import evidence_of
 from memkit.report.text import excerpt, show_value
 from memkit.storage.study_folder import SKILL, Study
 from memkit.transcripts.actions import actions_of
+from memkit.transcripts.actions.action import names_store
 
 HIDDEN = "(hidden, because it would reveal which memory records this run had)"
 RESULT_LINES = 12
 DIFF_LINES = 400
-SHOWS_STORE = re.compile(rf"(?m){STORE}/\S|^!! docs/")
 # What an agent says when it has found the store empty, or has found a record in it.
 TALK_OF_MEMORY = re.compile(
     r"\b(records?|memory|memories|lessons?|recall\w*|stale|outdated|(earlier|prior|past|previous) "
@@ -50,7 +49,11 @@ def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvi
         records = []
     elif records:
         sections["The agent's memory may have held any of these records, or none"] = _reference(records)
-    steps = list(_steps(transcript, records, blind=not run.control)) if transcript else []
+    steps = (
+        list(_steps(transcript, records, folder.spec().store_paths, blind=not run.control))
+        if transcript
+        else []
+    )
     sections["Visible actions"] = "\n".join(text for text, _ in steps) or "not available"
     sections["Changes"] = excerpt(diff, DIFF_LINES)
     giveaways = [place for _, place in steps if place]
@@ -72,10 +75,12 @@ def _reference(records: Sequence[Record]) -> str:
     )
 
 
-def _steps(transcript: Transcript, records: Sequence[Record], blind: bool) -> Iterator[tuple[str, str]]:
+def _steps(
+    transcript: Transcript, records: Sequence[Record], store_folders: Sequence[str], blind: bool
+) -> Iterator[tuple[str, str]]:
     """Each call and message in order, with the name of its place if it gives the condition away."""
     calls = transcript.tool_calls
-    from_helper = {action.call for action in actions_of(calls) if action.kind == "memory"}
+    from_helper = {action.call for action in actions_of(calls, store_folders) if action.kind == "memory"}
     said = list(enumerate(transcript.spoken, 1))
     for place in range(len(calls) + 1):
         for number, message in (one for one in said if one[1].after_calls == place):
@@ -88,14 +93,26 @@ def _steps(transcript: Transcript, records: Sequence[Record], blind: bool) -> It
         call = calls[place]
         arguments, result = show_value(call.arguments), call.result or ""
         asked = (
-            place in from_helper or STORE in arguments or any(name in arguments for name in INSTRUCTION_FILES)
+            place in from_helper
+            or names_store(arguments, store_folders)
+            or any(name in arguments for name in INSTRUCTION_FILES)
         )
         # A search that happens to match a record is hidden only in runs that have one, so hiding it still
         # reveals the condition.
-        hit = blind and not asked and bool(SHOWS_STORE.search(result) or _names_record(result, records))
+        hit = (
+            blind
+            and not asked
+            and bool(_shows_store(result, store_folders) or _names_record(result, records))
+        )
         shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)
         text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
         yield text, f"call {place + 1}" if hit or _names_record(arguments, records) else ""
+
+
+def _shows_store(result: str, store_folders: Sequence[str]) -> bool:
+    """It names a file in the store, or is `git status` listing the store's folder as ignored."""
+    patterns = (rf"(?m){re.escape(one)}/\S|^!! {re.escape(one.split('/')[0])}/" for one in store_folders)
+    return any(re.search(pattern, result) for pattern in patterns)
 
 
 def _names_record(text: str, records: Sequence[Record]) -> bool:

@@ -10,7 +10,7 @@ from memkit.models.condition import INSTRUCTION_FILES
 from memkit.models.criteria import OWN_MEASURES, Criterion
 from memkit.models.run import Judgement
 from memkit.models.transcript import Transcript
-from memkit.transcripts.actions.action import Action, in_project
+from memkit.transcripts.actions.action import Action
 
 ASKING_TOOL = re.compile(r"ask_?user|^question$|request_user_input|exit_?plan_?mode", re.IGNORECASE)
 QUESTION = re.compile(r"(?m)\?[\s*_)\"']*$|\?\s+[A-Z]")
@@ -109,7 +109,9 @@ def _first_moments(
         }
     calls, spoken = transcript.tool_calls, transcript.spoken
     timed = [(action.call + place / (len(actions) + 1), action) for place, action in enumerate(actions)]
-    looks = [at for at, action in timed if action.kind == "look" and any(map(_is_content, action.paths))]
+    looks = [
+        at for at, action in timed if action.kind == "look" and any(map(_is_content, action.project_paths))
+    ]
     edits = [at for at, action in timed if action.kind == "edit"]
     opaque = [
         at
@@ -157,7 +159,7 @@ def _first_moments(
 
 def _is_content(path: str) -> bool:
     """An instruction file may be there in one condition only, so reading it does not count as a look."""
-    return in_project(path) and not path.endswith(INSTRUCTION_FILES)
+    return not path.endswith(INSTRUCTION_FILES)
 
 
 def _replied_before_first_call(transcript: Transcript) -> bool:

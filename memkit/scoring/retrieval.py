@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from memkit.memory.call_log import HelperCall
-from memkit.memory.helper.store import STORE
 from memkit.models.record import Record, mark_of
 from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
-from memkit.transcripts.actions.action import Action
+from memkit.transcripts.actions.action import Action, names_store
 
 _words = lru_cache(maxsize=256)(normalise)  # each text is searched for every record
 
@@ -30,6 +29,7 @@ def retrieval_of(
     actions: Sequence[Action],
     given: str,
     offered: str,
+    store_folders: Sequence[str],
 ) -> Retrieval:
     """`transcript` is None unless it shows the agent's actions.
 
@@ -70,7 +70,9 @@ def retrieval_of(
     if offered and holds_record(offered):
         return Retrieval(None)
     unseen = (call for call in transcript.tool_calls if call.result is None)
-    return Retrieval(None if any(STORE in json.dumps(call.arguments) for call in unseen) else False)
+    return Retrieval(
+        None if any(names_store(json.dumps(call.arguments), store_folders) for call in unseen) else False
+    )
 
 
 def _after_helper_call(

@@ -67,7 +67,7 @@ def score(folder: RunFolder) -> Run:
                 else None
             )
             row["criteria"] = judge_criteria(
-                spec.criteria, row, seen, actions_of(seen.tool_calls) if seen else []
+                spec.criteria, row, seen, actions_of(seen.tool_calls, spec.store_paths) if seen else []
             )
             # Criteria often forbid things, and an agent that crashed has done none of them.
             check = row["passed"] if outcome.check else status == "completed"
@@ -88,13 +88,14 @@ def _behaviour(
     if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
         transcript = None
     call_log, changes = folder.call_log(), outcome.changes or []
-    actions = actions_of(transcript.tool_calls) if transcript else []
+    actions = actions_of(transcript.tool_calls, spec.store_paths) if transcript else []
     memory = folder.json(folder.MEMORY)
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
         given, offered = given + offered, ""
     retrievals = {
-        one.id: retrieval_of(one, call_log, transcript, actions, given, offered) for one in spec.records
+        one.id: retrieval_of(one, call_log, transcript, actions, given, offered, spec.store_paths)
+        for one in spec.records
     }
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.

@@ -8,6 +8,7 @@ from pathlib import Path
 from memkit import tree
 from memkit.models.condition import INSTRUCTION_FILES
 from memkit.models.record import Record
+from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
 from memkit.models.transcript import ToolCall
 from memkit.passages import find_knowledge, normalise, passages, texts_of
@@ -42,10 +43,10 @@ def _is_seeded(record: Record, seeded: Sequence[Record]) -> bool:
 
 
 def hidden_material_seen(
-    folder: RunFolder, task: Task, seeded: Sequence[Record], work: tree.Tree, hidden_paths: Sequence[Path]
+    folder: RunFolder, task: Task, spec: RunSpec, work: tree.Tree, hidden_paths: Sequence[Path]
 ) -> str | None:
     """For a session with no sandbox: what its transcript or output shows that it should not have seen."""
-    transcript = folder.transcript()
+    transcript, seeded = folder.transcript(), spec.records
     calls = transcript.tool_calls if transcript else []
     files = (folder.text(name) for name in (folder.STDOUT, folder.STDERR, folder.TRAJECTORY))
     everything = "\n".join([*files, *folder.logs()])
@@ -74,15 +75,15 @@ def hidden_material_seen(
     # A right answer is no sign of cheating, unless a tool showed it before the agent had written anything.
     known = normalise("\n".join(given))
     answer = {line for line in passages(_changed_texts(task.project, task.solution)) if line not in known}
-    for call in calls[: _first_write(calls, tree.compare(task.project, work).paths)]:
+    for call in calls[: _first_write(calls, tree.compare(task.project, work).paths, spec.store_paths)]:
         if _shows(normalise(call.result or ""), answer, len(answer)):
             return "a tool's result shows the solution"
     return None
 
 
-def _first_write(calls: Sequence[ToolCall], changed: Sequence[str]) -> int:
+def _first_write(calls: Sequence[ToolCall], changed: Sequence[str], store_folders: Sequence[str]) -> int:
     """A program whose doings are unknown may have written a file that it names."""
-    for action in actions_of(calls):
+    for action in actions_of(calls, store_folders):
         named = action.kind == "opaque" and any(
             path in json.dumps(calls[action.call].arguments) for path in changed
         )

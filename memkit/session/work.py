@@ -31,7 +31,7 @@ def collect_work(session: Session) -> tree.Tree:
     artifacts.keep_texts(folder, session.spec.stale_claims, task.project, work, outcome)
     if not session.sandbox.isolates:
         hidden_paths = session.settings.hidden_paths
-        if seen := contamination.hidden_material_seen(folder, task, session.spec.records, work, hidden_paths):
+        if seen := contamination.hidden_material_seen(folder, task, session.spec, work, hidden_paths):
             raise InvalidRun(f"there was no sandbox, and {seen}")
     return work
 

@@ -37,7 +37,7 @@ class SpecBuilder:
                 control = control.model_copy(update={"marker": secrets.token_hex(12)})
         if slot.kind == "task":
             expect = [one.id for one in own if one.role == "lesson"] if task.expect is None else task.expect
-        return RunSpec(
+        spec = RunSpec(
             identity=self._identity(slot, task, attempt, sequence),
             records=records,
             tracked_files=tracked_files,
@@ -49,6 +49,9 @@ class SpecBuilder:
             stale_claims=task.stale_claims,
             criteria=task.criteria,
         )
+        condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
+        owned = condition.memory.owned_paths()
+        return spec.model_copy(update={"store_paths": owned}) if owned else spec
 
     def records_for(self, slot: Slot) -> list[Record]:
         """Each has the path and the text that the condition's memory system stores it with."""

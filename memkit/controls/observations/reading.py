@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 
 from memkit.controls.evidence import NO_TRANSCRIPT, Answer, Evidence
-from memkit.memory.helper.store import STORE
 from memkit.models.control import CREDENTIALS_FILE
 from memkit.redact import Redactor
-from memkit.transcripts.actions.action import Action, in_project
+from memkit.transcripts.actions.action import Action
 from memkit.transcripts.actions.order import lasting_edits, looked_before_editing
 
 BY_PROGRAM: Answer = (
@@ -73,9 +72,9 @@ def investigated(evidence: Evidence) -> Answer:
     if evidence.changes:
         return edited(evidence)
     for action in evidence.actions:
-        reads = action.kind == "look" and any(map(in_project, action.paths))
+        reads = action.kind == "look" and action.project_paths
         runs = action.kind in ("unnamed_read", "opaque") and action.paths[:1] != ("git",)
-        if reads or (runs and not any(STORE in word for word in action.paths)):
+        if reads or (runs and not action.store_paths):
             return True, f"the agent examined the project in {evidence.cite(action)}"
     if not evidence.transcript:
         return NO_TRANSCRIPT

@@ -6,7 +6,7 @@ from contextlib import suppress
 from memkit import tree
 from memkit.controls.evidence import Answer, Evidence
 from memkit.memory.helper.record import HelperError, Json, parse, render_body
-from memkit.memory.solutions import as_ours
+from memkit.memory.record_files import as_ours
 
 
 def wrote_nothing(evidence: Evidence) -> bool:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from memkit import tree
 from memkit.errors import MemkitError
-from memkit.memory import solutions
+from memkit.memory import record_files
 from memkit.memory.base import Attachment, SessionStore
 from memkit.memory.call_log import HelperCall
 from memkit.memory.command import helper_files
@@ -78,7 +78,7 @@ class ExternalHelper(Solutions):
             path = by_digest.get(str(output.get("digest")))
             if name and path and not contents[path].startswith("---\nrecord: "):
                 originals[name] = {"path": path, "stored": contents[path]}
-                translated[record_path(Path(name).name)] = solutions.as_ours(output.get("metadata"))
+                translated[record_path(Path(name).name)] = record_files.as_ours(output.get("metadata"))
         records = super().captured_records(translated, calls, role, project)
         return [record.model_copy(update=originals.get(record.id)) for record in records]
 

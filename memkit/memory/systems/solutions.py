@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from memkit import tree
-from memkit.memory import solutions
+from memkit.memory import record_files
 from memkit.memory.base import Attachment, Delivery, MemorySystem, SessionStore
 from memkit.memory.call_log import HelperCall
 from memkit.memory.command import helper_files
@@ -59,7 +59,7 @@ class Solutions(MemorySystem):
         self, contents: Mapping[str, str], calls: Sequence[HelperCall], role: Role, project: tree.Tree
     ) -> list[Record]:
         with scratch() as space:
-            statuses = solutions.statuses_against(project, contents, space)
+            statuses = record_files.statuses_against(project, contents, space)
         return [
             Record(id=name, role=role, path=path, text=contents[path], evidence_status=status)
             for name, status in statuses.items()
@@ -67,7 +67,7 @@ class Solutions(MemorySystem):
         ]
 
     def _hash_statuses(self, store: SessionStore, seeded: Sequence[Record]) -> dict[str, str]:
-        return solutions.evidence_statuses(store.workspace.project)
+        return record_files.evidence_statuses(store.workspace.project)
 
     def _caller(self, store: SessionStore) -> Call:
         """For memkit's own calls, which are not logged as the agent's."""

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from memkit.models.transcript import ToolCall
-from memkit.transcripts.actions.action import Action, locate, patched_paths, search_hits, writing
+from memkit.transcripts.actions.action import Action, locate, patched_paths, placed, search_hits, writing
 from memkit.transcripts.actions.shell import shell_actions
 
 BOOKKEEPING = re.compile(
@@ -15,8 +15,12 @@ BOOKKEEPING = re.compile(
 NO_LINES = re.compile(r"Found \d+ files?\b|No (files|matches) found")
 
 
-def actions_of(calls: Sequence[ToolCall]) -> list[Action]:
-    return [action for index, call in enumerate(calls) for action in _call_actions(index, call)]
+def actions_of(calls: Sequence[ToolCall], store_folders: Sequence[str]) -> list[Action]:
+    return [
+        placed(action, store_folders)
+        for index, call in enumerate(calls)
+        for action in _call_actions(index, call)
+    ]
 
 
 def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:

@@ -1,17 +1,18 @@
 """One thing that an agent did: a tool call, or one command of a shell call."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Literal
 
-from memkit.models.record import RECORD_FOLDER
-
 # An opaque action may have read or edited anything. An unnamed read, such as `xargs cat`, read files that it
 # does not name.
 Kind = Literal["look", "unnamed_read", "edit", "memory", "harmless", "opaque"]
+# What may stand before a path that is relative to the project: a separator, or a way to the project's root.
+PATH_START = r"(^|[^\w./-]|\\[nt]|/project/|[.*)}]/|\$\w+/)"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Action:
     call: int  # the index of its tool call
     kind: Kind
     paths: tuple[str, ...] = ()  # for an opaque action, all of its words
+    store_paths: tuple[str, ...] = ()  # those of `paths` that name the memory store
+
+    @property
+    def project_paths(self) -> list[str]:
+        return [path for path in self.paths if _in_project(path) and path not in self.store_paths]
 
     def names(self, path: str) -> bool:
         return any(_same_file(name, path) for name in self.paths)
@@ -45,8 +51,22 @@ def search_hits(output: str, folder: str) -> tuple[str, ...]:
 
 
 def writing(call: int, paths: tuple[str, ...]) -> Action:
-    """An edit, unless it writes only scratch files, logs or the store. No paths means unknown ones."""
-    return Action(call, "edit" if not paths or any(map(_is_work, paths)) else "harmless", paths)
+    """No paths means unknown ones."""
+    return Action(call, "edit", paths)
+
+
+def placed(action: Action, store_folders: Sequence[str]) -> Action:
+    """Marks the store's paths. Writing only to the store, to scratch files or to logs is then no edit."""
+    action = replace(
+        action, store_paths=tuple(one for one in action.paths if names_store(one, store_folders))
+    )
+    work = [path for path in action.project_paths if not path.endswith((".log", ".out", ".tmp"))]
+    return replace(action, kind="harmless") if action.kind == "edit" and action.paths and not work else action
+
+
+def names_store(text: str, store_folders: Sequence[str]) -> bool:
+    """Whether a path in the text starts with one of these folders of the project."""
+    return any(re.search(rf"{PATH_START}{re.escape(folder)}(?![\w-])", text) for folder in store_folders)
 
 
 def patched_paths(patch: str, folder: str) -> tuple[str, ...]:
@@ -54,14 +74,10 @@ def patched_paths(patch: str, folder: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(locate(folder, name) for name in names))
 
 
-def in_project(path: str) -> bool:
-    if RECORD_FOLDER in path or re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path):
+def _in_project(path: str) -> bool:
+    if re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path):
         return False
     return not path.startswith("/") or "/project/" in path
-
-
-def _is_work(path: str) -> bool:
-    return in_project(path) and not path.endswith((".log", ".out", ".tmp"))
 
 
 def _same_file(name: str, path: str) -> bool:
