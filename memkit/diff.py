@@ -29,7 +29,7 @@ def diff_file(
     )
 
 
-def _content(entry: tree.Entry | None) -> bytes | None:
+def _content(entry: tree.FileEntry | None) -> bytes | None:
     if not entry:
         return b""
     if entry.kind == "link":

@@ -23,7 +23,7 @@ NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
 @dataclass(slots=True)
-class Entry:
+class FileEntry:
     kind: Literal["file", "link", "folder"]
     path: str = field(compare=False)
     content: str = ""  # a file's SHA-256 or a link's target
@@ -37,7 +37,7 @@ class Entry:
         return Path(self.path)
 
 
-Tree = Mapping[str, Entry]
+Tree = Mapping[str, FileEntry]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def hash_file(path: str | Path) -> str:
     return digest.hexdigest()
 
 
-def scan(root: Path, limit: Limit = FIXTURE, *, restoring_access: bool = False) -> dict[str, Entry]:
+def scan(root: Path, limit: Limit = FIXTURE, *, restoring_access: bool = False) -> dict[str, FileEntry]:
     """Every file, link and folder below `root`, by relative path. Pipes and devices are left out."""
     # Listed first, so that a folder over the limit is refused before any of it is read.
     tree = dict(sorted(_listing(root, limit, restoring_access)))
@@ -76,18 +76,18 @@ def scan(root: Path, limit: Limit = FIXTURE, *, restoring_access: bool = False) 
     return tree
 
 
-def _entry(path: str, status: os.stat_result) -> Entry | None:
+def _entry(path: str, status: os.stat_result) -> FileEntry | None:
     mode = status.st_mode
     if stat.S_ISREG(mode):
         large, plain = status.st_size > LARGE_FILE_BYTES, status.st_nlink == 1 and stat.S_IMODE(mode) in MODES
         content, date = str(status.st_size) if large else "", status.st_mtime_ns if plain else None
-        return Entry("file", path, content, bool(mode & stat.S_IXUSR), large, date)
+        return FileEntry("file", path, content, bool(mode & stat.S_IXUSR), large, date)
     if stat.S_ISDIR(mode):
-        return Entry("folder", path)
-    return Entry("link", path, os.readlink(path)) if stat.S_ISLNK(mode) else None
+        return FileEntry("folder", path)
+    return FileEntry("link", path, os.readlink(path)) if stat.S_ISLNK(mode) else None
 
 
-def _listing(root: Path, limit: Limit, restoring_access: bool) -> Iterator[tuple[str, Entry]]:
+def _listing(root: Path, limit: Limit, restoring_access: bool) -> Iterator[tuple[str, FileEntry]]:
     pending, entries, total = [(str(root), "")] if root.is_dir() else [], 0, 0
     if restoring_access and pending:
         _restore_access_to(str(root), root.stat().st_mode)
@@ -141,7 +141,7 @@ def compare(before: Tree, after: Tree) -> Difference:
     )
 
 
-def leaf(files: Tree, name: str) -> Entry | None:
+def leaf(files: Tree, name: str) -> FileEntry | None:
     """The file or link of that name, if there is one."""
     return files[name] if name in files and files[name].kind != "folder" else None
 
@@ -158,7 +158,7 @@ def is_under(name: str, folder: str) -> bool:
     return name.startswith(folder) and name[len(folder) : len(folder) + 1] in ("", "/")
 
 
-def overlay(base: Tree, top: Tree) -> dict[str, Entry]:
+def overlay(base: Tree, top: Tree) -> dict[str, FileEntry]:
     """`top` laid over `base`. Where one has a folder and the other a file or link, `top` wins."""
     if not top:
         return dict(base)
@@ -323,7 +323,7 @@ def forbid_writing(*roots: Path) -> None:
         path.chmod(path.stat().st_mode & ~0o222)
 
 
-def without_empty(files: Tree, folders: set[str]) -> dict[str, Entry]:
+def without_empty(files: Tree, folders: set[str]) -> dict[str, FileEntry]:
     """Leaves out those of `folders` that hold nothing, the deepest first."""
     kept = dict(files)
     for folder in sorted(folders & kept.keys(), reverse=True):

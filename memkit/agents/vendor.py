@@ -114,7 +114,7 @@ class VendorAgent(Agent):
         )
 
     def installed_files(self, protocol_folder: Path) -> tree.Tree:
-        files: dict[str, tree.Entry] = {}
+        files: dict[str, tree.FileEntry] = {}
         for key, folder in (("skills", self.skill_folder), ("plugins", self.plugin_folder)):
             for source in (resolve_path(protocol_folder, name) for name in getattr(self, key)):
                 target = f"{folder}/{source.name}"
@@ -126,7 +126,7 @@ class VendorAgent(Agent):
                 if any(tree.is_under(name, target) for name in files):
                     raise MemkitError(f"two entries of 'agent.{key}' are called {source.name}; rename one.")
                 if source.is_file():
-                    files[target] = tree.Entry("file", str(source), tree.hash_file(source))
+                    files[target] = tree.FileEntry("file", str(source), tree.hash_file(source))
                 files |= {f"{target}/{name}": entry for name, entry in tree.scan(source).items()}
         return files
 

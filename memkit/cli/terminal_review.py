@@ -6,7 +6,7 @@ import click
 
 from memkit.config.rubric import Question
 from memkit.report.text import printable
-from memkit.review.session import Item, Review
+from memkit.review.session import Review, ReviewItem
 
 KEYS = (
     "Type an answer's number or name. To add a note, put it after a colon, as in '1: my note'. Type s to "
@@ -37,7 +37,7 @@ def review_in_terminal(review: Review, limit: int | None) -> None:
     _say(message)
 
 
-def _ask(review: Review, item: Item, question: Question) -> None:
+def _ask(review: Review, item: ReviewItem, question: Question) -> None:
     answers = review.answers_to(question)
     click.echo()
     _say(question.text)

@@ -147,7 +147,7 @@ class MemorySystem(Table):
         return []
 
 
-def store_files(project: Path, paths: Sequence[str]) -> dict[str, tree.Entry]:
+def store_files(project: Path, paths: Sequence[str]) -> dict[str, tree.FileEntry]:
     """The files and links under these paths. A link in a folder's place is not followed."""
     root = project.parent.resolve() / project.name
     real = (path for path in paths if os.path.realpath(project / path) == str(root / path))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from memkit.models.run_spec import Identity
+from memkit.models.run import Run
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Slot:
     variant: str | None = None
 
     @staticmethod
-    def of(run: Identity) -> "Slot":
+    def of(run: Run) -> "Slot":
         return Slot(
             run.task, run.condition, run.repetition, run.position or 1, run.kind, run.control, run.variant
         )

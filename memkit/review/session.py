@@ -20,7 +20,7 @@ VERDICT = Question(id="verdict", text="Should this run pass the control?", answe
 
 
 @dataclass(frozen=True)
-class Item:
+class ReviewItem:
     code: str  # not the run's id, which `memkit runs` would tie to its condition
     run: Run
     questions: Sequence[Question]
@@ -47,19 +47,19 @@ class Review:
         self._evidence: dict[str, ReviewEvidence] = {}
 
     @cached_property
-    def items(self) -> list[Item]:
+    def items(self) -> list[ReviewItem]:
         """The runs to review, in a shuffled order that is always the same for one reviewer."""
         runs = [
             run for run in self.study.runs() if run.status in GRADED and run.folder and run.kind != "capture"
         ]
         items = (
-            Item("i" + tree.sha256(f"item {run.run_id}".encode())[:9], run, self._questions(run))
+            ReviewItem("i" + tree.sha256(f"item {run.run_id}".encode())[:9], run, self._questions(run))
             for run in runs
         )
         asked = [item for item in items if item.questions]
         return sorted(asked, key=lambda item: tree.sha256(f"{self.reviewer.lower()} {item.code}".encode()))
 
-    def open_items(self) -> list[Item]:
+    def open_items(self) -> list[ReviewItem]:
         """The unfinished items, each with only the questions that this reviewer has not answered."""
         items = (
             replace(
@@ -70,7 +70,7 @@ class Review:
         )
         return [item for item in items if item.questions]
 
-    def evidence(self, item: Item) -> ReviewEvidence:
+    def evidence(self, item: ReviewItem) -> ReviewEvidence:
         if item.code not in self._evidence:
             self._evidence[item.code] = evidence_for(
                 self.study, item.run, self._records.get(item.run.task, [])
@@ -81,10 +81,10 @@ class Review:
     def answers_to(question: Question) -> list[str]:
         return list(dict.fromkeys([*question.answers, UNSURE]))
 
-    def answer(self, item: Item, question: str, answer: str, note: str = "") -> None:
+    def answer(self, item: ReviewItem, question: str, answer: str, note: str = "") -> None:
         self.store([self.label(item, question, answer, note)])
 
-    def label(self, item: Item, question: str, answer: object, note: str) -> journal.Label:
+    def label(self, item: ReviewItem, question: str, answer: object, note: str) -> journal.Label:
         allowed = next((self.answers_to(one) for one in item.questions if one.id == question), None)
         if allowed is None:
             raise MemkitError(

@@ -55,13 +55,13 @@ def rebuild_work(folder: RunFolder, project: tree.Tree, target: Path) -> tree.Tr
     if not outcome or outcome.changes is None:
         return None
     folders = empty_folders(project) if outcome.folders is None else outcome.folders
-    changed = {name: tree.Entry("folder", str(target)) for name in folders}
+    changed = {name: tree.FileEntry("folder", str(target)) for name in folders}
     for change in (change for change in outcome.changes if change.change != "deleted"):
         kept = folder.root / folder.FILES / str(change.sha256)
         if change.link is not None:
-            changed[change.path] = tree.Entry("link", str(kept), change.link)
+            changed[change.path] = tree.FileEntry("link", str(kept), change.link)
         elif kept.is_file() and b"[redacted:" not in kept.read_bytes():
-            changed[change.path] = tree.Entry("file", str(kept), "", change.executable)
+            changed[change.path] = tree.FileEntry("file", str(kept), "", change.executable)
         else:
             return None
     paths = [*folders, *(change.path for change in outcome.changes)]

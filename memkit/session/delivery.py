@@ -132,7 +132,7 @@ def _block(delivered: Delivered) -> bytes:
     return f"{BEGIN}\n{delivered.instructions}{END}".encode()
 
 
-def _without_block(content: bytes, delivered: Delivered, original: tree.Entry | None) -> bytes:
+def _without_block(content: bytes, delivered: Delivered, original: tree.FileEntry | None) -> bytes:
     rest, blocks = BLOCK.subn(b"", content)
     if blocks:
         return rest

@@ -97,13 +97,13 @@ class _Packer(pickle.Pickler):
         self._size = 0
 
     def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, tree.Entry):
+        if isinstance(value, tree.FileEntry):
             if value.kind == "file" and value.content not in self.contents:
                 self._take(value)
             return _place(value.path), value.kind, value.content, value.executable
         return _place(value) if isinstance(value, Path) else None
 
-    def _take(self, file: tree.Entry) -> None:
+    def _take(self, file: tree.FileEntry) -> None:
         self._size += file.source.stat().st_size
         if self._size > SHIPMENT_BYTES:
             raise MemkitError(
@@ -118,14 +118,14 @@ class _Packer(pickle.Pickler):
 class _Unpacker(pickle.Unpickler):
     def __init__(self, stream: io.BytesIO, mirror: Path) -> None:
         super().__init__(stream)
-        self.entries: dict[str, tree.Entry] = {}
+        self.entries: dict[str, tree.FileEntry] = {}
         self._mirror = mirror
 
     def persistent_load(self, packed: Any) -> Any:
         if isinstance(packed, str):
             return self._mirror / packed
         place, kind, content, executable = packed
-        self.entries[place] = tree.Entry(kind, f"{self._mirror}/{place}", content, executable)
+        self.entries[place] = tree.FileEntry(kind, f"{self._mirror}/{place}", content, executable)
         return self.entries[place]
 
 
@@ -133,7 +133,7 @@ def _place(path: str | Path) -> str:
     return os.path.abspath(path).lstrip("/")  # noqa: PTH100 - a link keeps its own name
 
 
-def _agent_files(protocol: Protocol, hidden: Sequence[Path], sandbox: Sandbox) -> dict[str, tree.Entry]:
+def _agent_files(protocol: Protocol, hidden: Sequence[Path], sandbox: Sandbox) -> dict[str, tree.FileEntry]:
     """The programs and read paths that the protocol gives relative to itself, as a session sees them."""
     tables = [protocol.agent, *protocol.memory_systems]
     words = (word for table in tables for word in _words(table.model_dump()))
@@ -163,11 +163,11 @@ def _agent_files(protocol: Protocol, hidden: Sequence[Path], sandbox: Sandbox) -
     }
 
 
-def _entries(root: Path) -> Iterator[tree.Entry]:
+def _entries(root: Path) -> Iterator[tree.FileEntry]:
     if root.is_file():
-        yield tree.Entry("file", str(root), tree.hash_file(root), os.access(root, os.X_OK))
+        yield tree.FileEntry("file", str(root), tree.hash_file(root), os.access(root, os.X_OK))
     elif root.is_dir():
-        yield tree.Entry("folder", str(root))
+        yield tree.FileEntry("folder", str(root))
         yield from tree.scan(root).values()
 
 
