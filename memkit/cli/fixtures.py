@@ -26,6 +26,25 @@ def init(folder: Path) -> None:
     click.echo("    " + shlex.join(["memkit", "run", str(protocol), "--out", str(folder / "studies/first")]))
 
 
+@click.command()
+@click.argument("name", required=False)
+def protocol(name: str | None) -> None:
+    """List the protocols that ship with memkit, or print one.
+
+    Any command can run one as memkit:NAME. To change its model or other settings, save a copy and edit that.
+
+    \b
+    Example:
+      memkit protocol codex > mine.toml
+    """
+    from memkit.config.protocol import shipped_protocol
+
+    if name:
+        click.echo(shipped_protocol(name.removeprefix("memkit:")).read_text(encoding="utf-8"), nl=False)
+    else:
+        click.echo("\n".join(f"memkit:{name}" for name in memkit.shipped_protocols()))
+
+
 @click.group()
 def fixture() -> None:
     """Create fixtures and check that they work.
@@ -204,4 +223,4 @@ def _list_pairs(repository: Path, tests: tuple[str, ...], limit: int) -> None:
         )
 
 
-COMMANDS: list[click.Command] = [init, fixture]
+COMMANDS: list[click.Command] = [init, protocol, fixture]

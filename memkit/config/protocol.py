@@ -110,6 +110,10 @@ def load_protocol(path: str | Path) -> Protocol:
     `path` may also be memkit:NAME for a shipped protocol, or the protocol.toml of a study.
     """
     file = shipped_protocol(str(path).removeprefix(SHIPPED)) if str(path).startswith(SHIPPED) else Path(path)
+    if not file.exists() and file.parent.name == "protocols" and file.stem in shipped_protocols():
+        raise MemkitError(
+            f"{file} does not exist. For the protocol that ships with memkit, name {SHIPPED}{file.stem}."
+        )
     if is_frozen_copy(file):
         study = open_study(file.parent)
         loader, frozen_copy = read_frozen_copy(study), file
