@@ -87,7 +87,7 @@ def test_a_full_disk_under_the_study_stops_it_and_it_resumes(plain, bubblewrap, 
     command = [*MEMKIT, "run", plain.protocol(SOLVE, repetitions=20), "--out", "/mnt/study", "-j2"]
     result = on_small_disk(kilobytes, f'"$@"; code=$?; cp -r /mnt/study "{plain.out}"; exit $code', *command)
     assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert "room" in result.stderr or "No space" in result.stderr
+    assert "free space" in result.stderr or "No space" in result.stderr
     finished = [
         file for file in plain.out.glob("runs/*/outcome.json") if not json.loads(file.read_text())["fault"]
     ]

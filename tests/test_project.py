@@ -12,6 +12,7 @@ import pytest
 import memkit
 from memkit.cli import main
 from memkit.scoring.score import score
+from memkit.study.rescoring import differences
 from tests.lab import REPOSITORY, cli, contents
 
 STUDIES = sorted(path.parent for path in REPOSITORY.glob("results/*/study.json"))
@@ -30,7 +31,9 @@ def test_each_shipped_protocol_loads(path):
 @pytest.mark.parametrize("path", STUDIES, ids=lambda path: path.name)
 def test_a_published_table_follows_from_its_run_folders(path):
     study, stored = memkit.open_study(path), (path / "runs.db").read_bytes()
-    assert [score(study.folder(run)) for run in study.runs()] == study.runs() != []
+    assert (
+        [differences(run, score(study.folder(run))) for run in study.runs()] == [{}] * len(study.runs()) != []
+    )
     assert cli("report", path, "--format", "markdown").stdout == (path / "report.md").read_text()
     assert cli("report", path, "--format", "html").stdout == (path / "report.html").read_text()
     assert (path / "runs.db").read_bytes() == stored

@@ -31,7 +31,8 @@ def init(folder: Path) -> None:
 def protocol(name: str | None) -> None:
     """List the protocols that ship with memkit, or print one.
 
-    Any command can run one as memkit:NAME. To change its model or other settings, save a copy and edit that.
+    NAME is the protocol to print. Any command can run it as memkit:NAME. To change its model or other
+    settings, save a copy and edit that.
 
     \b
     Example:

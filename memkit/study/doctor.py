@@ -22,6 +22,7 @@ from memkit.session.settings import StudySettings
 from memkit.storage.run_folder import RunFolder
 from memkit.study.freezing.compare import freeze
 from memkit.study.run_specs import SpecBuilder
+from memkit.words import plural
 
 HELPER_S = 30
 KNOWN_AGENT_S = 60  # it is stopped as soon as its transcript shows a request
@@ -44,7 +45,9 @@ def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
 def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     agent, sources = protocol.agent, preflight.fixture_sources(protocol)
     yield Diagnosis(
-        "protocol", True, f"{len(protocol.fixtures)} fixtures, {len(protocol.slots())} task sessions"
+        "protocol",
+        True,
+        f"{plural(len(protocol.fixtures), 'fixture')}, {plural(len(protocol.slots()), 'task session')}",
     )
     variables = _attempt(
         "variables", lambda: ", ".join(preflight.passed_environment(protocol)) or "none needed"

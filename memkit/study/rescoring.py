@@ -74,7 +74,7 @@ def rescore(
                     study, corrected, [old.task for old, new in pairs if old.passed != new.passed]
                 )
             journal.append(path, kept)
-            table.save(*(new for old, new in pairs if old != new))
+            table.save(*(new for _, new in pairs if new.run_id in changes))
     return Rescored(len(earlier), changes, list(corrected), remarks)
 
 

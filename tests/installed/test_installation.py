@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from memkit.agents import VENDORS
 from tests.lab import REPOSITORY
 
 PYTHONS = os.environ.get("MEMKIT_TESTS_PYTHONS", "python3").split()
@@ -54,6 +55,12 @@ def test_the_demo_and_a_new_project_work(tmp_path, python, source):
     assert [(cell["passed"], cell["graded"]) for cell in cells] == [(0, 2), (2, 2), (0, 2)] * 8
     assert [cell["applicability"]["checked"] for cell in cells[1::3]] == [2] * 8
     assert [cell["applicability"]["misapplied"] for cell in cells[2::3]] == [2] * 8
+
+    # Each protocol that the README or the help names is there, with all that it needs.
+    shipped = run(memkit, "protocol").split()
+    assert {f"memkit:{kind}" for kind in (*VENDORS, "manual", "local")} <= set(shipped)
+    load = "import memkit, sys; assert all(memkit.load_protocol(name).slots() for name in sys.argv[1:])"
+    run(environment / "bin/python", "-c", load, *shipped)
 
     run(memkit, "init", project)
     run(memkit, "run", "protocols/first.toml", "--out", "study", "--jobs", "2", cwd=project)
