@@ -26,7 +26,7 @@ from memkit.models.criteria import Criterion
 from memkit.models.run import Selection
 from tests.lab import REPOSITORY, cli, trajectory, write
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 DOCS = "\n".join(path.read_text() for path in PAGES)
 
 
@@ -55,6 +55,7 @@ def test_the_commands_of_a_page_run(lab, page):
     if page.stem == "review":
         memkit.run_study(lab.path, "STUDY")
     for line in "".join(blocks(page, "sh")).splitlines():
+        line = re.sub(r"memkit:([\w-]+)", r"\1.toml", line)  # the real one would start a real agent
         program, *words = shlex.split(re.sub(r"\[--.*?\]", "", line), comments=True)
         write(Path(), {word: lab.path.read_text() for word in words if word.endswith(".toml")})
         if program == "make":
@@ -80,7 +81,7 @@ def test_the_python_example_runs(lab, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_each_link_leads_somewhere_and_each_page_is_listed(page):
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page.name == "README.md" or f"({page.relative_to(REPOSITORY)})" in PAGES[0].read_text()
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists(), name
