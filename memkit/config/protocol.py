@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
@@ -44,7 +45,7 @@ class Protocol:
     def name(self) -> str:
         return self.settings.name or self.path.stem
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.path.absolute().parent.resolve()
 

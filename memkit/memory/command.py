@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 import time
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from memkit import tree
@@ -59,6 +59,7 @@ def helper_files(store: SessionStore, external: list[str] | None) -> dict[str, b
     return _program(kit, START_OWN.format(socket=socket))
 
 
+@lru_cache(maxsize=4)  # it is the same in every isolated session
 def _program(kit: Path, start: str, *more_modules: str) -> dict[str, bytes]:
     modules = {
         "__main__.py": f"import sys\n{start}".encode(),

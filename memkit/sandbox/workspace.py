@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
@@ -53,30 +54,30 @@ class Workspace:
         ):
             raise MemkitError("the disk of the temporary folder is full; free some space, or set TMPDIR")
 
-    @property
+    @cached_property
     def project(self) -> Path:
         """The code that is worked on, and the folder in which a command starts."""
         return self.root / "project"
 
-    @property
+    @cached_property
     def home(self) -> Path:
         return self.root / "home"
 
-    @property
+    @cached_property
     def tmp(self) -> Path:
         return self.root / "tmp"
 
-    @property
+    @cached_property
     def out(self) -> Path:
         """Where the program leaves a trajectory or a JUnit file."""
         return self.root / "out"
 
-    @property
+    @cached_property
     def kit(self) -> Path:
         """What memkit hands to the program, read-only. Its `bin` is first on the PATH."""
         return self.root / "kit"
 
-    @property
+    @cached_property
     def writable(self) -> tuple[Path, ...]:
         return self.project, self.home, self.tmp, self.out
 

@@ -33,10 +33,10 @@ class Delivered:
     instruction_file: str
     before_task: str
     after_task: str
-    store_paths: list[str]
+    store_paths: tuple[str, ...]
 
     def in_store(self, path: str) -> bool:
-        return any(tree.is_under(path, folder) for folder in self.store_paths)
+        return path.startswith(self.store_paths) and any(tree.is_under(path, one) for one in self.store_paths)
 
     def prompt(self, task: str) -> str:
         before = f"{self.before_task}\n---\n\n" if self.before_task else ""
@@ -67,7 +67,7 @@ def deliver(condition: Condition, records: Sequence[Record], agent: Agent) -> De
         instruction_file=(condition.reader or memory).file or memory.file or agent.instruction_file,
         before_task=_joined(condition.ballast, preambles.get("prompt", ""), prompt, up_front),
         after_task=memory.recall_reminder if table.names_helper else "",
-        store_paths=store_paths,
+        store_paths=tuple(store_paths),
     )
 
 
