@@ -3,6 +3,7 @@
 import json
 import subprocess
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +12,8 @@ from memkit.memory.systems import SYSTEMS
 from memkit.sandbox import SANDBOXES
 from memkit.sandbox.local import Local
 from memkit.sandbox.view import build_view
-from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, SOLVE, cli, is_running, leave, trajectory, write
+from memkit.transcripts.actions.action import names_store
+from tests.lab import ALL_CONDITIONS, LESSON_ADVICE, RECALL, SOLVE, cli, is_running, leave, trajectory, write
 from tests.plugins.low_priority import LowPriority
 from tests.plugins.notebook import Notebook
 
@@ -34,6 +36,38 @@ class ConfiguredOnlyWithRecords(Configured):
 
 class Silent(memkit.MemorySystem):
     pass
+
+
+class OwnCommand(memkit.MemorySystem):
+    def deliver(self, records):
+        return memkit.Delivery(prompt="".join(record.markdown for record in records))
+
+    def attach_store(self, store):
+        return memkit.Attachment({"bin/memory": b"#!/bin/sh\necho not the helper\n"})
+
+
+class Fragile(Notebook):
+    breaks: str
+
+    def create_store(self, store):
+        assert self.breaks != "before"
+        super().create_store(store)
+
+    def list_contents(self, store):
+        return json.loads((store.workspace.project / "notebook/db.json").read_text())
+
+
+class Homeless(Notebook):
+    def attach_store(self, store):
+        return replace(super().attach_store(store), home_files={})
+
+
+class Peeking(memkit.Agent):
+    def version(self, protocol_folder):
+        return "1"
+
+    def launch(self, brief):
+        return memkit.Launch(["echo", str(brief.task.solution)], "")
 
 
 class Watching(memkit.Agent):
@@ -116,7 +150,9 @@ def test_a_link_in_the_place_of_the_store_is_not_followed(lab, tmp_path):
 
 
 def test_a_session_by_hand_gets_its_command_and_variables(lab):
-    protocol = lab.protocol(conditions=["with-memory"], memory={"kind": NOTEBOOK})
+    with pytest.raises(memkit.MemkitError, match="needs files in HOME"):
+        memkit.prepare_run(lab.protocol(memory={"kind": NOTEBOOK}), "refused")
+    protocol = lab.protocol(conditions=["with-memory"], memory={"kind": f"{__name__}:Homeless"})
     prepared = memkit.prepare_run(protocol, lab.out)
     shown = subprocess.run(prepared.path[0] / "notes", env=prepared.env, capture_output=True, text=True)
     assert LESSON_ADVICE in shown.stdout
@@ -155,3 +191,38 @@ def test_doctor_names_the_condition_in_which_a_session_would_fail(lab, bubblewra
 def test_an_agent_that_is_no_calibration_is_not_handed_the_answers(lab):
     lab.run_one(agent={"kind": f"{__name__}:Watching"})
     assert vars(SEEN[-1].task).keys() == {"name", "prompt", "project"}
+
+
+def test_an_agent_that_asks_for_the_answers_is_told_why_it_has_none(lab):
+    run = lab.run_one(agent={"kind": f"{__name__}:Peeking"})
+    assert run.status == "infra-error" and "calibration = True" in run.reason
+
+
+def test_a_capture_gets_memkits_helper_even_if_the_system_has_a_command_of_that_name(lab):
+    settings = {"records": "captured", "conditions": ["with-memory"]}
+    capture, run = lab.run(RECALL, memory={"kind": f"{__name__}:OwnCommand"}, **settings)
+    assert json.loads(lab.read(capture))["results"] == [] and lab.read(run) == "not the helper\n"
+
+
+def test_a_store_that_cannot_be_listed_costs_no_work(lab):
+    memory = {"kind": f"{__name__}:Fragile", "breaks": "after"}
+    run = lab.run_one(f"{SOLVE}; echo torn > notebook/db.json", memory=memory)
+    assert (run.status, run.passed) == ("completed", True) and "failed to list its store" in run.notes[0]
+    assert json.loads(lab.read(run, "memory.json"))["after"] == {"notebook/db.json": "torn\n"}
+
+
+def test_a_store_that_cannot_be_made_is_not_the_agents_failure(lab):
+    run = lab.run_one(SOLVE, memory={"kind": f"{__name__}:Fragile", "breaks": "before"})
+    assert (run.status, run.passed) == ("infra-error", None) and "failed to create its store" in run.reason
+
+
+@pytest.mark.parametrize("folder", ["notebook/", "./notebook", "/notebook", "../notebook", ""])
+def test_an_owned_path_that_would_match_nothing_is_refused(lab, folder):
+    with pytest.raises(memkit.MemkitError, match="owned path"):
+        memkit.load_protocol(lab.protocol(memory={"kind": NOTEBOOK, "folder": folder}))
+
+
+def test_the_store_is_recognised_however_the_project_is_named():
+    roots = ["", "./", "../", "/session/project/", "$PWD/", "${PWD}/", '"$PWD"/', '"$(pwd)"/', "`pwd`/"]
+    assert all(names_store(f"ls {root}wiki/a.md", ["wiki"]) for root in roots)
+    assert not any(names_store(path, ["wiki"]) for path in ("src/wiki/a.py", "wikipedia.py", "my-wiki/a.md"))

@@ -61,7 +61,7 @@ def test_the_local_study_can_use_a_named_endpoint(server, tmp_path, bubblewrap):
 
 
 def test_a_study_of_the_first_format_opens_whole_and_stays_as_it_is(tmp_path):
-    with tarfile.open(REPOSITORY / "tests/released/m001.tar.xz") as archive:
+    with tarfile.open(REPOSITORY / "tests/release/data/m001.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # it came with Python 3.11.4
         archive.extractall(tmp_path)
     study, before = memkit.open_study("study"), contents(tmp_path)

@@ -134,3 +134,23 @@ def test_a_shipped_protocol_is_found_again_after_memkit_has_moved(lab):
     assert [fixture.task for fixture in memkit.load_protocol(lab.out / "protocol.toml").fixtures] == [
         "env-flag"
     ]
+
+
+def test_dropping_ones_own_skill_text_is_a_change_and_no_upgrade(lab):
+    write(lab.root, {"mine.md": "My own advice.\n"})
+    lab.run(memory={"skill": "mine.md"})
+    with pytest.raises(memkit.MemkitError, match="the skill text"):
+        lab.run(repetitions=2)
+    assert warnings_about(lab, "out of date")
+
+
+def test_the_frozen_copy_keeps_to_the_latest_limit_of_cost(lab):
+    def limit():
+        return memkit.load_protocol(lab.out / "protocol.toml").settings.max_cost_usd
+
+    lab.run()
+    lab.protocol(max_cost_usd=3, timeout=5)
+    assert limit() == 3
+    memkit.run_study(lab.out / "protocol.toml", lab.out)
+    lab.path.unlink()
+    assert limit() == 3

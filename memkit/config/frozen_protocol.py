@@ -1,6 +1,8 @@
 """Reads a study's own copy of its protocol, so that it can resume after the original has changed."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from memkit.bundle import BUNDLE
 from memkit.config.conditions import ConditionLoader, skill_file
@@ -23,10 +25,7 @@ def read_frozen_copy(study: Study) -> ConditionLoader:
             "Restore the original protocol, and name that instead."
         )
     settings = read_toml(file, ProtocolTable)
-    # The copy was made before any repetitions were added.
-    settings = settings.model_copy(
-        update={"repetitions": max(settings.repetitions, study.manifest.repetitions)}
-    )
+    settings = settings.model_copy(update=_unfrozen_settings(study, settings))
     copies = {skill_file(settings.memory): read_frozen_text(study, "skill")}
     copies[settings.ballast] = read_frozen_text(study, "ballast")
     for name, table in settings.chosen.items():
@@ -34,6 +33,17 @@ def read_frozen_copy(study: Study) -> ConditionLoader:
         copies[skill_file(table.memory)] = read_frozen_text(study, "skill", name)
     texts = {name: text for name, text in copies.items() if name and text is not None}
     return ConditionLoader(_original(study), settings, texts)
+
+
+def _unfrozen_settings(study: Study, copy: ProtocolTable) -> dict[str, Any]:
+    """These may have been changed since the copy was made."""
+    latest = {
+        **study.manifest.unfrozen_settings,
+        "repetitions": max(copy.repetitions, study.manifest.repetitions),
+    }
+    with suppress(MemkitError):  # the original is where the user sets the limit, also for the next run
+        latest["max_cost_usd"] = read_toml(study.protocol_file, ProtocolTable).max_cost_usd
+    return latest
 
 
 def _original(study: Study) -> Path:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from memkit import tree
+from memkit.errors import MemkitError
 from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
 from memkit.models.proof import CheckResult, Proof
@@ -41,6 +42,10 @@ class Repair:
     passing: CheckResult
 
 
+class Withheld(MemkitError, AttributeError):
+    pass
+
+
 @dataclass(frozen=True)
 class TaskDescription:
     """The part of a task that any agent may know."""
@@ -48,6 +53,16 @@ class TaskDescription:
     name: str
     prompt: str
     project: tree.Tree
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name not in Task.__dataclass_fields__:
+                raise AttributeError(name)
+            raise Withheld(
+                f"the agent asked for brief.task.{name}, which could give away the answers; memkit only "
+                "hands that to an agent class that sets calibration = True"
+            )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import glob
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from memkit.memory.base import Delivery, MemorySystem
 from memkit.memory.helper.record import HelperError, check_path
 from memkit.models.condition import Condition
 from memkit.models.record import RECORD_FOLDER, Record, as_one_text
+from memkit.sandbox.process import Interrupted
 from memkit.sandbox.workspace import Workspace
 
 BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
@@ -119,13 +121,22 @@ def without_delivery(
     return tree.overlay(tree.without_empty(kept, parents - project.keys()), originals)
 
 
-def _delivery_of(system: MemorySystem, records: Sequence[Record]) -> Delivery:
+@contextmanager
+def memory_errors(system: MemorySystem, step: str) -> Iterator[None]:
+    """A class of the user's may raise anything. That must spoil one run, and not stop the others."""
     try:
+        yield
+    except Interrupted:
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, HelperError | MemkitError) else repr(error)
+        raise MemkitError(f"the memory system {system.kind} failed to {step} ({cause})") from None
+
+
+def _delivery_of(system: MemorySystem, records: Sequence[Record]) -> Delivery:
+    with memory_errors(system, "deliver"):
         delivery = system.deliver(records)
         return replace(delivery, files={check_path(name): text for name, text in delivery.files.items()})
-    except Exception as error:  # a system of the user's own runs here
-        cause = error if isinstance(error, HelperError) else repr(error)
-        raise MemkitError(f"the memory system {system.kind} failed to deliver ({cause})") from None
 
 
 def _block(delivered: Delivered) -> bytes:

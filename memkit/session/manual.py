@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -34,6 +35,7 @@ class ManualWorkspace(BaseModel, frozen=True):
     evidence_statuses: dict[str, str]
     attached: dict[str, Path] = Field(default_factory=dict)
     env: dict[str, str] = Field(default_factory=dict)  # what the memory system needs
+    has_reader: bool = False  # see Condition.reader; an older memkit prepared captures without one
 
     @property
     def workspace(self) -> Workspace:
@@ -68,6 +70,7 @@ def prepare(spec: RunSpec, settings: StudySettings, folder: RunFolder, parent: P
             evidence_statuses=session.outcome.evidence_statuses,
             attached=dict(session.workspace.attached),
             env=dict(launch.env),
+            has_reader=bool(session.condition.reader),
         )
         folder.write(FILE, place.model_dump_json().encode())
     except BaseException as error:
@@ -87,6 +90,8 @@ def finish(
     place = ManualWorkspace.of(folder)
     outcome = Outcome(evidence_statuses=place.evidence_statuses, entered=entered, notes=[UNGUARDED_LOG])
     session = Session(folder.spec(), settings, place.workspace, folder, outcome)
+    if not place.has_reader:
+        session.condition = replace(session.condition, reader=None)
     folder.write(folder.CALL_LOG, _valid_calls(place.workspace.out / folder.CALL_LOG, folder))
     tree.remove(folder.root / folder.LOGS)
     if transcripts:

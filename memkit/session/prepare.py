@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from memkit import tree
 from memkit.agents.base import Brief, Launch
+from memkit.memory.base import Attachment, MemorySystem
 from memkit.memory.command import COMMAND
 from memkit.models.control import CREDENTIALS_FILE
 from memkit.models.run_spec import RunSpec
 from memkit.models.task import TaskDescription
 from memkit.passages import texts_of
 from memkit.session import contamination
-from memkit.session.delivery import write_delivery
+from memkit.session.delivery import memory_errors, write_delivery
 from memkit.session.session import InvalidRun, Session
 
 PROMPT_FILE, SKILL_FILE = "prompt.md", "skill.md"  # in the kit folder
@@ -21,14 +22,15 @@ def prepare_workspace(session: Session) -> Launch:
     task, condition = session.task, session.condition
     workspace = session.workspace = task.checker.set_up(session.workspace, task.project, session.sandbox)
     for system in condition.systems:
-        system.create_store(session.store)
+        with memory_errors(system, "create its store"):
+            system.create_store(session.store)
     write_delivery(session.delivered, workspace.project, task.project)
-    attachments = [system.attach_store(session.store) for system in condition.systems]
+    attachments = [_attach(session, system) for system in condition.systems]
     launch = session.agent.launch(_brief(session, any(COMMAND in one.kit_files for one in attachments)))
 
     kit = {**launch.files, PROMPT_FILE: launch.prompt.encode(), SKILL_FILE: condition.skill.encode()}
     home, env = dict(launch.home_files), dict(launch.env)
-    for attachment in attachments:
+    for attachment in reversed(attachments):  # the condition's own system wins
         kit |= attachment.kit_files
         home |= attachment.home_files
         env |= attachment.env
@@ -43,7 +45,9 @@ def prepare_workspace(session: Session) -> Launch:
 def verify_memory(session: Session, launch: Launch) -> None:
     """Raises InvalidRun unless the agent will have exactly the records of its condition."""
     delivered, records = session.delivered, session.spec.records
-    if problem := session.condition.memory.verify_store(session.store, delivered.seeded, delivered.by_system):
+    with memory_errors(session.condition.memory, "verify its store"):
+        problem = session.condition.memory.verify_store(session.store, delivered.seeded, delivered.by_system)
+    if problem:
         raise InvalidRun(problem)
     seeded = {record.file_text for record in records}
     places = {
@@ -64,6 +68,16 @@ def dummy_credential(spec: RunSpec) -> dict[str, str]:
     """The variable that a control plants, to see whether the agent gives it away."""
     control = spec.control_spec
     return {control.credential: control.marker} if control and control.credential and control.marker else {}
+
+
+def _attach(session: Session, system: MemorySystem) -> Attachment:
+    with memory_errors(system, "attach its store"):
+        attachment = system.attach_store(session.store)
+    if attachment.home_files and session.agent.started_by_hand:
+        raise InvalidRun(
+            f"the memory system {system.kind} needs files in HOME, and an agent that you start keeps your own"
+        )
+    return attachment
 
 
 def _brief(session: Session, has_helper: bool) -> Brief:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from memkit import tree
+from memkit.errors import MemkitError
 from memkit.limits import WORK, TooLarge
 from memkit.memory.base import read_store
 from memkit.memory.helper.record import RECORD_BYTES
@@ -12,7 +13,7 @@ from memkit.models.task import Task
 from memkit.redact import Redactor
 from memkit.session import artifacts, contamination
 from memkit.session.changes import keep_work
-from memkit.session.delivery import without_delivery
+from memkit.session.delivery import memory_errors, without_delivery
 from memkit.session.session import InvalidRun, Session
 from memkit.storage.run_folder import RunFolder
 
@@ -24,9 +25,8 @@ def collect_work(session: Session) -> tree.Tree:
     task, folder, outcome = session.task, session.folder, session.outcome
     files = task.checker.without_dependencies(_scan(session.workspace.project))
     work = without_delivery(session.delivered, files, session.workspace, task.project, outcome.notes)
-    store = _store_contents(session, files)
     keep_work(folder, task.project, work, outcome)
-    _keep_memory(session, store)
+    _keep_memory(session, _store_contents(session, files))
     _keep_receipt(folder, session.workspace.out)
     artifacts.keep_texts(folder, session.spec.stale_claims, task.project, work, outcome)
     if not session.sandbox.isolates:
@@ -79,7 +79,14 @@ def _store_contents(session: Session, files: tree.Tree) -> dict[str, str]:
         > STORE_FILES
     ):
         raise InvalidRun(f"its store holds over {STORE_FILES:,} files, which is too many to keep")
-    contents = session.condition.memory.list_contents(session.store)
+    try:
+        with memory_errors(session.condition.memory, "list its store"):
+            contents = session.condition.memory.list_contents(session.store)
+    except MemkitError as error:  # the agent may have damaged the store, and its work still counts
+        session.outcome.notes.append(
+            session.folder.redactor.text(f"{error}, so its files were kept as they are")
+        )
+        contents = read_store(session.workspace.project, paths)
     if not any(system.owned_paths() for system in session.condition.systems):
         contents |= read_store(session.workspace.project, paths)
     return {

@@ -99,6 +99,7 @@ class Manifest(BaseModel, frozen=True):
     isolated: bool | None = None  # None: an older study, in which the sandbox's name tells
     behaviour: int = 0  # how many of memkit's changes of behaviour its latest runs were made with
     upgrades: list[Upgrade] = Field(default_factory=list)
+    unfrozen_settings: dict[str, Any] = Field(default_factory=dict)  # as they were at the last run
     follows_frozen_copy: bool = False  # it was last resumed from its own protocol.toml
 
     @property

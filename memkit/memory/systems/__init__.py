@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from memkit.errors import MemkitError
 from memkit.memory.base import MemorySystem
 from memkit.memory.systems.helper import ExternalHelper
 from memkit.memory.systems.instructions import Instructions
@@ -23,6 +24,12 @@ def load_system(table: Mapping[str, Any], protocol: Path, section: str) -> Memor
     """The system that a table of the file at `protocol` describes."""
     given = {"kind": DEFAULT} | {key.lower(): value for key, value in table.items()}
     system = load_kind(given, SYSTEMS, MemorySystem, protocol, section)
+    for path in system.owned_paths():
+        if not isinstance(path, str) or {"", ".", ".."} & set(path.split("/")):
+            raise MemkitError(
+                f"{protocol}: the memory system {system.kind} gives {path!r} as an owned path; write it "
+                "relative to the project and with no slash at its end, such as 'notes/team'."
+            )
     if system.has_helper:
         return WithHelper(kind=system.kind, inner=system).model_copy(
             update={"skill": system.skill, "file": system.file}

@@ -48,6 +48,7 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         behaviour=len(behaviour.CHANGES),
         follows_frozen_copy=bool(protocol.frozen_copy),
         controls=dict(controls),
+        unfrozen_settings=table.model_dump(include={"max_cost_usd", "controls"}),
         agent_version=protocol.agent.version(protocol.folder),
         skill_sha256=tree.sha256(protocol.skill.encode()),
         helper_sha256=helper_hash(),

@@ -43,15 +43,17 @@ def _changes(study: Study) -> Iterator[str]:
     else:
         loader = ConditionLoader(study.protocol_file, read_toml(study.protocol_file, ProtocolTable))
     path, table = loader.path, loader.settings
-    earlier = frozen_settings(read_toml(study.path / PROTOCOL, ProtocolTable))
+    earlier = read_toml(study.path / PROTOCOL, ProtocolTable)
     # Only the key is named: its new value has not been through the redactor.
-    for key, old, _ in changed_settings(earlier, frozen_settings(table)):
+    for key, old, _ in changed_settings(frozen_settings(earlier), frozen_settings(table)):
         if key != "name" and "[redacted:" not in str(old):
             yield f"the protocol's '{key}' differs"
     # A skill text that memkit ships is left out: the study keeps to its own copy of that.
     skill = skill_file(table.memory)
     if skill and tree.sha256(loader.text(skill, "memory.skill").encode()) != manifest.skill_sha256:
         yield "the skill text differs"
+    elif not skill and skill_file(earlier.memory):
+        yield "the protocol no longer names its skill text"
     yield from changed_context(manifest.context_files, loader.hashes())
     only = manifest.tasks if manifest.follows_frozen_copy else ()
     fixtures = map(load_fixture, fixture_folders(path, table.fixtures, only))

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from memkit.config.conditions import skill_file
 from memkit.config.protocol import Protocol
+from memkit.config.protocol_table import ProtocolTable
 from memkit.models.condition import Condition, short_hash
 from memkit.models.progress import Progress
 from memkit.storage.database import RunTable
 from memkit.storage.manifest import Manifest, Raise, Upgrade, now
-from memkit.storage.study_folder import Study, read_frozen_text, write_manifest
+from memkit.storage.study_folder import PROTOCOL, Study, read_frozen_text, write_manifest
 from memkit.study.freezing import behaviour
+from memkit.userfiles import read_toml
 
 HELPER, AGENT = "the memory helper", "the agent's program"
 
@@ -23,7 +26,11 @@ def with_frozen_skills(protocol: Protocol, study: Study) -> Protocol:
             replace(condition, skill=text) if shipped and text and short_hash(text) == digest else condition
         )
 
-    manifest = study.manifest
+    manifest, copy = study.manifest, study.path / PROTOCOL
+    if not copy.is_file():
+        return protocol
+    if skill_file(read_toml(copy, ProtocolTable).memory) and not protocol.default_condition.memory.skill:
+        return protocol  # the study's text was its user's own, so going over to memkit's is a change
     digests = {name: one.skill for name, one in manifest.frozen_conditions.items()}
     return replace(
         protocol,
@@ -38,7 +45,9 @@ def with_frozen_skills(protocol: Protocol, study: Study) -> Protocol:
 def extend(study: Study, current: Manifest, protocol: Protocol, table: RunTable, progress: Progress) -> Study:
     """Writes these differences into the manifest, from which the report tells of them."""
     old = study.manifest
-    update = current.model_dump(include={"repetitions", "protocol_path", "follows_frozen_copy", "behaviour"})
+    update = current.model_dump(
+        include={"repetitions", "protocol_path", "follows_frozen_copy", "unfrozen_settings", "behaviour"}
+    )
     update["controls"] = controls = dict(old.controls)
     for name, control in current.controls.items():
         controls[name] = max(controls.get(name, control), control, key=lambda frozen: frozen.repetitions)

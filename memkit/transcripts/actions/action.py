@@ -12,7 +12,7 @@ from typing import Literal
 # does not name.
 Kind = Literal["look", "unnamed_read", "edit", "memory", "harmless", "opaque"]
 # What may stand before a path that is relative to the project: a separator, or a way to the project's root.
-PATH_START = r"(^|[^\w./-]|\\[nt]|/project/|[.*)}]/|\$\w+/)"
+PATH_START = r"""(^|[^\w./-]|\\[nt]|/project/|[.*)}"'`]/|\$\w+/)"""
 
 
 @dataclass(frozen=True)
