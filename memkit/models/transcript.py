@@ -34,6 +34,11 @@ class ToolCall(BaseModel, frozen=True):
     inner: list["ToolCall"] = Field(
         default_factory=list
     )  # if this call ran a script, the tools that it called
+    # Calls that the model asked for in one answer share a turn, and it saw none of their results in between.
+    turn: int | None = None
+    # In seconds since 1970, by the agent's own clock. The tool ran between the two.
+    started_at: float | None = None
+    ended_at: float | None = None
 
 
 class Message(BaseModel, frozen=True):

@@ -12,6 +12,7 @@ from memkit.models.transcript import Transcript
 from memkit.scoring.criteria import judge_criteria, passes
 from memkit.scoring.effort import effort_of
 from memkit.scoring.fixture_measure import values_of
+from memkit.scoring.grade import check_notes, check_passed
 from memkit.scoring.hygiene import duplicates, unmasked_claims
 from memkit.scoring.memory_use import use_of_memory
 from memkit.scoring.retrieval import retrieval_of
@@ -55,11 +56,11 @@ def score(folder: RunFolder) -> Run:
     elif not transcript and (folder.root / folder.TRAJECTORY).exists():
         notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
     if status in GRADED:
-        row["passed"] = outcome.check.passes(spec.required_tests) if outcome.check else None
+        row["passed"] = check_passed(spec, outcome)
         row |= _behaviour(
             folder, spec, outcome, transcript, finished=status == "completed", passed=row["passed"]
         )
-        notes += [*_check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
+        notes += [*check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
         if spec.criteria:
             seen = (
                 transcript
@@ -149,16 +150,4 @@ def _artifacts(folder: RunFolder, spec: RunSpec, outcome: Outcome, row: dict[str
     if not outcome.measurement:
         return []
     row["images"], (row["measures"], notes) = outcome.measurement.images, values_of(outcome.measurement)
-    return notes
-
-
-def _check_notes(spec: RunSpec, outcome: Outcome) -> list[str]:
-    notes = []
-    if outcome.undone:
-        notes.append(f"test configuration was undone for the check: {', '.join(outcome.undone)}")
-    if check := outcome.check:
-        if check.exit_code is None:
-            notes.append("the check timed out on its work")
-        elif check.exit_code == 0 and check.lacking(spec.required_tests):
-            notes.append("the check exited 0, but not every test that passes with the solution passed")
     return notes

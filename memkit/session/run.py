@@ -6,10 +6,11 @@ from memkit.models.run_spec import RunSpec
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.workspace import new_workspace
 from memkit.session.agent import run_agent
+from memkit.session.grading import check_work
 from memkit.session.prepare import prepare_workspace, verify_memory
 from memkit.session.session import InvalidRun, Session
 from memkit.session.settings import StudySettings
-from memkit.session.work import check_work, collect_work
+from memkit.session.work import collect_work
 from memkit.storage.run_folder import RunFolder
 
 

@@ -20,7 +20,7 @@ from memkit.sandbox.workspace import scratch
 from memkit.scoring.score import score
 from memkit.session import artifacts, preflight
 from memkit.session.changes import rebuild_work
-from memkit.session.work import run_checks
+from memkit.session.grading import run_checks
 from memkit.storage import journal, locks, study_folder
 from memkit.storage.database import open_runs
 from memkit.storage.manifest import Correction, now
