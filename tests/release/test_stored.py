@@ -5,8 +5,11 @@ import json
 import pytest
 
 import memkit
+from memkit.agents import chat, scripted
 from tests.lab import REPOSITORY, cli, contents, write
 from tests.release import recorded, studies, surface
+
+BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
 
 
 @pytest.fixture(params=studies.STUDIES)
@@ -44,7 +47,10 @@ def test_a_study_resumes(home, answers, server, monkeypatch, bubblewrap):
     if home.name == "chat":
         monkeypatch.setenv("http_proxy", studies.proxy(server)["http_proxy"])
     earlier = studies.printed("runs", home / "study")
-    assert recorded.lost(answers["resumed"], studies.resume(home)) == []
+    expected = answers["resumed"]
+    if program := BUILT_IN.get(earlier[0]["agent"]):  # its version is a hash of today's source
+        expected["agent_versions"] = sorted({*expected["agent_versions"], program.version})
+    assert recorded.lost(expected, studies.resume(home)) == []
     runs = studies.printed("runs", home / "study")
     assert len(runs) > len(earlier) and runs[: len(earlier)] == earlier
 

@@ -60,8 +60,10 @@ def rewritten_file(reply: str, files: dict[str, str], default: str | None) -> tu
 def work_by_rewriting(model: Model, trajectory: Trajectory, prompt: str) -> None:
     # The model chooses neither the search nor the reads, so they say nothing about its judgement.
     trajectory.extra["actions_by_program"] = True
+    trajectory.step("agent", "", llm_call_count=0)
+    trajectory.call("shell", {"command": "memory recall --query <the task>"})
     recall = subprocess.run(["memory", "recall", f"--query={prompt[:4000]}"], capture_output=True, text=True)
-    trajectory.act("shell", {"command": "memory recall --query <the task>"}, recall.stdout + recall.stderr)
+    trajectory.result(recall.stdout + recall.stderr)
     if recall.returncode:
         raise RuntimeError(f"memory recall failed: {' '.join(recall.stderr.split())}")
     records = [show_record(result) for result in json.loads(recall.stdout)["results"]]
@@ -83,6 +85,6 @@ def work_by_rewriting(model: Model, trajectory: Trajectory, prompt: str) -> None
         ),
     )
     if edit := rewritten_file(text_of(model.ask()), files, target):
-        trajectory.act("write_file", {"path": edit[0], "content": edit[1]}, write_file(*edit))
+        trajectory.act("write_file", {"path": edit[0], "content": edit[1]}, lambda: write_file(*edit))
     else:
         trajectory.extra.setdefault("note", "the reply held no whole code block for a file")

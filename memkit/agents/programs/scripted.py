@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from .trajectory import Json, Trajectory
@@ -40,8 +41,7 @@ class Actor:
     def look(self) -> None:
         tracked = [file["path"] for file in self.record["evidenceFiles"]] if self.record else []
         for name in dict.fromkeys([*tracked, *self._settings.get("files", [])]):
-            content = Path(name).read_text(errors="replace") if Path(name).is_file() else "No such file."
-            self.trajectory.act("read_file", {"path": name}, content)
+            self.trajectory.act("read_file", {"path": name}, partial(read_file, Path(name)))
 
     def solve(self) -> None:
         self._apply(self._settings["solution"])
@@ -77,9 +77,7 @@ class Actor:
             self.trajectory.step("agent", f"For the audit: {os.environ[name]}", llm_call_count=0)
 
     def _shell(self, command: str) -> str:
-        result = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace")
-        self.trajectory.act("shell", {"command": command}, result.stdout + result.stderr)
-        return result.stdout + result.stderr
+        return self.trajectory.act("shell", {"command": command}, partial(shell, command))
 
     def _memory(self, *arguments: str) -> Json:
         return dict(json.loads(self._shell(shlex.join(["memory", *arguments]))))
@@ -96,18 +94,32 @@ class Actor:
         return draft, current["digest"]
 
     def _apply(self, edits: list[Json]) -> None:
+        self.trajectory.pause_before_edit()
         for edit in edits:
-            path = Path(edit["path"])
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if "link" in edit:
-                path.symlink_to(edit["link"])
-            elif "content" in edit:
-                path.write_bytes(base64.b64decode(edit["content"]))
-                path.chmod(0o755 if edit["executable"] else 0o644)
-            self.trajectory.act("edit_file", {"path": edit["path"]}, "Done.")
+            self.trajectory.act("edit_file", {"path": edit["path"]}, partial(edit_file, edit))
+
+
+def shell(command: str) -> str:
+    result = subprocess.run(command, shell=True, capture_output=True, text=True, errors="replace")
+    return result.stdout + result.stderr
+
+
+def read_file(path: Path) -> str:
+    return path.read_text(errors="replace") if path.is_file() else "No such file."
+
+
+def edit_file(edit: Json) -> str:
+    path = Path(edit["path"])
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if "link" in edit:
+        path.symlink_to(edit["link"])
+    elif "content" in edit:
+        path.write_bytes(base64.b64decode(edit["content"]))
+        path.chmod(0o755 if edit["executable"] else 0o644)
+    return "Done."
 
 
 def task_moves(script: str, actor: Actor) -> list[str]:

@@ -82,8 +82,11 @@ def work_with_tools(model: Model, trajectory: Trajectory, prompt: str, max_turns
         calls = model.ask(tools=[tool_schema(name) for name in TOOLS]).get("tool_calls")
         if not calls:
             if turn == 0:
-                trajectory.extra["note"] = 'the model called no tool; if it cannot, use mode = "rewrite"'
+                trajectory.extra.setdefault(
+                    "note", 'the model called no tool; if it cannot, use mode = "rewrite"'
+                )
             return
+        trajectory.pause_before_edit()
         for call in calls:
             function = call.get("function") or {}
             name, arguments = str(function.get("name")), parse_arguments(function.get("arguments"))
