@@ -30,13 +30,14 @@ class ToolCall(BaseModel, frozen=True):
     arguments: dict[str, Any]
     outcome: ToolOutcome | None = None  # None: it did not end, or the format does not say
     exit_code: int | None = None
-    result: str | None = None
+    result: str | None = None  # what the model was shown; None if the format leaves it out
     inner: list["ToolCall"] = Field(
         default_factory=list
     )  # if this call ran a script, the tools that it called
     # Calls that the model asked for in one answer share a turn, and it saw none of their results in between.
     turn: int | None = None
-    # In seconds since 1970, by the agent's own clock. The tool ran between the two.
+    # In seconds since 1970, by the agent's own clock. The tool ran between the two, though a process that
+    # it left in the background may have run on.
     started_at: float | None = None
     ended_at: float | None = None
 
@@ -64,5 +65,6 @@ class Transcript(BaseModel, frozen=True):
     ended: bool | None = None  # whether it has its final event; None if the format has none
     agent_error: str | None = None
     infra_error: str | None = None
+    outage_s: float = 0  # how long it was held up by failed requests from which it recovered
     barred: str | None = None  # the reason, if the agent was launched without permission to edit
     notes: list[str] = Field(default_factory=list)

@@ -20,7 +20,7 @@ def render_transcript(transcript: Transcript | None, format: Literal["table", "j
         "usage_partial": seen.usage_partial if transcript else None,
     }
     if format == "json":
-        calls = [call.model_dump() for call in seen.tool_calls] if transcript else None
+        calls = [_call_json(call) for call in seen.tool_calls] if transcript else None
         return (
             json.dumps({**facts, "tool_calls": calls, "warnings": warnings_of(transcript)}, indent=2) + "\n"
         )
@@ -47,6 +47,11 @@ def call_lines(calls: Sequence[ToolCall]) -> list[str]:
         shown = textwrap.shorten(one_line(f"{call.name} {show_value(call.arguments)[:1000]}"), 180)
         lines.append(f"{number}. {shown}" + (f"  ->  {outcome}" if outcome else ""))
     return lines
+
+
+def _call_json(call: ToolCall) -> dict[str, Any]:
+    """Programs that read this JSON rely on a text as the `result` of each call that has an outcome."""
+    return call.model_dump() | ({"result": ""} if call.outcome and call.result is None else {})
 
 
 def _ending(transcript: Transcript) -> tuple[str | None, str | None]:

@@ -39,7 +39,7 @@ def to_atif(transcript: Transcript, agent: str, version: str | None, model: str 
 
 def _call_step(number: int, call: ToolCall) -> Json:
     name = f"call-{number}"
-    extra = call.model_dump(include={"outcome", "exit_code", "inner"}, exclude_defaults=True)
+    extra = call.model_dump(exclude={"name", "arguments", "result"}, exclude_defaults=True)
     listed = {"tool_call_id": name, "function_name": call.name, "arguments": call.arguments, "extra": extra}
     step: Json = {"source": "agent", "message": "", "tool_calls": [listed]}
     if call.result is not None:

@@ -1,6 +1,6 @@
 """What memkit needs to know about a format in which an agent writes JSON events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from memkit.transcripts.events import Node
@@ -14,5 +14,7 @@ class EventFormat:
     # One event of the log that the agent keeps for itself, and how to tell such a log from the output.
     read_log: Callable[[Node, PartialTranscript], None] = lambda event, partial: None
     is_log: Callable[[Node], bool] = lambda event: False
+    # Whether the events of a log are a sub-agent's.
+    is_subagent: Callable[[Sequence[Node]], bool] = lambda events: False
     # What an agent that was cut off wrote to standard error after its last output.
     read_errors: Callable[[str, PartialTranscript], None] = lambda text, partial: None

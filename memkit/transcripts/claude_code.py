@@ -1,6 +1,7 @@
 """Reads the events that Claude Code writes."""
 
 import re
+from collections.abc import Sequence
 
 from memkit.models.transcript import ToolOutcome, Usage
 from memkit.models.usage import add_up, disjoint
@@ -11,6 +12,11 @@ from memkit.transcripts.partial import PartialTranscript
 
 def is_log(event: Node) -> bool:
     return "parentUuid" in event.fields
+
+
+def is_subagent(events: Sequence[Node]) -> bool:
+    """Older versions write a sub-agent's events into the parent's log."""
+    return all(event["isSidechain"] for event in events if is_log(event))
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
@@ -34,12 +40,14 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     _read_shared(event, partial)
     if event["type"].text == "assistant":
         partial.totals = None  # the session was resumed, so the earlier totals are out of date
-        partial.ended = bool(partial.outage) or event["message"]["stop_reason"].text == "end_turn"
+        finished = event["message"]["stop_reason"].text == "end_turn" and not event["isSidechain"]
+        partial.ended = bool(partial.outage) or finished
 
 
 def _read_shared(event: Node, partial: PartialTranscript) -> None:
     """The events that are alike in the output and the log."""
     kind, message = event["type"].text, event["message"]
+    partial.now = event["timestamp"].time  # that of a call is taken when the model has written all of it
     if mode := event["permissionMode"].text:
         partial.read_only = mode in ("default", "plan", "dontAsk")
     if event["subtype"].text in ("api_retry", "api_error"):
@@ -54,17 +62,20 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
             unfinished = usage.model_copy(update={"output_tokens": None, "reasoning_tokens": None})
             usage = partial.answers.get(name, unfinished)
         partial.answer(name, usage, message["model"].text)
+        partial.enter_turn(name)
         for block in message["content"]:
             partial.add_agent_message(block["text"].text)
             if block["type"].text == "tool_use":
                 partial.call(block["id"].text, block["name"].text, block["input"].arguments)
     elif kind == "user":
-        partial.add_user_message(message["content"].text)
+        if not (event["isSidechain"] or event["parent_tool_use_id"]):  # else the parent agent wrote it
+            partial.add_user_message(message["content"].text)
         for block in message["content"]:
             if block["type"].text != "tool_result":
                 continue
-            name, text = block["tool_use_id"].text, block["content"].text
-            failure = re.match(r"Exit code (\d{1,3})\b", text) if block["is_error"] else None
+            name, text = block["tool_use_id"].text, block["content"].given_text
+            partial.ended_by(name, event["timestamp"].time_rounded_up)
+            failure = re.match(r"Exit code (\d{1,3})\b", text or "") if block["is_error"] else None
             if event["permissionDecision"]["decision"].text == "reject":
                 partial.result(name, text, "refused")
             else:
@@ -119,4 +130,4 @@ def _usage(usage: Node) -> Usage:
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log)
+FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent)

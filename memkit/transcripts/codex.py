@@ -1,6 +1,8 @@
 """Reads the events that Codex writes."""
 
+import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from memkit.models.transcript import ToolCall, ToolOutcome, Usage
@@ -14,6 +16,10 @@ OUTCOMES: dict[str, ToolOutcome] = {"completed": "ok", "failed": "failed", "decl
 
 def is_log(event: Node) -> bool:
     return "payload" in event.fields
+
+
+def is_subagent(events: Sequence[Node]) -> bool:
+    return "subagent" in events[0]["payload"]["source"].fields
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
@@ -39,6 +45,11 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
 def read_log(event: Node, partial: PartialTranscript) -> None:
     payload = event["payload"]
     kind, name = payload["type"].text or event["type"].text, payload["call_id"].text
+    # Versions that do not number their events may write a call only after it has run.
+    if "ordinal" in event.fields or kind in ("session_meta", "turn_context"):
+        partial.now = event["timestamp"].time
+    if kind in ("session_meta", "turn_context", "token_usage_record", "token_count"):
+        partial.enter_turn()
     if kind == "session_meta":
         partial.begin(payload["id"].text, payload["cli_version"].text)
     elif kind == "turn_context":
@@ -55,25 +66,41 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
     elif kind in ("function_call_output", "custom_tool_call_output"):
         _read_result(name, payload["output"].text, partial)
+        partial.ended_by(name, event["timestamp"].time_rounded_up)
+        if "ordinal" in event.fields and not partial.answers:  # a server that counts nothing
+            partial.enter_turn()
     elif kind == "item_completed" and (call := _item_call(payload["item"])):
-        # In code mode the model runs a script, and only these events say what that did.
-        scripts = [key for key, script in partial.calls.items() if script.name == "exec"]
-        if scripts and payload["item"]["id"].text not in partial.calls:
-            partial.calls[scripts[-1]].inner.append(call)
+        _read_item(payload, call, partial)
     elif kind == "task_complete":
         if payload["error"]:
             partial.request_failed(payload["error"]["message"].text)
         partial.end()
 
 
+def _read_item(payload: Node, call: ToolCall, partial: PartialTranscript) -> None:
+    """`started_at_ms` is not used, since for a quick command it is taken after the command has run."""
+    name, ended_at = payload["item"]["id"].text, payload["completed_at_ms"].time_rounded_up
+    scripts = [script for script in partial.calls.values() if script.name == "exec"]
+    if name in partial.calls:
+        partial.ended_by(name, ended_at)
+    elif scripts:  # in code mode the model runs a script, and only these events say what that did
+        first = next((script for script in scripts if script.turn == scripts[-1].turn), scripts[-1])
+        times = {"started_at": first.started_at, "ended_at": ended_at}
+        scripts[-1].inner.append(call.model_copy(update=times))
+
+
 def _read_result(name: str, text: str, partial: PartialTranscript) -> None:
+    inner = partial.calls[name].inner if name in partial.calls else []
+    for place, call in enumerate(inner):  # the model sees only what its script prints
+        printed = (call.result or "").strip()
+        if printed not in text and json.dumps(printed, ensure_ascii=False)[1:-1] not in text:
+            inner[place] = call.model_copy(update={"result": None})
     head = text.partition("Output:")[0]
     if code := re.search(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,3})$", head):
         partial.result(name, text, exit_code=int(code[1]))
     elif re.search(r"\brejected\b", head):
         partial.result(name, text, "refused")
     else:
-        inner = partial.calls[name].inner if name in partial.calls else []
         failed = re.search(r"failed|^unsupported", head) or any(call.outcome == "failed" for call in inner)
         partial.result(name, text, "failed" if failed else "ok")
 
@@ -98,7 +125,7 @@ def _item_call(item: Node) -> ToolCall | None:
         arguments=arguments,
         outcome=outcome,
         exit_code=item["exit_code"].integer,
-        result=printed.text if outcome else None,
+        result=printed.given_text if outcome else None,
     )
 
 
@@ -110,4 +137,4 @@ def _usage(usage: Node) -> Usage:
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log)
+FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent)

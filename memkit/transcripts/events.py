@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from memkit.redact import Redactor
@@ -35,6 +37,36 @@ class Node:
         if isinstance(self.value, list):
             return "\n".join(block["text"].text for block in self if block["text"])
         return self.value if isinstance(self.value, str) else ""
+
+    @property
+    def given_text(self) -> str | None:
+        """As `text`, but None where there is no text at all, not even an empty one."""
+        return self.text if isinstance(self.value, str | list) else None
+
+    @property
+    def time(self) -> float | None:
+        """Seconds since 1970, from whole milliseconds or from an ISO 8601 time that names its zone."""
+        if not isinstance(self.value, str):
+            return self.count / 1000 if self.count else None
+        try:
+            moment = datetime.fromisoformat(self.value)
+        except ValueError:
+            return None
+        return moment.timestamp() if moment.tzinfo else None
+
+    @property
+    def time_rounded_up(self) -> float | None:
+        """A clock drops the digits that it does not print, so the true time may be one tick later."""
+        if (time := self.time) is None:
+            return None
+        if not isinstance(self.value, str):
+            return round(time + 0.001, 6)
+        seconds = re.search(r"[T ]\d\d:?\d\d:?\d\d[.,]?(\d{0,6})", self.value)
+        return round(time + 10.0 ** -len(seconds[1]), 6) if seconds else None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.dollars or None
 
     @property
     def integer(self) -> int | None:

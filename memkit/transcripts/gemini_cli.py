@@ -1,6 +1,7 @@
 """Reads the events that Gemini CLI writes."""
 
 import re
+from collections.abc import Sequence
 
 from memkit.models.transcript import ToolOutcome, Usage
 from memkit.models.usage import less
@@ -16,8 +17,15 @@ def is_log(event: Node) -> bool:
     return "projectHash" in event.fields
 
 
+def is_subagent(events: Sequence[Node]) -> bool:
+    return events[0]["kind"].text == "subagent"
+
+
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, name = event["type"].text, event["tool_id"].text
+    partial.now = event["timestamp"].time
+    if kind in ("init", "tool_result"):  # it prints all the calls of an answer before their results
+        partial.enter_turn()
     if kind == "init":
         partial.begin(event["session_id"].text)
         if event["model"].text.startswith("gemini"):
@@ -26,15 +34,15 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
         partial.add_user_message(event["content"].text)
     elif kind == "message" and event["role"].text == "assistant":
         partial.answer("the whole session")
-        continued = partial.spoken and partial.spoken[-1].after_calls == len(partial.calls)
-        partial.add_agent_message((partial.spoken.pop().text if continued else "") + event["content"].text)
+        partial.add_agent_message(event["content"].text, continued=True)
     elif kind == "tool_use" and name:
         partial.answer("the whole session")
         partial.call(name, event["tool_name"].text, event["parameters"].arguments)
     elif kind == "tool_result" and name in partial.calls:
         # Here a command that failed is a success too, and `output` is what a person would be shown.
-        shell, text = partial.calls[name].name == SHELL, event["output"].text
-        outcome = _outcome(event["status"].text, text)
+        shell, text = partial.calls[name].name == SHELL, event["output"].given_text
+        outcome = _outcome(event["status"].text, text or "")
+        partial.ended_by(name, event["timestamp"].time_rounded_up)
         partial.result(
             name,
             text if shell or outcome != "ok" else None,
@@ -49,10 +57,15 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
 def read_log(event: Node, partial: PartialTranscript) -> None:
     if event["projectHash"]:
         partial.begin(event["sessionId"].text)
+        partial.now = event["startTime"].time
     if event["type"].text == "user":
+        partial.now = event["timestamp"].time
         partial.add_user_message(event["content"].text)
     if event["type"].text != "gemini":
         return
+    if not event["toolCalls"]:  # else the message may have been made only when its calls had run
+        partial.now = event["timestamp"].time
+    partial.enter_turn(event["id"].text)
     if event["id"].text not in partial.answers:  # a message is written again at each change
         partial.add_agent_message(event["content"].text)
     tokens = event["tokens"]
@@ -60,12 +73,16 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     partial.answer(event["id"].text, usage, event["model"].text)
     partial.ended = not event["toolCalls"]
     for call in event["toolCalls"]:
+        if call["status"].text == "scheduled":  # a call's time is that of its latest status
+            partial.now = call["timestamp"].time
         partial.call(call["id"].text, call["name"].text, call["args"].arguments)
         for response in (part["functionResponse"]["response"] for part in call["result"]):
             if text := (response["output"] or response["error"]).text:
                 code = re.findall(r"(?m)^Exit Code: (\d{1,3})$", text) if call["name"].text == SHELL else []
                 outcome = _outcome(call["status"].text, text)
                 partial.result(call["id"].text, text, outcome, int(code[-1]) if code else None)
+                partial.ended_by(call["id"].text, call["timestamp"].time_rounded_up)
+    partial.now = max(filter(None, (partial.now, event["timestamp"].time)), default=None)
 
 
 def read_errors(text: str, partial: PartialTranscript) -> None:
@@ -108,4 +125,10 @@ def _usage(prompt: Node, cached: Node, output: Node, reasoning: int | None) -> U
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, read_errors=read_errors)
+FORMAT = EventFormat(
+    read_output=read_output,
+    read_log=read_log,
+    is_log=is_log,
+    is_subagent=is_subagent,
+    read_errors=read_errors,
+)

@@ -5,7 +5,7 @@ import re
 from memkit.models.transcript import Usage
 from memkit.models.usage import disjoint, less
 from memkit.transcripts.base import EventFormat
-from memkit.transcripts.events import Node
+from memkit.transcripts.events import Node, parse_json
 from memkit.transcripts.partial import PartialTranscript
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -36,6 +36,8 @@ def read_errors(text: str, partial: PartialTranscript) -> None:
 
 def _read_message(number: str, message: Node, partial: PartialTranscript) -> None:
     extra = message["extra"]
+    partial.now = extra["timestamp"].seconds
+    partial.enter_turn(number)
     if extra["response"]:  # also on the message that rejects a malformed answer
         partial.answer(
             number, _usage(extra["response"]["usage"], extra["cost"]), extra["response"]["model"].text
@@ -48,11 +50,20 @@ def _read_message(number: str, message: Node, partial: PartialTranscript) -> Non
         name = (message["tool_call_id"] or message["call_id"]).text or [*partial.calls][-1]
         # The command by which it ends is recorded as not executed.
         ending = name in partial.calls and SUBMIT in partial.calls[name].arguments["command"]
-        partial.result(
-            name, extra["raw_output"].text, exit_code=None if ending else extra["returncode"].integer
-        )
+        partial.result(name, _shown(message), exit_code=None if ending else extra["returncode"].integer)
+        partial.ended_by(name, extra["timestamp"].seconds)
     elif message["role"].text == "user":
         partial.add_user_message(message["content"].text)
+
+
+def _shown(message: Node) -> str | None:
+    """A command's output, of which the model is shown only both ends if it is long."""
+    shown, whole = (message["content"] or message["output"]).given_text, message["extra"]["raw_output"].text
+    fields = parse_json(shown or "")
+    parts = [fields[key].text for key in ("output", "output_head", "output_tail") if key in fields.fields]
+    if parts and shown != whole:
+        return "\n".join(parts)
+    return whole if whole and whole in (shown or "") else shown
 
 
 def _usage(usage: Node, cost: Node) -> Usage:

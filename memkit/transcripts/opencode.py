@@ -7,12 +7,15 @@ from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
 from memkit.transcripts.partial import PartialTranscript
 
+DAY_MS = 24 * 60 * 60 * 1000
+
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, part = event["type"].text, event["part"]
     if not event["sessionID"]:
         return
     partial.begin(event["sessionID"].text)
+    partial.now = _creation_time(part["messageID"].text, event["timestamp"].count)
     if kind == "step_start":
         partial.ended, partial.outage = False, None
     elif kind == "text":
@@ -36,17 +39,32 @@ def read_errors(text: str, partial: PartialTranscript) -> None:
         partial.request_failed(retries[-1])
 
 
+def _creation_time(message: str, printed_ms: int | None) -> float | None:
+    """When the model was asked. A call's own `time.start` may be taken while the tool is already running.
+
+    The id of a message starts with the last 36 bits of that time in milliseconds.
+    """
+    found = re.match("msg_([0-9a-f]{9})", message)
+    if not (found and printed_ms):
+        return None
+    age_ms = (printed_ms - int(found[1], 16)) % 2**36
+    return (printed_ms - age_ms) / 1000 if age_ms < DAY_MS else None
+
+
 def _read_call(part: Node, partial: PartialTranscript) -> None:
     name, state = part["id"].text or part["callID"].text, part["state"]
+    if part["messageID"]:
+        partial.enter_turn(part["messageID"].text)
     partial.call(name, part["tool"].text, state["input"].arguments)
+    partial.ended_by(name, state["time"]["end"].time_rounded_up)
     if all(key.startswith("prt_") for key in partial.calls):
         # A call is printed when it ends, but its id ascends in the order in which it was made.
         partial.calls = dict(sorted(partial.calls.items()))
     if state["status"].text == "completed":
-        partial.result(name, state["output"].text, exit_code=state["metadata"]["exit"].integer)
+        partial.result(name, state["output"].given_text, exit_code=state["metadata"]["exit"].integer)
     else:
         refused = re.search("rejected permission|specified a rule", state["error"].text)
-        partial.result(name, state["error"].text, "refused" if refused else "failed")
+        partial.result(name, state["error"].given_text, "refused" if refused else "failed")
     if part["tool"].text == "task":
         partial.incomplete = True
         partial.notes.append("opencode does not report the tokens or the actions of its sub-agents")

@@ -1,19 +1,21 @@
-"""Collects what each of an agent's files says about a session, and merges them into one transcript."""
+"""Collects what one of an agent's files says about a session."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from memkit.models.transcript import TOKEN_KEYS, Message, ToolCall, ToolOutcome, Transcript, Usage
+from memkit.models.transcript import TOKEN_KEYS, ToolCall, ToolOutcome, Usage
 from memkit.models.usage import add_up
+from memkit.transcripts.timeline import Entry
 
 # The only server error that counts as the agent's own fault.
 CONTEXT_OVERFLOW = re.compile(
-    r"context.?(length|window|overflow)|prompt is too long|input token count.*exceeds", re.IGNORECASE
+    r"context.?(length|window|overflow|size|limit)|(prompt|input) is too long|maximum (prompt|input) length"
+    r"|input token count.*exceeds|input tokens exceed|exceeded model token limit"
+    r"|reduce the length of the messages",
+    re.IGNORECASE,
 )
-WORKING_TOOLS = re.compile(r"(?!.*todo).*(bash|shell|exec|edit|write|patch|replace)", re.IGNORECASE)
-EDITING_TOOLS = re.compile(r"(?!.*(todo|stdin)).*(edit|write|patch|replace)", re.IGNORECASE)
 
 
 @dataclass
@@ -28,8 +30,10 @@ class PartialTranscript:
     totals: Usage | None = None  # the totals that the agent itself reported
     incomplete: bool = False  # some usage is known to be missing
     calls: dict[str, ToolCall] = field(default_factory=dict)
-    messages: list[Message] = field(default_factory=list)
-    spoken: list[Message] = field(default_factory=list)
+    messages: list[tuple[int, Entry]] = field(default_factory=list)  # each after so many calls
+    turn: int | None = None  # of the answer that is being read
+    turns: dict[str, int] = field(default_factory=dict)
+    now: float | None = None  # the latest time that is known to lie before the next call
     ended: bool = False
     agent_error: str | None = None
     outage: str | None = None
@@ -46,20 +50,30 @@ class PartialTranscript:
         self.recognised, self.outage, self.agent_error, self.ended = True, None, None, False
         if model:
             self.models[model] += 1
-        if usage and not _known_tokens(usage)[1]:  # what an agent prints for a server that counts nothing
+        if usage and not known_tokens(usage)[1]:  # what an agent prints for a server that counts nothing
             usage = Usage()
         self.answers[name] = usage or self.answers.get(name, Usage())
 
-    def add_agent_message(self, text: str) -> None:
+    def enter_turn(self, name: str | None = None) -> None:
+        """The calls that follow belong to the answer of this name, or to a new one."""
+        self.turn = self.turns.setdefault(name or f"turn {len(self.turns)}", len(self.turns))
+
+    def add_agent_message(self, text: str, continued: bool = False) -> None:
+        """With `continued`, the text may be the next piece of the last message."""
+        place, last = self.messages[-1] if self.messages else (0, Entry(""))
+        if continued and last.spoken and place == len(self.calls):
+            text = f"{self.messages.pop()[1].item}{text}"
         if text:
-            self.spoken.append(Message(text=text, after_calls=len(self.calls)))
+            self.messages.append((len(self.calls), Entry(text, self.now, spoken=True)))
 
     def add_user_message(self, text: str) -> None:
         if text:
-            self.messages.append(Message(text=text, after_calls=len(self.calls)))
+            self.messages.append((len(self.calls), Entry(text, self.now)))
 
     def call(self, name: str, tool: str, arguments: dict[str, Any]) -> None:
-        self.calls.setdefault(name, ToolCall(name=tool, arguments=arguments))
+        self.calls.setdefault(
+            name, ToolCall(name=tool, arguments=arguments, turn=self.turn, started_at=self.now)
+        )
 
     def result(
         self, name: str, text: str | None, outcome: ToolOutcome | None = "ok", exit_code: int | None = None
@@ -69,6 +83,11 @@ class PartialTranscript:
             self.calls[name] = call.model_copy(
                 update={"result": text, "outcome": outcome, "exit_code": exit_code}
             )
+
+    def ended_by(self, name: str, time: float | None) -> None:
+        """The earliest time given for a call is the tightest."""
+        if (call := self.calls.get(name)) and time is not None:
+            self.calls[name] = call.model_copy(update={"ended_at": min(time, call.ended_at or time)})
 
     def request_failed(self, message: str) -> None:
         message = " ".join(message.split())[:300]
@@ -87,66 +106,11 @@ class PartialTranscript:
         counted = self.totals and (self.totals.total_tokens != 0 or not self.answers)
         return self.totals if self.totals and counted else add_up(list(self.answers.values()))
 
-
-def transcript_of(output: PartialTranscript, log: PartialTranscript) -> Transcript:
-    """Merges the two files. Either may have gaps, so the fuller one is used. The log wins a tie."""
-    actions = max(log, output, key=lambda partial: (len(partial.calls), len(partial.spoken)))
-    usage_source = max(
-        output, log, key=lambda partial: (_known_tokens(partial.usage), not partial.incomplete)
-    )
-    usage = usage_source.usage
-    if usage.cost_usd is None:
-        alike = (one.usage for one in (output, log) if one.usage.total_tokens == usage.total_tokens)
-        usage = next((other for other in alike if other.cost_usd is not None), usage)
-    last = output if output.ended or output.outage or not log.recognised else log
-    ended = output.ended if output.recognised else log.ended
-    answered = len(log.answers or output.answers)
-    if not answered and not usage.total_tokens and last.outage:
-        usage = Usage.model_validate(dict.fromkeys(TOKEN_KEYS, 0) | {"cost_usd": usage.cost_usd})
-    # The output's own list of calls may lack a refusal that the log has, and the other way round.
-    refused = {name for one in (output, log) for name, call in one.calls.items() if call.outcome == "refused"}
-    calls = [
-        call.model_copy(update={"outcome": "refused"}) if name in refused else call
-        for name, call in actions.calls.items()
-    ]
-    models = [name for name, _ in (output.models + log.models).most_common()]
-    notes = [*output.notes, *log.notes]
-    if (answered or ended) and usage.total_tokens is None:
-        notes.append("its output lacks token counts, so they are not available")
-    if len(models) > 1:
-        notes.append(f"its tokens are those of several models ({', '.join(sorted(models))})")
-    return Transcript(
-        session_id=next(iter(output.sessions + log.sessions), None),
-        agent_version=output.version or log.version or None,
-        model=next(iter(models), None),
-        other_models=models[1:],
-        model_calls=answered,
-        usage=usage,
-        usage_partial=usage_source.incomplete or not ended,
-        tool_calls=calls,
-        messages=actions.messages,
-        spoken=actions.spoken,
-        all_calls_recorded=bool(actions.spoken or calls),
-        ended=ended,
-        agent_error=last.agent_error,
-        infra_error=last.outage,
-        barred=_blocked_reason(calls, output.read_only or log.read_only),
-        notes=list(dict.fromkeys(notes)),
-    )
+    @property
+    def entries(self) -> list[Entry]:
+        calls = [(place, Entry(call, call.started_at)) for place, call in enumerate(self.calls.values())]
+        return [entry for _, entry in sorted([*self.messages, *calls], key=lambda pair: pair[0])]
 
 
-def _known_tokens(usage: Usage) -> tuple[bool, int]:
+def known_tokens(usage: Usage) -> tuple[bool, int]:
     return usage.total_tokens is not None, sum(getattr(usage, key) or 0 for key in TOKEN_KEYS)
-
-
-def _blocked_reason(calls: list[ToolCall], read_only: bool) -> str | None:
-    """Says why the agent could not edit, if its launch prevented that.
-
-    A read-only launch still runs commands that only read, so in that case only the edits count.
-    """
-    working = [call for call in calls if WORKING_TOOLS.match(call.name)]
-    refused = [call.name for call in working if call.outcome == "refused"]
-    allowed = [call for call in working if call.outcome != "refused"]
-    if not refused or any(not read_only or EDITING_TOOLS.match(call.name) for call in allowed):
-        return None
-    return f"its launch permitted no edit, and refused {', '.join(dict.fromkeys(refused))}"

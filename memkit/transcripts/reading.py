@@ -9,7 +9,8 @@ from memkit.transcripts import claude_code, codex, dsh, gemini_cli, mini_swe_age
 from memkit.transcripts.atif import read_atif
 from memkit.transcripts.events import decode as decode
 from memkit.transcripts.events import ends_truncated, parse_events
-from memkit.transcripts.partial import PartialTranscript, transcript_of
+from memkit.transcripts.merging import transcript_of
+from memkit.transcripts.partial import PartialTranscript
 from memkit.userfiles import read_bytes, suggest
 
 EVENT_FORMATS = {
@@ -30,10 +31,10 @@ def read_native(kind: str, texts: Sequence[str], late_errors: str = "") -> Trans
     """Returns None if no text is in the format `kind`. Each text may be the agent's output or its log."""
     if kind == "atif":
         return next(filter(None, map(_atif, texts)), None)
-    output, log = _partials(kind, texts)
+    output, log, *subagents = _partials(kind, texts)
     if not output.ended:
         EVENT_FORMATS[kind].read_errors(late_errors, output)
-    return transcript_of(output, log) if output.recognised or log.recognised else None
+    return transcript_of(output, log, subagents) if output.recognised or log.recognised else None
 
 
 def read_transcript(files: Sequence[str | Path], agent: str | None = None) -> Transcript | None:
@@ -64,33 +65,38 @@ def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
         return sum(bool(_atif(text)) for text in texts) > 1
     partials = {text: _partials(kind, [text]) for text in texts}
     read = [text for text, pair in partials.items() if any(partial.recognised for partial in pair)]
-    outputs = [output for output, _ in partials.values() if output.recognised]
+    outputs = [output for output, *_ in partials.values() if output.recognised]
     sessions = [
-        name for partial in outputs or (log for _, log in partials.values()) for name in partial.sessions
+        name for partial in outputs or (log for _, log, *_ in partials.values()) for name in partial.sessions
     ]
     # A sub-agent's log names the session that started it.
     linked = not sessions or any(all(name in text for text in read) for name in sessions)
     return len(outputs) > 1 or not linked or (bool(outputs) and len(sessions) > 1)
 
 
-def _partials(kind: str, texts: Sequence[str]) -> tuple[PartialTranscript, PartialTranscript]:
+def _partials(kind: str, texts: Sequence[str]) -> list[PartialTranscript]:
+    """Those of the output and of the log, and then one for each sub-agent's log."""
     events_format, output, log = EVENT_FORMATS[kind], PartialTranscript(), PartialTranscript()
+    subagents: list[PartialTranscript] = []
     for text in dict.fromkeys(texts):
         events, lost = parse_events(text)
-        partial, read = (
-            (log, events_format.read_log)
-            if any(map(events_format.is_log, events))
-            else (output, events_format.read_output)
-        )
+        partial, read = output, events_format.read_output
+        if any(map(events_format.is_log, events)):
+            partial, read = log, events_format.read_log
+            if events_format.is_subagent(events):
+                subagents.append(partial := PartialTranscript())
         for event in events:
             read(event, partial)
         # Gemini CLI's log has no final event, so only a truncated last line shows that it was cut off.
-        lost = lost or (partial is log and ends_truncated(text))
+        lost = lost or (partial is not output and ends_truncated(text))
         if lost and events and partial.recognised and partial.totals is None:
             partial.incomplete = True
         if lost and events:
             partial.notes.append(GAP)
-    return output, log
+    subagents.sort(key=lambda partial: partial.now or 0)  # so that the order of the files does not matter
+    if subagents and not (output.recognised or log.recognised):
+        return [output, *subagents]
+    return [output, log, *subagents]
 
 
 def _atif(text: str) -> Transcript | None:
