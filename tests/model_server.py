@@ -42,12 +42,16 @@ class Handler(BaseHTTPRequestHandler):
         if reply is HANG:
             server.closing.wait()
             return
+        headers = {}
         if isinstance(reply, Turn):
             server.served.append(reply)
             status, (kind, body) = 200, render(reply, self.path, server.requests[-1], len(server.requests))
         else:
             status, kind, body = reply[0], "application/json", json.dumps(reply[1])
+            headers = dict(*reply[2:])
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body.encode())))
         self.end_headers()

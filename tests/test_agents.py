@@ -156,8 +156,9 @@ def test_chat_refuses_a_seed_that_would_replay_one_answer(lab, server):
 
 
 def test_a_crash_of_the_built_in_program_is_not_the_models_failure(lab, server):
-    server.replies = [say("Hello.", usage="not an object")]
-    assert lab.run_one(agent=server.agent()).status == "infra-error"
+    server.replies = [(200, {"choices": [{"message": {"tool_calls": ["not an object"]}}]})]
+    run = lab.run_one(agent=server.agent())
+    assert run.status == "infra-error" and "AttributeError" in run.reason
 
 
 def test_a_model_that_changes_behind_the_endpoint_is_pointed_out(lab, server):

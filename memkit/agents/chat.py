@@ -7,9 +7,10 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from memkit.agents.base import Agent, BaseUrl, Brief, Launch
 from memkit.agents.built_in import Program
+from memkit.transcripts.partial import CONTEXT_OVERFLOW
 from memkit.userfiles import AnyCase
 
-PROGRAM = Program(("chat", "endpoint", "tools", "rewrite"))
+PROGRAM = Program(("chat", "endpoint", "replies", "tools", "rewrite"))
 
 
 class ChatAgent(Agent):
@@ -51,6 +52,7 @@ class ChatAgent(Agent):
             **{key: value for key, value in sampling.items() if value is not None},
         }
         settings["api_key_env"] = next(iter(self._key_names()), None)
+        settings["overflow"] = CONTEXT_OVERFLOW.pattern
         return PROGRAM.launch(brief, settings)
 
     @field_validator("request")

@@ -11,6 +11,7 @@ from memkit.storage.run_folder import RunFolder
 
 EXIT_NOT_STARTED = (126, 127)
 START_S = 15  # an agent that fails later than this had started
+OUTAGE_SHARE = 0.1  # a run that lost more of its time to outages did not get the time that the others had
 LOADER_ERROR = re.compile(
     r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
     r"|error while loading shared libraries|cannot load such file).*"
@@ -39,6 +40,9 @@ def status_of(
     if outcome.timed_out:
         if unanswered:
             return "infra-error", "no answer of the model was seen before the time limit"
+        if transcript and transcript.outage_s > OUTAGE_SHARE * (outcome.elapsed_s or 0):
+            lost = f"{transcript.outage_s:.0f} s"
+            return "infra-error", f"it reached the time limit after losing {lost} to failed requests"
         return "timeout", "it was stopped at the time limit"
     if transcript and transcript.agent_error:
         return "agent-error", transcript.agent_error

@@ -6,10 +6,13 @@ import pytest
 
 import memkit
 from memkit.agents import chat, scripted
+from memkit.study.freezing.behaviour import CHANGES
 from tests.lab import REPOSITORY, cli, contents, write
 from tests.release import recorded, studies, surface
 
 BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
+# How many changes of behaviour since the release affect each study. Each adds a warning when it resumes.
+DECLARED_CHANGES = {"chat": 1}
 
 
 @pytest.fixture(params=studies.STUDIES)
@@ -50,7 +53,11 @@ def test_a_study_resumes(home, answers, server, monkeypatch, bubblewrap):
     expected = answers["resumed"]
     if program := BUILT_IN.get(earlier[0]["agent"]):  # its version is a hash of today's source
         expected["agent_versions"] = sorted({*expected["agent_versions"], program.version})
-    assert recorded.lost(expected, studies.resume(home)) == []
+    resumed = studies.resume(home)
+    declared = [text for text in resumed["warnings"] if any(change.text in text for change in CHANGES)]
+    assert len(declared) == DECLARED_CHANGES.get(home.name, 0)
+    resumed["warnings"] = [text for text in resumed["warnings"] if text not in declared]
+    assert recorded.lost(expected, resumed) == []
     runs = studies.printed("runs", home / "study")
     assert len(runs) > len(earlier) and runs[: len(earlier)] == earlier
 

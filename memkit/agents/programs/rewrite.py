@@ -6,7 +6,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from .endpoint import Model, text_of
+from .endpoint import Model
+from .replies import text_of
 from .tools import write_file
 from .trajectory import Json, Trajectory
 

@@ -32,4 +32,9 @@ CHANGES = [
         kinds=("capture",),
         affects=_captures_get_a_delivery,
     ),
+    Change(
+        "the chat agent now waits as long as its endpoint asks, and an empty or broken-off reply is retried "
+        "and no longer graded",
+        affects=lambda protocol: protocol.agent.kind == "chat",
+    ),
 ]
