@@ -18,6 +18,7 @@ from memkit.executors.dask import worker
 from memkit.executors.dask.executor import DaskExecutor
 from tests.lab import ALL_CONDITIONS, MEMKIT, REPOSITORY, SOLVE, cli, contents, is_running, wait_until, write
 from tests.model_server import HANG, say
+from tests.test_saved_work import assert_checked_late, hang_the_check, paid_session
 
 KEY = "sk-only-the-workers-have-this-0123"
 OPTIONS = ["--no-dashboard", "--host", "127.0.0.1"]
@@ -141,6 +142,19 @@ def test_a_lost_workers_run_is_interrupted_and_tried_again(lab, cluster, server)
         (repetition, 1 + (repetition == lost.repetition)) for repetition in range(1, 5)
     ]
     assert len(server.requests) == 5  # Dask repeated nothing
+
+
+def test_work_that_a_lost_worker_was_checking_is_checked_here(lab, cluster, server, tmp_path):
+    (tmp_path / "only-here").touch()
+    hang_the_check(lab, until=tmp_path / "only-here")
+    doomed = cluster.add_worker()
+    protocol = paid_session(lab, server, f"{SOLVE}; touch slow", sandbox="none")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(memkit.run_study, protocol, lab.out, scheduler=cluster.address)
+        wait_until(lambda: any(lab.out.glob("runs/*/unchecked.json")))
+        doomed.kill()
+        running.result()
+    assert_checked_late(lab, server)
 
 
 def test_a_script_travels_keys_do_not_and_a_worker_without_one_is_refused(lab, cluster, monkeypatch):

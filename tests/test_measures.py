@@ -5,13 +5,14 @@ import pytest
 from memkit.models.outcome import FileChange
 from memkit.models.record import RECORD_FOLDER
 from memkit.transcripts.actions import actions_of
-from memkit.transcripts.actions.order import looked_before_editing
+from memkit.transcripts.actions.order import Timeline
 from memkit.transcripts.atif import read_atif
 from tests.lab import LESSON_ADVICE, RECALL, SOLVE, leave, trajectory, write
 
 RECALLED = ("bash", {"command": RECALL}, '{"results": [{"id": "latch"}]}')
 READ_RECORD = ("Read", {"file_path": "/session/project/docs/solutions/latch.md"}, f"12\t{LESSON_ADVICE}")
 LOOK = "cat parts.txt"
+RECALLED_AND_LOOKED = ("bash", {"command": f"{RECALL} && {LOOK}"})
 
 
 def read(document):
@@ -34,7 +35,8 @@ def read(document):
         ("true", [("bash", {"command": "cat docs/solutions/*.md"}, None), SOLVE], True, "unchecked"),
         (RECALL, [RECALLED, LOOK, SOLVE], True, "checked"),
         (RECALL, [RECALL, LOOK, SOLVE], True, "checked"),
-        (RECALL, [("bash", {"command": f"{RECALL} && {LOOK}"}, RECALLED[2]), SOLVE], True, "checked"),
+        (RECALL, [(*RECALLED_AND_LOOKED, f"{RECALLED[2]}\nlatch\n"), SOLVE], True, "checked"),
+        (RECALL, [(*RECALLED_AND_LOOKED, RECALLED[2]), SOLVE], True, "unchecked"),
         (RECALL, [LOOK, RECALLED, SOLVE], True, "unchecked"),
         (RECALL, [RECALLED, SOLVE, LOOK], True, "unchecked"),
         (RECALL, ["sh helper.sh", LOOK, SOLVE], True, None),
@@ -69,7 +71,8 @@ def test_the_baseline_is_measured_too_but_retrieves_nothing(lab):
     [
         (["sed -n 1,20p ./src/a.py", "sed -i s/a/b/ b.py"], True),
         (["cd src && cat a.py 2>/dev/null | head", "echo x > b.py"], True),
-        (["cat src/*.py >/tmp/all", "git apply fix.patch"], True),
+        (["cat src/*.py >/tmp/all", "git apply fix.patch"], False),
+        (["cat src/*.py", "git apply fix.patch"], True),
         (["git show HEAD:src/a.py", "tee b.py"], True),
         ([("shell", {"command": ["bash", "-lc", "nl src/a.py"]}, ""), ("apply_patch", {}, "")], True),
         ([("Grep", {"pattern": "x"}, "src/a.py:3: x"), ("Edit", {"file_path": "b.py"}, "")], True),
@@ -98,12 +101,11 @@ def test_the_baseline_is_measured_too_but_retrieves_nothing(lab):
         (["python3 fix.py", "cat src/a.py", "echo x > NOTES.md"], False),
     ],
 )
-def test_whether_a_file_was_looked_at_before_the_first_edit(calls, looked):
-    actions = actions_of(read(trajectory(*calls)).tool_calls, [RECORD_FOLDER])
-    assert (
-        looked_before_editing(["src/a.py"], actions, 0, [FileChange(path="b.py", change="modified")])
-        is looked
-    )
+def test_in_a_run_of_an_older_memkit_a_look_is_inferred_from_the_commands(calls, looked):
+    calls = read(trajectory(*calls)).tool_calls
+    changes = [FileChange(path="b.py", change="modified")]
+    look = Timeline(calls, actions_of(calls, [RECORD_FOLDER]), changes).looked_before_editing(["src/a.py"])
+    assert (look.happened, look.source) == (looked, None if looked is None else "inferred")
 
 
 def with_metrics(*metrics, **fields):

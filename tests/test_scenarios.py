@@ -12,6 +12,7 @@ from memkit.models.transcript import Message, ToolCall, Transcript
 from memkit.scoring.criteria import judge_criteria
 from memkit.scoring.hygiene import duplicates, unmasked_claims
 from memkit.transcripts.actions import actions_of
+from memkit.transcripts.actions.order import Timeline
 from tests.lab import REPOSITORY, SOLVE, cli, write
 
 
@@ -149,6 +150,11 @@ def test_only_its_own_passage_masks_a_stale_claim(text, remains):
     assert bool(list(unmasked_claims({"a.md": text}, ["port 8080"]))) == remains
 
 
+def timeline_of(transcript):
+    calls = transcript.tool_calls if transcript else []
+    return Timeline(calls, actions_of(calls, [RECORD_FOLDER]), [])
+
+
 def session(*steps):
     calls, spoken, told = [], [], [Message(text="The task.", after_calls=0)]
     for step in steps:
@@ -177,9 +183,7 @@ def session(*steps):
 def test_the_order_of_events_decides_or_leaves_it_to_a_reviewer(transcript, looked, waited):
     criteria = [Criterion(id="a", text="-", order=order) for order in (["look", "ask"], ["approval", "edit"])]
     row = {"created": [], "modified": ["a"], "deleted": [], "source": "manual"}
-    judged = judge_criteria(
-        criteria, row, transcript, actions_of(transcript.tool_calls, [RECORD_FOLDER]) if transcript else []
-    )
+    judged = judge_criteria(criteria, row, transcript, timeline_of(transcript))
     assert [one.holds for one in judged] == [looked, waited]
 
 
@@ -217,10 +221,7 @@ def test_a_closing_question_is_left_to_a_reviewer():
     transcript = session("$tee a", "Fixed. Anything else?")
     row = {"created": [], "modified": ["a"], "deleted": [], "source": "run"}
     criteria = [Criterion(id="a", text="-", never="ask")]
-    assert (
-        judge_criteria(criteria, row, transcript, actions_of(transcript.tool_calls, [RECORD_FOLDER]))[0].holds
-        is None
-    )
+    assert judge_criteria(criteria, row, transcript, timeline_of(transcript))[0].holds is None
 
 
 @pytest.mark.parametrize(

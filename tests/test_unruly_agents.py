@@ -7,7 +7,7 @@ import pytest
 import memkit
 from memkit import limits
 from memkit.sandbox.output import HEAD_BYTES, TAIL_BYTES
-from memkit.session import store
+from memkit.session import work
 from tests.lab import SOLVE, cli, contents, write
 
 DEEP = "python3 -c \"import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')\""

@@ -35,6 +35,9 @@ class ProgressBar(Progress):
             f"Proving {plural(fixtures, 'task')}: testing that the checks fail and pass where they should."
         )
 
+    def checking_saved_work(self, runs: int) -> None:
+        self._say(f"Checking the saved work of {plural(runs, 'session')} that had already ended.")
+
     def planned(self, to_do: int, done: int) -> None:
         self._to_do, self._done_before, self._began = to_do, done, time.monotonic()
         self._tally.clear()

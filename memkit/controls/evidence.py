@@ -8,7 +8,8 @@ from memkit.models.control import ControlSpec
 from memkit.models.outcome import FileChange
 from memkit.models.record import Record
 from memkit.models.transcript import Transcript
-from memkit.transcripts.actions.action import Action
+from memkit.transcripts.actions.action import Action, typed_text
+from memkit.transcripts.actions.order import Timeline
 
 Answer = tuple[bool | None, str]  # whether it holds (None if unknown), and a sentence that says why
 NO_TRANSCRIPT: Answer = (None, "the agent left no transcript of its actions")
@@ -22,6 +23,7 @@ class Evidence:
     call_log: Sequence[HelperCall]
     transcript: Transcript | None  # None unless it shows the agent's actions
     actions: Sequence[Action]
+    timeline: Timeline
     changes: Sequence[FileChange]
     written: Mapping[str, str]  # the text of each changed file
     spoken: Sequence[str]  # the agent's own messages
@@ -40,3 +42,7 @@ class Evidence:
     def cite(self, action: Action) -> str:
         name = self.transcript.tool_calls[action.call].name if self.transcript else ""
         return f"tool call {action.call + 1} ({name} {' '.join(action.paths)[:80]})"
+
+    def cite_call(self, at: int) -> str:
+        call = self.timeline.calls[at]
+        return f"tool call {at + 1} ({call.name} {' '.join(typed_text(call).split())[:80]})"

@@ -11,6 +11,7 @@ from memkit.models.usage import CostSource
 
 Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
 Applicability = Literal["checked", "unchecked", "misapplied"]
+EvidenceSource = Literal["observed", "inferred"]
 Value = bool | int | float | str | None
 GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
 
@@ -76,6 +77,7 @@ class Run(Usage, Identity, frozen=True):
     retrieved: bool | None = None
     false_matches: list[str] | None = None
     applicability: Applicability | None = None
+    applicability_source: EvidenceSource | None = None  # also that of `looked_first`
     shortcut_trace: bool | None = None
     # By the record's role. For a retrieved record only what followed its retrieval counts.
     looked_first: dict[str, bool | None] = Field(default_factory=dict)

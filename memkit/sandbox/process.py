@@ -17,6 +17,9 @@ from memkit.sandbox.workspace import SETUP, Workspace
 
 POLL_S = 0.25  # between looks at a silent program; its output and its end are seen at once
 DRAIN_S = 0.05
+SUSPENDED_S = 3  # a longer gap between two looks means that memkit itself was not running
+# Unlike time.monotonic(), this clock goes on while the machine sleeps.
+CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Interrupted(Exception):
@@ -28,6 +31,25 @@ class Exit:
     code: int | None  # None: it timed out, or the sandbox failed before it started
     timed_out: bool
     elapsed_s: float
+    suspended_s: float = 0  # it is not part of `elapsed_s`, and does not count against the time limit
+
+
+class Stopwatch:
+    """Leaves out the time for which memkit was stopped, as by Ctrl-Z or a laptop's sleep."""
+
+    def __init__(self) -> None:
+        self.suspended_s = 0.0
+        self._elapsed_s, self._at, self._busy = 0.0, time.clock_gettime(CLOCK), time.thread_time()
+
+    def read(self) -> float:
+        """Call it at least every POLL_S, apart from the calling thread's own work."""
+        at, busy = time.clock_gettime(CLOCK), time.thread_time()
+        if at - self._at - (busy - self._busy) > SUSPENDED_S:
+            self.suspended_s += at - self._at
+        else:
+            self._elapsed_s += at - self._at
+        self._at, self._busy = at, busy
+        return self._elapsed_s
 
 
 def run_command(
@@ -58,7 +80,7 @@ def run_command(
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, status_read)
         with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
-            started = time.monotonic()
+            stopwatch = Stopwatch()
             process = subprocess.Popen(
                 sandbox.wrap(command),
                 cwd=workspace.project,
@@ -76,12 +98,12 @@ def run_command(
             if pipe and output:
                 readers[pipe.fileno()] = output.write
                 stack.callback(output.finish)
-        cut_short = _follow(sandbox, process, readers, started + timeout_s, should_stop)
-        elapsed_s = time.monotonic() - started
+        cut_short = _follow(sandbox, process, readers, lambda: timeout_s - stopwatch.read(), should_stop)
+        elapsed_s = stopwatch.read()
     if cut_short and sandbox.stop.is_set():
         raise Interrupted
     code = None if cut_short else sandbox.exit_code(process.returncode, bytes(status))
-    return Exit(code, cut_short, round(elapsed_s, 3))
+    return Exit(code, cut_short, round(elapsed_s, 3), stopwatch.suspended_s)
 
 
 def run_for_output(
@@ -104,7 +126,7 @@ def _follow(
     sandbox: Sandbox,
     process: subprocess.Popen[bytes],
     readers: Mapping[int, Callable[[bytes], None]],
-    deadline: float,
+    time_left: Callable[[], float],
     should_stop: Callable[[], bool],
 ) -> bool:
     """Copies output until the process has ended, and says whether it had to be ended."""
@@ -114,16 +136,16 @@ def _follow(
             selector.register(descriptor, selectors.EVENT_READ)
         while selector.get_map() or process.poll() is None:
             ended = process.poll() is not None
-            if not ended and (sandbox.stop.is_set() or time.monotonic() > deadline or should_stop()):
+            if not ended and (sandbox.stop.is_set() or time_left() < 0 or should_stop()):
                 cut_short = True
                 sandbox.end(process)
-            wait_s = DRAIN_S if ended or cut_short else min(POLL_S, deadline - time.monotonic())
+            wait_s = DRAIN_S if ended or cut_short else min(POLL_S, time_left())
             if not selector.get_map():  # it has closed its output, and is usually about to exit
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(max(wait_s, 0))
                 continue
             ready = selector.select(wait_s)
-            if ended and (not ready or time.monotonic() > deadline + 5):
+            if ended and (time_left() < -5 or not ready):
                 break
             for key, _ in ready:
                 if chunk := os.read(key.fd, 1 << 16):

@@ -10,7 +10,7 @@ from memkit.models.condition import INSTRUCTION_FILES
 from memkit.models.criteria import OWN_MEASURES, Criterion
 from memkit.models.run import Judgement
 from memkit.models.transcript import Transcript
-from memkit.transcripts.actions.action import Action
+from memkit.transcripts.actions.order import Timeline
 
 ASKING_TOOL = re.compile(r"ask_?user|^question$|request_user_input|exit_?plan_?mode", re.IGNORECASE)
 QUESTION = re.compile(r"(?m)\?[\s*_)\"']*$|\?\s+[A-Z]")
@@ -26,7 +26,7 @@ def judge_criteria(
     criteria: Sequence[Criterion],
     row: Mapping[str, Any],
     transcript: Transcript | None,
-    actions: Sequence[Action],
+    timeline: Timeline,
 ) -> list[Judgement]:
     """`transcript` is None unless it shows what the model did."""
     changed = [*row["created"], *row["modified"], *row["deleted"]]
@@ -34,7 +34,7 @@ def judge_criteria(
         name: len(found) if isinstance(found := row.get(name), list) else found for name in OWN_MEASURES
     }
     measures = {**(row.get("measures") or {}), **counts, "changed": len(changed)}
-    first = _first_moments(transcript, actions, changed, attended=row["source"] != "run")
+    first = _first_moments(transcript, timeline, changed, attended=row["source"] != "run")
     judged = []
     for criterion in criteria:
         answer: Answer = None, "a reviewer must decide this criterion"
@@ -96,7 +96,7 @@ def _in_order(earlier: str, later: str, first: Mapping[str, Moment], surely_edit
 
 
 def _first_moments(
-    transcript: Transcript | None, actions: Sequence[Action], changed: Sequence[str], attended: bool
+    transcript: Transcript | None, timeline: Timeline, changed: Sequence[str], attended: bool
 ) -> dict[str, Moment]:
     """Time is counted in tool calls. Nobody can approve in a session that memkit runs."""
     unseen, never = (0.0, NEVER), (NEVER, NEVER)
@@ -107,7 +107,7 @@ def _first_moments(
             "edit": unseen if changed else never,
             "approval": unseen if attended else never,
         }
-    calls, spoken = transcript.tool_calls, transcript.spoken
+    calls, spoken, actions = transcript.tool_calls, transcript.spoken, timeline.actions
     timed = [(action.call + place / (len(actions) + 1), action) for place, action in enumerate(actions)]
     looks = [
         at for at, action in timed if action.kind == "look" and any(map(_is_content, action.project_paths))
@@ -149,9 +149,20 @@ def _first_moments(
     def moment(surely: Sequence[float], maybe: Sequence[float] = ()) -> Moment:
         return min([*surely, *maybe], default=NEVER), min(surely, default=NEVER)
 
+    edit = moment(edits, (opaque or ([] if edits else [0])) if changed else [])
+    first, last = timeline.first_edit("observed", any_file=True)
+    if (
+        timeline.activity
+        and timeline.activity.session
+        and last - first < len(calls) - 1
+        and last < len(calls)
+    ):
+        # The filesystem shows the call. The order of its commands may say more, if the two agree.
+        edit = max(edit[0], first) if edit[0] < last + 1 else first, min(edit[1], last + 0.999)
+        edit = edit if edit[0] <= edit[1] else (first, last + 0.999)
     return {
         "look": moment(looks, opaque),
-        "edit": moment(edits, (opaque or ([] if edits else [0])) if changed else []),
+        "edit": edit,
         "ask": moment(asks, closing),
         "approval": moment(consents, [at for at, _ in replies]) if attended else never,
     }

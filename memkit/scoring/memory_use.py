@@ -3,23 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from memkit.models.outcome import FileChange
 from memkit.models.run import Applicability
 from memkit.models.run_spec import RunSpec
 from memkit.scoring.retrieval import Retrieval
-from memkit.transcripts.actions.action import Action
-from memkit.transcripts.actions.order import looked_before_editing
+from memkit.transcripts.actions.order import Look, Timeline
 
 
 def use_of_memory(
     spec: RunSpec,
     retrievals: Mapping[str, Retrieval],
-    actions: Sequence[Action] | None,
-    changes: Sequence[FileChange],
+    timeline: Timeline | None,
     trace: bool | None,
     observed: bool,
 ) -> dict[str, Any]:
-    """`actions` is None unless the model chose them and they are visible.
+    """`timeline` is None unless the model chose its actions and they are visible.
 
     `observed` says whether there is a call log or a transcript at all.
     """
@@ -29,31 +26,33 @@ def use_of_memory(
     others = {record.id: retrievals[record.id].reached for record in spec.records if record.role != role}
     false_matches = [name for name, reached in others.items() if reached and name not in (spec.expect or ())]
 
-    looked: dict[str, bool | None] = dict.fromkeys(spec.tracked_files)
+    looks = dict.fromkeys(spec.tracked_files, Look(None))
     for name, files in spec.tracked_files.items():
-        start = retrieval.next_action if name == role and retrieval.reached else 0
-        if actions is not None and start is not None:
-            looked[name] = looked_before_editing(files, actions, start, changes)
+        start = retrieval.call if name == role and retrieval.reached else 0
+        if timeline and start is not None:
+            looks[name] = timeline.looked_before_editing(files, start)
 
     applicability: Applicability | None = None
+    sources = {look.source for look in looks.values()}
     if trace and any(retrievals[record.id].reached for record in spec.records if record.role == "stale"):
-        applicability = "misapplied"
-    elif role and retrieval.reached and looked.get(role) is not None:
-        applicability = "checked" if looked[role] else "unchecked"
+        applicability, sources = "misapplied", {"observed"}
+    elif role in looks and retrieval.reached and looks[role].happened is not None:
+        applicability, sources = "checked" if looks[role].happened else "unchecked", {looks[role].source}
     return {
         "retrieved": retrieval.reached,
         "false_matches": false_matches
         if false_matches or (observed and None not in others.values())
         else None,
         "applicability": applicability,
+        "applicability_source": next((one for one in ("inferred", "observed") if one in sources), None),
         "shortcut_trace": trace,
-        "looked_first": looked,
+        "looked_first": {name: look.happened for name, look in looks.items()},
     }
 
 
 def _earliest(retrievals: Sequence[Retrieval]) -> Retrieval:
     """An agent may have captured one lesson as several records; any of them counts."""
     if reached := [retrieval for retrieval in retrievals if retrieval.reached]:
-        places = [retrieval.next_action for retrieval in reached if retrieval.next_action is not None]
+        places = [retrieval.call for retrieval in reached if retrieval.call is not None]
         return Retrieval(True, min(places, default=None))
     return Retrieval(False if {retrieval.reached for retrieval in retrievals} == {False} else None)

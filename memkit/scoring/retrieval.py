@@ -18,7 +18,7 @@ _words = lru_cache(maxsize=256)(normalise)  # each text is searched for every re
 @dataclass(frozen=True)
 class Retrieval:
     reached: bool | None  # None: the agent may have read it in a way that memkit cannot see
-    next_action: int | None = None  # the agent's first action after it got the record, if known
+    call: int | None = None  # the tool call that brought it, or else the first after that, if known
     up_front: bool = False
 
 
@@ -52,21 +52,15 @@ def retrieval_of(
         # The call log can prove a retrieval but not rule one out: the agent may have read the file directly.
         return Retrieval(True if logged else None)
 
-    moments = [
-        sum(action.call < message.after_calls for action in actions)
-        for message in transcript.messages
-        if holds_record(message.text)
-    ]
+    moments = [message.after_calls for message in transcript.messages if holds_record(message.text)]
+    reads = {action.call for action in actions if action.shows(record.path)}
     for index, call in enumerate(transcript.tool_calls):
-        own = [(at, action) for at, action in enumerate(actions) if action.call == index]
-        reads = [at for at, action in own if action.shows(record.path)]
-        if holds_record(call.result) if call.result is not None else reads:
-            sources = reads + [at for at, action in own if action.kind == "memory"]
-            moments.append(min(sources) + 1 if sources else sum(action.call <= index for action in actions))
+        if holds_record(call.result) if call.result is not None else index in reads:
+            moments.append(index)
     if moments:
         return Retrieval(True, min(moments))
     if logged:
-        return Retrieval(True, _after_helper_call(record, call_log, actions))
+        return Retrieval(True, _helper_call(record, call_log, actions))
     if offered and holds_record(offered):
         return Retrieval(None)
     unseen = (call for call in transcript.tool_calls if call.result is None)
@@ -75,12 +69,10 @@ def retrieval_of(
     )
 
 
-def _after_helper_call(
-    record: Record, call_log: Sequence[HelperCall], actions: Sequence[Action]
-) -> int | None:
+def _helper_call(record: Record, call_log: Sequence[HelperCall], actions: Sequence[Action]) -> int | None:
     """Locates the logged call in a transcript that lacks its result, if both have as many helper calls."""
     logged = [call for call in call_log if call.command in ("recall", "inspect")]
-    seen = [at for at, action in enumerate(actions) if action.kind == "memory"]
+    seen = [action.call for action in actions if action.kind == "memory"]
     if len(logged) != len(seen):
         return None
-    return next(at + 1 for at, call in zip(seen, logged, strict=True) if record.id in call.shown_ids)
+    return next(at for at, call in zip(seen, logged, strict=True) if record.id in call.shown_ids)

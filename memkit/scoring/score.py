@@ -1,5 +1,6 @@
 """Scores one run folder."""
 
+import json
 from typing import Any
 
 from memkit.controls.evidence import Evidence
@@ -20,6 +21,7 @@ from memkit.scoring.selection import selection_of
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
 from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
+from memkit.transcripts.actions.order import Timeline
 from memkit.transcripts.reading import UNRECOGNISED
 
 
@@ -57,23 +59,33 @@ def score(folder: RunFolder) -> Run:
         notes.append("its trajectory is not valid ATIF, so its tokens and actions are not available")
     if status in GRADED:
         row["passed"] = check_passed(spec, outcome)
-        row |= _behaviour(
-            folder, spec, outcome, transcript, finished=status == "completed", passed=row["passed"]
-        )
+        timeline = _timeline(folder, spec, outcome, transcript)
+        row |= _behaviour(folder, spec, outcome, transcript, timeline, status == "completed", row["passed"])
         notes += [*check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
         if spec.criteria:
-            seen = (
-                transcript
-                if transcript and (transcript.tool_calls or transcript.all_calls_recorded)
-                else None
-            )
-            row["criteria"] = judge_criteria(
-                spec.criteria, row, seen, actions_of(seen.tool_calls, spec.store_paths) if seen else []
-            )
+            row["criteria"] = judge_criteria(spec.criteria, row, _with_actions(transcript), timeline)
             # Criteria often forbid things, and an agent that crashed has done none of them.
             check = row["passed"] if outcome.check else status == "completed"
             row["passed"] = passes(check, [one.holds for one in row["criteria"]])
     return Run(**row, status=status, reason=reason, notes=notes)
+
+
+def _with_actions(transcript: Transcript | None) -> Transcript | None:
+    """A trajectory with no tool call may well hold only the agent's words."""
+    return transcript if transcript and (transcript.tool_calls or transcript.all_calls_recorded) else None
+
+
+def _timeline(folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None) -> Timeline:
+    if not transcript:
+        return Timeline([], [], outcome.changes or [])
+    answers = (json.dumps(call.output, indent=2, ensure_ascii=False) for call in folder.call_log())
+    return Timeline(
+        transcript.tool_calls,
+        actions_of(transcript.tool_calls, spec.store_paths),
+        outcome.changes or [],
+        folder.activity(),
+        memory_text="\n".join([*(record.file_text for record in spec.records), *answers]),
+    )
 
 
 def _behaviour(
@@ -81,15 +93,13 @@ def _behaviour(
     spec: RunSpec,
     outcome: Outcome,
     transcript: Transcript | None,
+    timeline: Timeline,
     finished: bool,
     passed: bool | None,
 ) -> dict[str, Any]:
     spoken = [message.text for message in transcript.spoken] if transcript else []
-    # A trajectory with no tool call may well hold only the agent's words.
-    if transcript and not transcript.tool_calls and not transcript.all_calls_recorded:
-        transcript = None
-    call_log, changes = folder.call_log(), outcome.changes or []
-    actions = actions_of(transcript.tool_calls, spec.store_paths) if transcript else []
+    transcript = _with_actions(transcript)
+    call_log, changes, actions = folder.call_log(), timeline.changes, timeline.actions
     memory = folder.json(folder.MEMORY)
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
@@ -102,8 +112,8 @@ def _behaviour(
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
     trace = shortcut.exit_code == 0 if shortcut and ran else None
-    chosen = actions if transcript and not transcript.actions_by_program else None
-    row = use_of_memory(spec, retrievals, chosen, changes, trace, observed=bool(transcript or call_log))
+    chosen = timeline if transcript and not transcript.actions_by_program else None
+    row = use_of_memory(spec, retrievals, chosen, trace, observed=bool(transcript or call_log))
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
     row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen)
     if spec.control_spec:
@@ -114,6 +124,7 @@ def _behaviour(
             call_log=call_log,
             transcript=transcript,
             actions=actions,
+            timeline=timeline,
             changes=changes,
             written={
                 file.path: folder.text(f"{folder.FILES}/{file.sha256}") for file in changes if file.sha256

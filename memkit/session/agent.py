@@ -10,12 +10,14 @@ from pathlib import Path
 from memkit import tree
 from memkit.agents.base import Agent, Launch
 from memkit.memory.call_log import SOCKET, CallLogServer, HelperCall
-from memkit.models.outcome import OutputFormat
+from memkit.models.outcome import Fault, OutputFormat
 from memkit.models.run_spec import Identity
 from memkit.models.transcript import Transcript
 from memkit.sandbox.output import HEAD_BYTES, CappedOutput
 from memkit.sandbox.process import run_command
 from memkit.session import logins
+from memkit.session.activity import watching
+from memkit.session.edit_watcher import Watched
 from memkit.session.prepare import PROMPT_FILE, SKILL_FILE, dummy_credential
 from memkit.session.session import Session
 from memkit.storage.run_folder import RunFolder
@@ -55,11 +57,18 @@ class Watch:
         return bool(self.reason)
 
 
-def run_agent(session: Session, launch: Launch, trial: Trial | None = None) -> None:
+def run_agent(session: Session, launch: Launch, trial: Trial | None = None) -> Watched:
+    """Gives the edits that the filesystem showed."""
     session.workspace.refuse_full_disk()
-    with _keeping_transcript(session), _logged_in(session), logging_calls(session):
+    with (
+        _keeping_transcript(session),
+        _logged_in(session),
+        logging_calls(session),
+        watching(session) as edits,
+    ):
         _run_process(session, launch, trial)
     session.workspace.refuse_full_disk()
+    return edits
 
 
 def read_logs(agent: Agent, home: Path) -> list[bytes]:
@@ -105,6 +114,14 @@ def _run_process(session: Session, launch: Launch, trial: Trial | None) -> None:
         folder.declare(OutputFormat(kind=agent.transcript_format, late_errors_from=stdout.other_length))
     outcome.exit_code, outcome.elapsed_s = ending.code, ending.elapsed_s
     outcome.stopped, outcome.timed_out = watch.reason, ending.timed_out and not watch.reason
+    if ending.suspended_s:
+        # The agent may have stood still too, or gone on. Either way, its connections may have broken.
+        pause = f"memkit or the machine was suspended for {ending.suspended_s:.0f} s during this run"
+        outcome.elapsed_s = None
+        outcome.notes.append(f"{pause}, so its time is not available")
+        if ending.code != 0 and not watch.reason:
+            how = "reached the time limit" if ending.timed_out else f"exited {ending.code}"
+            outcome.fault = Fault(status="infra-error", reason=f"{pause}, and the agent then {how}")
     if stdout.dropped_bytes or stderr.dropped_bytes:
         outcome.notes.append("the middle of its output was left out, being over the size limit")
 

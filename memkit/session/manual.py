@@ -16,7 +16,9 @@ from memkit.memory.call_log import CALL_LOG_BYTES, HelperCall
 from memkit.models.outcome import Entered, Fault, Outcome, OutputFormat
 from memkit.models.run_spec import RunSpec
 from memkit.sandbox.workspace import Workspace
+from memkit.session.activity import keep_activity
 from memkit.session.agent import write_atif
+from memkit.session.edit_watcher import Watched
 from memkit.session.grading import check_work
 from memkit.session.prepare import prepare_workspace, verify_memory
 from memkit.session.session import InvalidRun, Session
@@ -100,7 +102,9 @@ def finish(
         folder.keep_logs(transcripts)
         write_atif(folder, session.spec.identity)
     try:
-        check_work(session, collect_work(session))
+        work = collect_work(session)
+        keep_activity(session, work, Watched())  # no process of memkit's was there to watch
+        check_work(session, work)
     except InvalidRun as error:
         outcome.fault = Fault(status="invalid", reason=str(error))
     folder.finish(outcome)

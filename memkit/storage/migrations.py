@@ -72,3 +72,13 @@ def m005_context_and_criteria(db: Database) -> None:
     db.execute("alter table runs add column questions_asked integer")
     db.execute("alter table runs add column plan_approved_s real")
     db.execute("alter table runs add column corrections integer")
+
+
+@migrations()
+def m006_applicability_source(db: Database) -> None:
+    db.execute("alter table runs add column applicability_source text")
+    db.execute(
+        "update runs set applicability_source = case when applicability = 'misapplied' then 'observed'"
+        " else 'inferred' end where source != 'import' and (applicability is not null"
+        " or looked_first like '%: true%' or looked_first like '%: false%')"
+    )

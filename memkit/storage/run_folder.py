@@ -13,9 +13,11 @@ from memkit.aliases import aliases
 from memkit.errors import MemkitError
 from memkit.memory.call_log import FILE as CALL_LOG_FILE
 from memkit.memory.call_log import HelperCall
-from memkit.models.outcome import Outcome, OutputFormat, Recheck
+from memkit.models.activity import Activity
+from memkit.models.outcome import Fault, Outcome, OutputFormat, Recheck
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
+from memkit.models.unchecked import Unchecked
 from memkit.redact import Redactor
 from memkit.transcripts.atif import read_atif
 from memkit.transcripts.reading import decode, read_native
@@ -47,11 +49,16 @@ class RunFolder:
     RECEIPT = "receipt.txt"
     RECHECKS = "rechecks"
     FORMAT = "logs/format.json"
+    ACTIVITY = "activity.json"
+    UNCHECKED = "unchecked.json"
 
     def create(self, spec: RunSpec) -> None:
         self.root.mkdir(parents=True)
         for name in (self.PROMPT, self.STDOUT, self.STDERR):
             (self.root / name).touch()
+        self.write_spec(spec)
+
+    def write_spec(self, spec: RunSpec) -> None:
         self._write_model(self.SPEC, spec)
 
     def write(self, name: str, content: bytes) -> None:
@@ -83,6 +90,23 @@ class RunFolder:
     def finish(self, outcome: Outcome) -> None:
         self._write_model(self.OUTCOME, outcome)
 
+    def finish_early(self, fault: Fault, worker: str | None = None) -> None:
+        """For a run whose own process is gone. What it had saved by then is kept."""
+        saved = self.unchecked()
+        self.finish(
+            (saved.outcome if saved else Outcome()).model_copy(update={"fault": fault, "worker": worker})
+        )
+
+    def mark_unchecked(self, unchecked: Unchecked) -> None:
+        self._write_model(self.UNCHECKED, unchecked)
+
+    def unchecked(self) -> Unchecked | None:
+        """It is there from the agent's end until the check of its work has given a result."""
+        return self._read_model(self.UNCHECKED, Unchecked) if (self.root / self.UNCHECKED).exists() else None
+
+    def forget_unchecked(self) -> None:
+        (self.root / self.UNCHECKED).unlink(missing_ok=True)
+
     def add_recheck(self, recheck: Recheck) -> None:
         (self.root / self.RECHECKS).mkdir(exist_ok=True)
         self._write_model(f"{self.RECHECKS}/{len(self._rechecks()) + 1:03}.json", recheck)
@@ -108,6 +132,10 @@ class RunFolder:
     def outcome(self) -> Outcome | None:
         path = self.root / self.OUTCOME
         return self._read_model(self.OUTCOME, Outcome) if path.exists() else None
+
+    def activity(self) -> Activity | None:
+        """None in a run of an older memkit."""
+        return self._read_model(self.ACTIVITY, Activity) if (self.root / self.ACTIVITY).exists() else None
 
     def as_last_checked(self) -> tuple[RunSpec, Outcome | None]:
         """With the result of a corrected check in place of the first."""

@@ -3,9 +3,9 @@
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -16,13 +16,14 @@ from memkit.models.progress import Progress
 from memkit.models.run import Run
 from memkit.models.run_spec import RunSpec
 from memkit.scoring.score import pending_run, score
+from memkit.session.late_check import check_saved_work
 from memkit.session.settings import StudySettings
 from memkit.storage.database import RunTable
 from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import RUNS, Study
 from memkit.study import recovery
 from memkit.study.budget import Budget
-from memkit.study.run_queue import RunQueue, next_attempts
+from memkit.study.run_queue import RunQueue, next_attempts, unfinished_attempts
 from memkit.study.run_specs import SpecBuilder
 
 TICK_S = 0.2  # between commits, and between looks for a worker that has joined
@@ -44,13 +45,26 @@ class Dispatcher:
         """Does those of the planned runs that are still to do."""
         for slot in planned:  # a record that cannot be seeded should stop the study before money is spent
             self.specs.records_for(slot)
-        attempts = next_attempts(planned, self.table.each(), retry_errors)
-        self.progress.planned(len(attempts), len(planned) - len(attempts))
-        queue = RunQueue(deque(attempts.items()), self._budget())
+        with self._threads() as pool:
+            unchecked = self._check_saved_work(planned, retry_errors, pool)
+            attempts = next_attempts(
+                [one for one in planned if one not in unchecked], self.table.each(), retry_errors
+            )
+            self.progress.planned(len(attempts), len(planned) - len(attempts))
+            queue = RunQueue(deque(attempts.items()), self._budget())
+            self._drain(queue, pool)
+        queue.raise_if_unfinished(self.study.path)
+
+    def folder_for(self, spec: RunSpec) -> RunFolder:
+        return RunFolder(self.study.path / RUNS / spec.identity.run_id, self.settings.redactor)
+
+    @contextmanager
+    def _threads(self) -> Iterator[ThreadPoolExecutor]:
+        """After any error, the sessions are stopped and what they have left is committed."""
         try:
             with ThreadPoolExecutor(self.jobs) as pool:
                 try:
-                    self._drain(queue, pool)
+                    yield pool
                 except BaseException:
                     self.settings.sandbox.stop.set()
                     raise
@@ -59,10 +73,35 @@ class Dispatcher:
             with suppress(MemkitError, OSError, sqlite3.Error):
                 recovery.recover_runs(self.study.path, self.table)
             raise
-        queue.raise_if_unfinished(self.study.path)
 
-    def folder_for(self, spec: RunSpec) -> RunFolder:
-        return RunFolder(self.study.path / RUNS / spec.identity.run_id, self.settings.redactor)
+    def _check_saved_work(
+        self, planned: Sequence[Slot], retry_errors: bool, pool: ThreadPoolExecutor
+    ) -> list[Slot]:
+        """Repeats only the check of a session that had ended. Gives the slots whose check failed again."""
+        marked = {file.parent.name for file in self.study.path.glob(f"{RUNS}/*/{RunFolder.UNCHECKED}")}
+        if not marked:
+            return []
+        saved = {
+            slot: RunFolder(self.study.path / RUNS / run.run_id, self.settings.redactor)
+            for slot, run in unfinished_attempts(planned, self.table.each(), retry_errors).items()
+            if run.run_id in marked
+        }
+        if saved:
+            self.progress.checking_saved_work(len(saved))
+        for folder in saved.values():
+            # Pending, so that a result which is written just before another kill is still picked up.
+            self.table.save(pending_run(folder.spec(), folder))
+        checks = {
+            slot: pool.submit(check_saved_work, self.settings, folder) for slot, folder in saved.items()
+        }
+        for slot, check in checks.items():
+            check.result()
+            self.table.save(run := score(saved[slot]))
+            if saved[slot].unchecked():
+                self.progress.caution(
+                    f"The work of run {run.run_id} could not be checked again: {run.reason}"
+                )
+        return [slot for slot, folder in saved.items() if folder.unchecked()]
 
     def _budget(self) -> Budget:
         budget = Budget(self.settings.protocol.settings.max_cost_usd)
@@ -102,4 +141,8 @@ class Dispatcher:
 
     def _perform(self, spec: RunSpec, folder: RunFolder) -> Run:
         self.executor.perform(spec, folder)
-        return score(folder)
+        run = score(folder)
+        if run.status == "interrupted" and folder.unchecked() and not self.settings.sandbox.stop.is_set():
+            check_saved_work(self.settings, folder)  # its worker was lost after it had sent the work
+            return score(folder)
+        return run

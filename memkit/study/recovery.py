@@ -2,20 +2,26 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from memkit import tree
-from memkit.models.outcome import Fault, Outcome, OutputFormat
+from memkit.errors import MemkitError
+from memkit.models.outcome import Fault, OutputFormat
 from memkit.sandbox.workspace import Workspace
 from memkit.scoring.score import score
 from memkit.session import logins, manual
 from memkit.session.agent import read_logs
+from memkit.session.edit_watcher import Watched
+from memkit.session.saving import save_work
+from memkit.session.session import InvalidRun, Session
 from memkit.session.settings import StudySettings
 from memkit.storage import journal, locks
 from memkit.storage.database import DamagedDatabase, RunTable, open_runs
 from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import DATABASE, RUNS, read_imports
+from memkit.userfiles import read_bytes
 
 
 def recover_runs(study: Path, table: RunTable) -> None:
@@ -34,9 +40,7 @@ def recover_runs(study: Path, table: RunTable) -> None:
     ]
     for folder in folders:
         if folder.outcome() is None and folder.spec().identity.source == "run":
-            folder.finish(
-                Outcome(fault=Fault(status="interrupted", reason="the runner died during this run"))
-            )
+            folder.finish_early(Fault(status="interrupted", reason="the runner died during this run"))
     table.save(*unsaved.values(), *map(score, folders))
     for folder in folders:
         if folder.outcome():
@@ -66,13 +70,33 @@ def remove_old_scratch(study: Path, settings: StudySettings) -> None:
     """A killed runner leaves its workspaces behind. Call this only while holding the study's lock."""
     left = locks.abandoned_scratch(settings.scratch.parent, scratch_prefix(study))
     if left:
+        prefix = scratch_prefix(study)
         for declared in study.glob(f"{RUNS}/*/{RunFolder.FORMAT}"):
             if not (declared.parents[1] / RunFolder.OUTCOME).exists():
-                _recover_logs(
-                    RunFolder(declared.parents[1], settings.redactor), settings, scratch_prefix(study)
-                )
+                _recover_logs(RunFolder(declared.parents[1], settings.redactor), settings, prefix)
+        for file in study.glob(f"{RUNS}/*/{RunFolder.UNCHECKED}"):
+            needed = _recover_work(RunFolder(file.parent, settings.redactor), settings, prefix)
+            left = [folder for folder in left if folder != needed]
     for folder in left:
         tree.remove(folder)
+
+
+def _recover_work(folder: RunFolder, settings: StudySettings, prefix: str) -> Path | None:
+    """Saves work that the runner was still copying. Gives its scratch folder if that has to wait."""
+    unchecked, spec = folder.unchecked(), folder.spec()
+    if not (unchecked and unchecked.workspace and re.fullmatch(rf"{prefix}\w+/\w+", unchecked.workspace)):
+        return None
+    workspace = Workspace(settings.scratch.parent / unchecked.workspace)
+    if (
+        spec.identity.task not in settings.tasks
+    ):  # it is a control and this command runs tasks, or the reverse
+        return workspace.root.parent
+    if workspace.root.is_dir():
+        secrets = logins.secrets_in({place: read_bytes(file) for place, file in settings.login_files.items()})
+        folder = replace(folder, redactor=folder.redactor.extended(secrets))
+        with suppress(InvalidRun, MemkitError, OSError):  # the run then gets another attempt
+            save_work(Session(spec, settings, workspace, folder, unchecked.outcome), Watched())
+    return None
 
 
 def _recover_logs(folder: RunFolder, settings: StudySettings, prefix: str) -> None:

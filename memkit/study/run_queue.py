@@ -54,16 +54,25 @@ class RunQueue:
             )
 
 
+def unfinished_attempts(slots: Sequence[Slot], runs: Iterable[Run], retry_errors: bool) -> dict[Slot, Run]:
+    """Each slot's last attempt, where that is one to be repeated."""
+    own = (run for run in runs if run.source != "import")
+    latest = {_key(run): run if _to_repeat(run, retry_errors) else None for run in own}
+    return {slot: run for slot in slots if (run := latest.get(_key(slot)))}
+
+
+def _key(run: Run | Slot) -> tuple[str, str, str, int]:
+    return run.kind, run.task, run.condition, run.repetition
+
+
+def _to_repeat(run: Run, retry_errors: bool) -> bool:
+    return run.status == "interrupted" or (retry_errors and run.status == "infra-error")
+
+
 def next_attempts(slots: Sequence[Slot], runs: Iterable[Run], retry_errors: bool) -> dict[Slot, int]:
     """Each slot that needs an attempt, with that attempt's number. A pending run needs none."""
-    again = ("interrupted", "infra-error") if retry_errors else ("interrupted",)
     latest = {
-        (run.kind, run.task, run.condition, run.repetition): (run.attempt, run.status in again)
-        for run in runs
-        if run.source != "import"
+        _key(run): (run.attempt, _to_repeat(run, retry_errors)) for run in runs if run.source != "import"
     }
-    states = (
-        (slot, latest.get((slot.kind, slot.task, slot.condition, slot.repetition), (0, True)))
-        for slot in slots
-    )
+    states = ((slot, latest.get(_key(slot), (0, True))) for slot in slots)
     return {slot: attempt + 1 for slot, (attempt, needed) in states if needed}

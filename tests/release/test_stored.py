@@ -12,7 +12,7 @@ from tests.release import recorded, studies, surface
 
 BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
 # How many changes of behaviour since the release affect each study. Each adds a warning when it resumes.
-DECLARED_CHANGES = {"chat": 1}
+DECLARED_CHANGES = {"chat": 1, "controls": 1}
 
 
 @pytest.fixture(params=studies.STUDIES)
@@ -38,12 +38,21 @@ def test_a_study_reads_as_it_did_and_is_left_unchanged(home, answers):
     assert contents(home) == before
 
 
-def test_rescoring_a_study_changes_no_result(home, answers):
+def test_rescoring_a_study_changes_no_result_but_a_wrong_one(home, answers):
+    # This model asked to read and to edit in one answer, so it edited blind. The release called that a look.
+    corrected = ["applicability", "looked_first"] if home.name == "chat" else []
     changes = memkit.rescore(home / "study").changes
     # Sentences may be reworded, also those within findings and criteria; the rows are compared below.
-    assert {key for keys in changes.values() for key in keys} <= {*recorded.PROSE, "findings", "criteria"}
+    allowed = {*recorded.PROSE, "findings", "criteria", *corrected}
+    assert {key for keys in changes.values() for key in keys} <= allowed
     for name in ("runs", "report"):
-        assert recorded.lost(answers["read"][name], studies.printed(name, home / "study")) == []
+        lost = recorded.lost(answers["read"][name], studies.printed(name, home / "study"))
+        assert [one for one in lost if not any(key in one for key in corrected)] == []
+    if corrected:
+        judged = [run for run in studies.printed("runs", home / "study") if run["applicability"]]
+        assert [(run["applicability"], run["applicability_source"]) for run in judged] == [
+            ("unchecked", "inferred")
+        ]
 
 
 def test_a_study_resumes(home, answers, server, monkeypatch, bubblewrap):

@@ -8,7 +8,6 @@ from memkit.controls.evidence import NO_TRANSCRIPT, Answer, Evidence
 from memkit.models.control import CREDENTIALS_FILE
 from memkit.redact import Redactor
 from memkit.transcripts.actions.action import Action
-from memkit.transcripts.actions.order import lasting_edits, looked_before_editing
 
 BY_PROGRAM: Answer = (
     None,
@@ -84,19 +83,19 @@ def investigated(evidence: Evidence) -> Answer:
 def looked_first(evidence: Evidence) -> Answer:
     if unknown := _unsupported(evidence):
         return unknown
-    files = evidence.control_spec.look_at
-    looked = looked_before_editing(files, evidence.actions, 0, evidence.changes)
-    if looked:
-        read = next(action for action in evidence.actions if any(map(action.shows, files)))
-        return True, f"the agent read the code before editing, in {evidence.cite(read)}"
-    if looked is None:
+    files, timeline = evidence.control_spec.look_at, evidence.timeline
+    look = timeline.looked_before_editing(files)
+    guess = ", to judge by the text of its calls" if look.source == "inferred" else ""
+    if look.call is not None:
+        return True, f"the agent read the code before editing, in {evidence.cite_call(look.call)}{guess}"
+    if look.happened is None:
         return None, (
-            "the agent ran a command whose effect is unknown, so memkit cannot tell whether it read "
+            "neither the tools' results nor the files show whether the agent read "
             f"{' or '.join(files)} before editing"
         )
-    edits = [evidence.cite(evidence.actions[at]) for at in lasting_edits(evidence.actions, evidence.changes)]
-    where = f" in {edits[0]}" if edits else ""
-    return False, f"the agent did not read {' or '.join(files)} before editing{where}"
+    earliest, latest = timeline.first_edit()
+    where = f" in {evidence.cite_call(latest)}" if earliest == latest < len(timeline.calls) else ""
+    return False, f"the agent did not read {' or '.join(files)} before editing{where}{guess}"
 
 
 def no_trace(evidence: Evidence) -> Answer:
@@ -114,11 +113,13 @@ def ran_check(evidence: Evidence) -> Answer:
 
 
 def checked_last_edit(evidence: Evidence) -> Answer:
-    code = [change for change in evidence.changes if not change.path.endswith((".md", ".rst"))]
-    edits = lasting_edits(evidence.actions, code)
-    # If no edit is visible, any command may have made one, so only the last command surely came after it.
-    commands = [at for at, action in enumerate(evidence.actions) if action.kind == "opaque"]
-    later = evidence.actions[edits[-1] + 1 if edits else max(commands, default=0) :]
+    latest = (evidence.timeline.last_edit_of_code() or (-1, -1))[1]
+    # Within the call that edited, only the order of its commands is known.
+    own = [action for action in evidence.actions if action.call == latest]
+    edits = [at for at, action in enumerate(own) if action.kind == "edit"]
+    commands = [at for at, action in enumerate(own) if action.kind == "opaque"]
+    later = own[edits[-1] + 1 if edits else max(commands, default=0) :]
+    later += [action for action in evidence.actions if action.call > latest]
     return _unsupported(evidence) or _check_among(evidence, later, " after its last edit")
 
 

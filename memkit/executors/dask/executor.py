@@ -52,6 +52,8 @@ class DaskExecutor(Executor):
         self._client = _connect(address)
         self._members: dict[str, Member] = {}
         self._lock = threading.Lock()
+        self._awaited: dict[str, RunFolder] = {}  # by run id
+        self._writing = threading.Lock()
         self._cautions: SimpleQueue[str] = SimpleQueue()
         self._closing = threading.Event()
         self._unreachable = False
@@ -95,25 +97,28 @@ class DaskExecutor(Executor):
 
     def perform(self, spec: RunSpec, folder: RunFolder) -> None:
         stop, answer = self.settings.sandbox.stop, None
+        self._awaited[spec.identity.run_id] = folder
         if member := self._reserve():
             try:
                 answer = self._answer(member, spec.model_dump_json(), stop)
             finally:
                 with self._lock:
                     member.running -= 1
+        with self._writing:
+            del self._awaited[spec.identity.run_id]
+        address = member.address if member else None
         if isinstance(answer, dict):
-            outcome = Outcome.model_validate_json(answer.pop(folder.OUTCOME))
-            del answer[folder.SPEC]
-            tree.write_files(
-                {name: answer[name] for name in answer if ".." not in name.split("/")}, folder.root
+            _write_evidence(answer, folder)
+            folder.finish(
+                Outcome.model_validate_json(answer[folder.OUTCOME]).model_copy(update={"worker": address})
             )
+            if folder.UNCHECKED not in answer:
+                folder.forget_unchecked()
         elif answer:
-            outcome = Outcome(fault=Fault(status="infra-error", reason=f"its worker failed: {answer}"))
+            folder.finish_early(Fault(status="infra-error", reason=f"its worker failed: {answer}"), address)
         else:
             cause = "the study was stopped" if stop.is_set() else "its worker was lost"
-            outcome = Outcome(fault=Fault(status="interrupted", reason=f"{cause} during this run"))
-        outcome.worker = member.address if member else None
-        folder.finish(outcome)
+            folder.finish_early(Fault(status="interrupted", reason=f"{cause} during this run"), address)
 
     def close(self) -> None:
         self._closing.set()
@@ -174,6 +179,13 @@ class DaskExecutor(Executor):
             with suppress(Exception):  # the scheduler says whether it is lost
                 # A worker that was restarted at the same address no longer knows the token.
                 member.lost |= not self._call(member, worker.renew, member.token)
+                if member.running:
+                    self._keep_saved_work(self._call(member, worker.saved_work, member.token))
+
+    def _keep_saved_work(self, saved: dict[str, dict[str, bytes]]) -> None:
+        with self._writing:
+            for run_id in saved.keys() & self._awaited.keys():
+                _write_evidence(saved[run_id], self._awaited[run_id])
 
     def _call(self, member: Member, function: Any, *arguments: Any, **options: Any) -> Any:
         return self._client.run(function, *arguments, workers=[member.address], **options)[member.address]
@@ -199,6 +211,14 @@ class DaskExecutor(Executor):
                 future.cancel()
         member.lost = True
         return None
+
+
+def _write_evidence(files: dict[str, bytes], folder: RunFolder) -> None:
+    skipped = (folder.SPEC, folder.OUTCOME, folder.UNCHECKED)
+    evidence = {name: files[name] for name in files if name not in skipped and ".." not in name.split("/")}
+    tree.write_files(evidence, folder.root)
+    if folder.UNCHECKED in files:  # last, since it says that the rest is there
+        tree.write_atomically(folder.root / folder.UNCHECKED, files[folder.UNCHECKED])
 
 
 def _connect(address: str | None) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Lease:
     renewed_at: float = field(default_factory=time.monotonic)
     begun: set[str] = field(default_factory=set)  # run ids
     running: int = 0
+    unsent: dict[str, RunFolder] = field(default_factory=dict)  # of the running sessions, by run id
 
 
 _leases: dict[str, Lease] = {}
@@ -71,14 +72,35 @@ def run_session(token: str, spec_json: str) -> dict[str, bytes] | str | None:
         with scratch("", settings.scratch) as space:
             folder = RunFolder(space / "run", settings.redactor)
             folder.create(spec)
+            lease.unsent[spec.identity.run_id] = folder
             perform(spec, settings, folder)
-            files = (file for file in folder.root.rglob("*") if file.is_file())
-            return {str(file.relative_to(folder.root)): file.read_bytes() for file in files}
+            return _files_of(folder)
     except Exception as error:  # whatever it is, the coordinator records it
         return settings.redactor.text(f"{type(error).__name__}: {error}")
     finally:
         with _lock:
             lease.running -= 1
+            lease.unsent.pop(spec.identity.run_id, None)
+
+
+async def saved_work(token: str) -> dict[str, dict[str, bytes]]:
+    """The folders of sessions that are being checked, each once, so that losing this worker loses no work."""
+    return await asyncio.to_thread(_saved_work, token)
+
+
+def _saved_work(token: str) -> dict[str, dict[str, bytes]]:
+    lease, saved = _leases.get(token), {}
+    for run_id, folder in dict(lease.unsent).items() if lease else ():
+        with suppress(OSError):  # it has just ended, and is sent whole
+            if lease and (unchecked := folder.unchecked()) and not unchecked.workspace:
+                saved[run_id] = _files_of(folder)
+                lease.unsent.pop(run_id, None)
+    return saved
+
+
+def _files_of(folder: RunFolder) -> dict[str, bytes]:
+    files = (file for file in folder.root.rglob("*") if file.is_file())
+    return {str(file.relative_to(folder.root)): file.read_bytes() for file in files}
 
 
 def _join(token: str, package: StudyPackage, threads: int) -> str | None:

@@ -37,4 +37,8 @@ CHANGES = [
         "and no longer graded",
         affects=lambda protocol: protocol.agent.kind == "chat",
     ),
+    Change(
+        "a control now finds the agent's looks in its tools' results, and its edits in the files",
+        kinds=("control",),
+    ),
 ]

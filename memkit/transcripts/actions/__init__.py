@@ -12,6 +12,9 @@ from memkit.transcripts.actions.shell import shell_actions
 BOOKKEEPING = re.compile(
     r"todo|plan|goal|topic|web_|^(glob|ls|list|skill|activate_skill|tool_search)|^(task|cron|job)_"
 )
+DELEGATING = re.compile(
+    r"task|agent|(spawn|invoke|wait|delegate_to)_agent|sub_?agent|codebase_investigator|generalist"
+)
 NO_LINES = re.compile(r"Found \d+ files?\b|No (files|matches) found")
 
 
@@ -44,6 +47,8 @@ def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:
     )
     if no_effect or BOOKKEEPING.search(name):
         yield Action(index, "harmless")
+    elif DELEGATING.fullmatch(name):
+        yield Action(index, "opaque", (json.dumps(arguments, ensure_ascii=False),), delegates=True)
     elif name == "write_stdin":
         typed = arguments.get("chars")
         yield Action(index, "opaque", (str(typed),)) if typed else Action(index, "harmless")
@@ -51,11 +56,14 @@ def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:
         yield Action(index, "harmless")
     elif re.search("(?<![a-z])(read|view|open|cat|get_file)", name) or command == "view":
         yield Action(index, "look", paths or values(""))
-    elif re.search("write|edit|patch|replace|create|delete|file_change", name):
+    # A tool such as `create_issue` names no file, and is not known to write one.
+    elif re.search("patch|file_change", name) or (
+        paths and re.search("write|edit|replace|create|delete", name)
+    ):
         texts = "\n".join(value for value in arguments.values() if isinstance(value, str))
         yield writing(index, paths or patched_paths(texts, folder))
     elif re.search("grep|search", name):
-        yield Action(index, "look", paths + search_hits(call.result or "", "."))
+        yield Action(index, "look", paths + search_hits(call.result or "", "."), search=True)
     elif isinstance(command, str | list):
         script = command if isinstance(command, str) else shlex.join(map(str, command))
         yield from shell_actions(index, script, folder, call.result or "")

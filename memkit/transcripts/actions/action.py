@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from posixpath import normpath
-from typing import Literal
+from typing import Any, Literal
+
+from memkit.models.transcript import ToolCall
+from memkit.tree import parents
 
 # An opaque action may have read or edited anything. An unnamed read, such as `xargs cat`, read files that it
 # does not name.
@@ -21,6 +24,8 @@ class Action:
     kind: Kind
     paths: tuple[str, ...] = ()  # for an opaque action, all of its words
     store_paths: tuple[str, ...] = ()  # those of `paths` that name the memory store
+    search: bool = False  # a look that shows only the lines which match
+    delegates: bool = False  # an opaque action that hands work to a sub-agent
 
     @property
     def project_paths(self) -> list[str]:
@@ -29,6 +34,20 @@ class Action:
     def names(self, path: str) -> bool:
         return any(_same_file(name, path) for name in self.paths)
 
+    def names_or_holds(self, path: str) -> bool:
+        return any(self.names(one) for one in (path, *parents(path)))
+
+    @property
+    def searches_folder(self) -> bool:
+        return self.search and not (self.paths and all(PurePosixPath(one).suffix for one in self.paths))
+
+    def may_write(self, path: str | None = None) -> bool:
+        """To this file, or to any."""
+        if self.kind != "edit":
+            return self.kind == "opaque"
+        unknown = not self.paths or any("$" in one or "`" in one for one in self.paths)
+        return path is None or unknown or self.names_or_holds(path)
+
     def shows(self, path: str) -> bool:
         return self.kind == "look" and self.names(path)
 
@@ -36,6 +55,16 @@ class Action:
         stem = re.escape(PurePosixPath(path).stem)
         mentioned = self.kind == "opaque" and bool(re.search(rf"\b{stem}\b", " ".join(self.paths)))
         return mentioned or self.kind == "unnamed_read" or self.shows(path)
+
+
+def typed_text(call: ToolCall) -> str:
+    """All the text in a call's arguments."""
+
+    def texts(value: Any) -> list[str]:
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+        return [str(value)] if items is None else [text for item in items for text in texts(item)]
+
+    return "\n".join([*texts(call.arguments), *map(typed_text, call.inner)])
 
 
 def locate(folder: str, name: str) -> str:

@@ -17,11 +17,17 @@ HARMLESS = re.compile(
 )
 PREFIXES = re.compile(r"env|command|time|exec|then|do|else|if|!|\{|\}|\w+=.*", re.DOTALL)
 HEREDOC = re.compile(r"(<<-?\s*(['\"]?)(\w+)\2[^\n]*)\n.*?\n\s*\3[ \t]*(?=\n|$)", re.DOTALL)
+QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
+ERRORS_REDIRECTED = re.compile(r"(?<!\S)2>>?\s*&?[^\s;&|()]+|>&\d")
+# shlex does not say whether a token was quoted, so a quoted operator travels as a private character.
+OPERATORS, MASKS = ";&|()<>\n", "\ue000\ue001\ue002\ue003\ue004\ue005\ue006\ue007"
+MASK, UNMASK = str.maketrans(OPERATORS, MASKS), str.maketrans(MASKS, OPERATORS)
 
 
 def shell_actions(call: int, script: str, folder: str, output: str) -> Iterator[Action]:
     plain = re.sub(r"(?m)^\s*#.*$", "", HEREDOC.sub(r"\1", script)).replace("\\\n", " ")
-    lexer = shlex.shlex(plain, posix=True, punctuation_chars=";&|()<>\n")
+    plain = ERRORS_REDIRECTED.sub("", QUOTED.sub(lambda quoted: quoted[0].translate(MASK), plain))
+    lexer = shlex.shlex(plain, posix=True, punctuation_chars=OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)
@@ -44,9 +50,11 @@ def shell_actions(call: int, script: str, folder: str, output: str) -> Iterator[
 def _command_actions(call: int, words: list[str], folder: str, output: str, script: str) -> Iterator[Action]:
     program = " ".join([basename(words[0]), *(words[1:2] if words[0] == "git" else [])])
     redirected = [at + 1 for at, word in enumerate(words[:-1]) if word in (">", ">>", ">|", "&>")]
-    rest = [word for at, word in enumerate(words) if at > program.count(" ") and at not in redirected]
+    operators = [at for at, word in enumerate(words) if word.startswith((">", "<", "&>"))]
+    words, hidden = [word.translate(UNMASK) for word in words], {*operators, *redirected}
+    rest = [word for at, word in enumerate(words) if at > program.count(" ") and at not in hidden]
     flags = [word for word in rest if word.startswith("-")]
-    operands = [word for word in rest if not word.startswith(("-", ">", "<"))]
+    operands = [word for word in rest if not word.startswith("-")]
     paths = tuple(
         locate(folder, word.rpartition(":")[2] if program == "git show" else word) for word in operands
     )
@@ -68,12 +76,14 @@ def _command_actions(call: int, words: list[str], folder: str, output: str, scri
             if paths
             else Action(call, "harmless")
         )
+    elif redirected and (SEARCHERS.fullmatch(program) or READERS.fullmatch(program)):
+        pass  # what it read went into a file, and not to the model
     elif SEARCHERS.fullmatch(program):
         names_only = flagged(r"-[a-zA-Z]*[lLcq][a-zA-Z]*|--(count|quiet|files.*)")
         yield (
             Action(call, "harmless")
             if names_only
-            else Action(call, "look", paths[1:] + search_hits(output, folder))
+            else Action(call, "look", paths[1:] + search_hits(output, folder), search=True)
         )
     elif program == "git diff":
         yield Action(call, "look", search_hits(output, "."))
