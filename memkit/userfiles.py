@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, import_failure
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -149,11 +149,8 @@ def load_kind(
     module, _, name = kind.partition(":")
     try:
         found = kinds.get(kind) or getattr(importlib.import_module(module), name)
-    except Exception as error:  # importing runs the user's code
-        raise MemkitError(
-            f"{path}: '{section}.kind' names {kind}, which cannot be imported ({error}); "
-            "install its module or put it on PYTHONPATH."
-        ) from None
+    except (Exception, SystemExit) as error:  # importing runs the user's code
+        raise MemkitError(f"{path}: '{section}.kind' names {kind}, {import_failure(kind, error)}") from None
     if not (isinstance(found, type) and issubclass(found, base)) or found.__abstractmethods__:
         fix = f"make it a subclass of memkit.{base.__name__}"
         if base.__abstractmethods__:

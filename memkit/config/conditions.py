@@ -9,6 +9,7 @@ from memkit import tree
 from memkit.config.corpus import note_files
 from memkit.config.protocol_table import ProtocolTable
 from memkit.config.record_catalog import folders_named
+from memkit.config.user_classes import checked_call
 from memkit.errors import MemkitError
 from memkit.memory.base import MemorySystem
 from memkit.memory.systems import load_system
@@ -81,7 +82,9 @@ class ConditionLoader:
 
     def _memory(self, table: Mapping[str, Any], section: str) -> tuple[MemorySystem, str]:
         system = load_system(table, self.path, section)
-        return system, self.text(system.skill, f"{section}.skill") if system.skill else system.default_skill()
+        if system.skill:
+            return system, self.text(system.skill, f"{section}.skill")
+        return system, checked_call(system, "default_skill", returns=str)
 
 
 def skill_file(memory: Mapping[str, Any] | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, import_failure
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.bubblewrap import Bubblewrap
 from memkit.sandbox.local import Local
@@ -18,11 +18,8 @@ def sandbox_class(name: str) -> type[Sandbox]:
     """The class that a protocol's `sandbox` names: one of SANDBOXES, or module:Class."""
     try:
         found = SANDBOXES.get(name) or pkgutil.resolve_name(name)
-    except Exception as error:  # importing runs the user's code
-        raise MemkitError(
-            f"'sandbox' names {name}, which cannot be imported ({error}); "
-            "install its module or put it on PYTHONPATH."
-        ) from None
+    except (Exception, SystemExit) as error:  # importing runs the user's code
+        raise MemkitError(f"'sandbox' names {name}, {import_failure(name, error)}") from None
     if not (isinstance(found, type) and issubclass(found, Sandbox)) or found.__abstractmethods__:
         raise MemkitError(f"'sandbox' names {name}; it must be a subclass of memkit.Sandbox that has `wrap`.")
     return found

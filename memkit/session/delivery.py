@@ -10,7 +10,7 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents.base import Agent
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, cause_of
 from memkit.fixtures.repository import git
 from memkit.memory.base import Delivery, MemorySystem
 from memkit.memory.helper.record import HelperError, check_path
@@ -129,7 +129,7 @@ def memory_errors(system: MemorySystem, step: str) -> Iterator[None]:
     except Interrupted:
         raise
     except Exception as error:
-        cause = error if isinstance(error, HelperError | MemkitError) else repr(error)
+        cause = error if isinstance(error, HelperError | MemkitError) else cause_of(error)
         raise MemkitError(f"the memory system {system.kind} failed to {step} ({cause})") from None
 
 
