@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 # A shorter value, such as "1", is not a secret, and replacing it would garble the evidence.
 SHORTEST_SECRET = 4
+LOGIN = re.compile(r"^\w+://([^/]*:[^/]+)@")
 
 
 class Redactor:
@@ -28,7 +29,14 @@ class Redactor:
 
     @classmethod
     def for_variables(cls, variables: Mapping[str, str]) -> "Redactor":
-        return cls({value: f"[redacted:{name}]" for name, value in variables.items()})
+        """The `user:password` in an address, such as a proxy's, is also a secret by itself."""
+        return cls(
+            {
+                secret: f"[redacted:{name}]"
+                for name, value in variables.items()
+                for secret in (value, *map(unquote, LOGIN.findall(value)))
+            }
+        )
 
     def extended(self, labels: Mapping[str, str]) -> "Redactor":
         return Redactor({**labels, **self._given})

@@ -10,15 +10,17 @@ from pathlib import Path
 from memkit import tree
 from memkit.config.conditions import ConditionLoader
 from memkit.config.protocol import Protocol, capture_slots
+from memkit.config.user_classes import programs_of
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.capture import capture_task
 from memkit.fixtures.proof import commands_of, prove
 from memkit.models.condition import role_of_capture
 from memkit.models.task import Task
-from memkit.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox import sandbox_class, sandbox_if_available
 from memkit.sandbox.base import Sandbox
+from memkit.sandbox.certificates import certificate_files
 from memkit.sandbox.view import build_view
+from memkit.session import variables
 from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
 
@@ -78,8 +80,8 @@ def refuse_budget_without_cost(protocol: Protocol) -> None:
 
 def own_programs(protocol: Protocol) -> list[Path]:
     """Those of the agent and of the memory systems."""
-    systems = (system.install_programs(protocol.folder) for system in protocol.memory_systems)
-    return [*protocol.agent.programs(protocol.folder), *(file for files in systems for file in files)]
+    systems = (programs_of(system, protocol.folder) for system in protocol.memory_systems)
+    return [*programs_of(protocol.agent, protocol.folder), *(file for files in systems for file in files)]
 
 
 def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Sequence[TaskSource]) -> Sandbox:
@@ -88,7 +90,8 @@ def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Seq
     with naming(protocol.path):
         programs = own_programs(protocol)
         programs += dict.fromkeys(program for source in sources for program in source.programs)
-        view = build_view(hidden_paths, programs, agent.shown_paths(protocol.folder))
+        certificates = certificate_files(variables.given_to(agent))
+        view = build_view(hidden_paths, programs, [*agent.shown_paths(protocol.folder), *certificates])
         if agent.is_scripted and name == "auto":
             return sandbox_if_available()(view)
         wanted = sandbox_class(name)
@@ -102,17 +105,13 @@ def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Seq
 
 def cautions(settings: StudySettings) -> list[str]:
     """What may be as the user meant it, but probably is not."""
-    found = []
-    advice = "If it is not a secret, put it in [agent.env] instead."
-    for name, value in settings.passed_env.items():
-        if len(value) < SHORTEST_SECRET:
-            found.append(f"The value of {name} is too short to be masked in the study. {advice}")
-        elif is_plain_word(value):
-            found.append(
-                f"The value of {name} is a plain word. It is masked wherever the agent uses that word, "
-                f"which can spoil measures. {advice}"
-            )
-    keys, sandbox = settings.protocol.agent.model_dump(), settings.sandbox
+    agent, sandbox = settings.protocol.agent, settings.sandbox
+    found = [
+        *variables.masking_cautions(settings.passed_env),
+        *variables.hidden_files(agent, sandbox),
+        *variables.network_cautions(agent),
+    ]
+    keys = agent.model_dump()
     words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.isolates else []
     for word in dict.fromkeys(" ".join(words).replace("=", " ").split()):
         path = Path(word.strip("'\";"))

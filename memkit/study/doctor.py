@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memkit.agents.base import Launch
 from memkit.config.protocol import Protocol, as_protocol, capture_slots
+from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
 from memkit.models.transcript import Transcript
@@ -19,6 +20,7 @@ from memkit.session.agent import Trial, logging_calls, run_agent
 from memkit.session.prepare import prepare_workspace, verify_memory
 from memkit.session.session import InvalidRun, Session
 from memkit.session.settings import StudySettings
+from memkit.session.variables import unusable_values
 from memkit.storage.run_folder import RunFolder
 from memkit.study.freezing.compare import freeze
 from memkit.study.run_specs import SpecBuilder
@@ -38,8 +40,15 @@ class Diagnosis:
 
 def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
     """The agent is started only where it can be cut off from the network, so nothing is spent."""
+    protocol, findings = as_protocol(protocol), list[Diagnosis]()
     with scratch() as space:
-        return list(_examine(as_protocol(protocol), space))
+        try:
+            with explaining_user_errors():
+                for finding in _examine(protocol, space):
+                    findings.append(finding)  # one at a time, so that an error keeps those before it
+        except MemkitError as error:
+            findings.append(Diagnosis("session", False, str(error)))
+    return findings
 
 
 def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
@@ -52,7 +61,8 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     variables = _attempt(
         "variables", lambda: ", ".join(preflight.passed_environment(protocol)) or "none needed"
     )
-    yield variables
+    passed_env = preflight.passed_environment(protocol) if variables.ok else {}
+    yield from [Diagnosis("variables", False, text) for text in unusable_values(passed_env)] or [variables]
     logins = _attempt("login files", lambda: ", ".join(preflight.login_files(protocol)))
     if agent.login_files:
         yield logins
@@ -64,7 +74,6 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("agent", False, str(error))
         return
     yield Diagnosis("sandbox", True, sandbox.name)
-    passed_env = preflight.passed_environment(protocol) if variables.ok else {}
     login_files = preflight.login_files(protocol) if logins.ok else {}
     settings = StudySettings(protocol, sources, hidden, sandbox, space, passed_env, login_files)
     try:
