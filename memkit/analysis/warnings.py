@@ -114,8 +114,12 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
         )
     if group.source == "import":
         for key in ("agent_version", "skill_version"):
-            values = {getattr(run, key) for run in group.runs if run.status == "completed"} - {None}
-            if len(values) > 1:
+            known = [run for run in group.runs if run.status == "completed" and getattr(run, key)]
+            values = {getattr(run, key) for run in known}
+            # In a study that memkit exported, a condition may have a skill text of its own.
+            own = key == "skill_version" and group.fingerprint
+            cells = {(run.condition if own else "", getattr(run, key)) for run in known}
+            if len(cells) > len(dict(cells)):
                 yield (
                     f"The imported runs differ in {key}, which may affect the comparison: "
                     f"{few(sorted(values))}."

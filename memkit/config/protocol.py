@@ -15,6 +15,7 @@ from memkit.config.conditions import ConditionLoader
 from memkit.config.frozen_protocol import is_frozen_copy, read_frozen_copy
 from memkit.config.protocol_table import ProtocolTable
 from memkit.config.record_catalog import RecordCatalog, build_catalog, can_run
+from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.definition import Fixture, load_fixture, task_id
 from memkit.memory.base import MemorySystem
@@ -40,6 +41,9 @@ class Protocol:
     installed: tree.Tree  # skills and plug-ins for the agent
     frozen_copy: Path | None = None  # the study's own copy, if that is what was read
     frozen_texts: Mapping[str, str] = field(default_factory=dict)
+    # Of the texts and corpora as they were read, since their files may be edited before a study begins.
+    text_hashes: Mapping[str, str] = field(default_factory=dict)
+    capture_skill: str | None = None  # a study's own copy of memkit's text, for captures with memkit's store
 
     @property
     def name(self) -> str:
@@ -55,8 +59,8 @@ class Protocol:
 
     @property
     def memory_systems(self) -> list[MemorySystem]:
-        conditions = (self.default_condition, *self.conditions.values())
-        return list({repr(one.memory): one.memory for one in conditions}.values())
+        systems = [one.memory for one in (self.default_condition, *self.conditions.values())]
+        return [one for place, one in enumerate(systems) if one not in systems[:place]]
 
     def conditions_for(self, fixture: Fixture) -> list[str]:
         """Those of the protocol's conditions for which the fixture has a record."""
@@ -91,7 +95,7 @@ def condition_of(protocol: Protocol, kind: str, task: str, name: str) -> Conditi
         return Condition(default.memory, default.skill, reader=reader)
     # The agent cannot write to the protocol's system, so it captures with memkit's own.
     own = load_system({}, protocol.path, "memory")
-    return Condition(own, own.default_skill(), reader=reader or default.memory)
+    return Condition(own, protocol.capture_skill or own.default_skill(), reader=reader or default.memory)
 
 
 def _conditions_with(protocol: Protocol, task: str, role: Role) -> list[Condition]:
@@ -105,6 +109,7 @@ def as_protocol(protocol: str | Path | Protocol) -> Protocol:
     return protocol if isinstance(protocol, Protocol) else load_protocol(protocol)
 
 
+@explaining_user_errors()
 def load_protocol(path: str | Path) -> Protocol:
     """Reads and validates a protocol and its fixtures. Nothing is run.
 
@@ -130,7 +135,9 @@ def load_protocol(path: str | Path) -> Protocol:
         installed = agent.installed_files(path.absolute().parent)
         catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora)
     parts = agent, fixtures, default, conditions, catalog, installed
-    return Protocol(path, read_text(file), settings, *parts, frozen_copy, loader.frozen_texts)
+    return Protocol(
+        path, read_text(file), settings, *parts, frozen_copy, loader.frozen_texts, loader.hashes()
+    )
 
 
 def shipped_protocols() -> dict[str, Path]:

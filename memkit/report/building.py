@@ -70,7 +70,7 @@ def build_report(study: str | Path | Study) -> Report:
         agent=manifest.agent,
         agent_versions=sorted({run.agent_version for run in described if run.agent_version}),
         models=sorted({run.model for run in described if run.model}),
-        skill_version=None if manifest.imports_only else manifest.skill_version,
+        skill_version=None if manifest.imports_only else ", ".join(manifest.skill_versions),
         memory_systems=[]
         if manifest.imports_only
         else sorted({one.memory for one in manifest.described.values()}),

@@ -1,14 +1,13 @@
 """Works out which parts of the machine a program needs in order to start."""
 
-import json
 import os
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 from memkit.sandbox.script_imports import script_imports
+from memkit.sandbox.source_files import editable_projects
 
 # What a program needs of a prefix that also holds private things, as ~/.local and ~/.cargo do.
 PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
@@ -55,6 +54,11 @@ def shebang_problem(program: Path) -> str | None:
     return None
 
 
+def interpreter_of(script: Path) -> Path | None:
+    found = shutil.which(_interpreter(_first_line(script)) or "")
+    return Path(found).absolute() if found else None
+
+
 def _first_line(program: Path) -> str:
     with program.open("rb") as file:
         return os.fsdecode(file.readline(512))
@@ -96,8 +100,6 @@ def _python_sources(prefix: Path) -> list[Path]:
         return []
     lines = (line.partition("=") for line in config.read_text(errors="replace").splitlines())
     sources = [Path(value.strip()).parent for key, _, value in lines if key.strip() == "home"]
-    for file in prefix.glob("lib/python*/site-packages/*.dist-info/direct_url.json"):
-        origin = json.loads(file.read_bytes())
-        if origin.get("dir_info", {}).get("editable"):
-            sources.append(Path(unquote(urlparse(origin["url"]).path)))
+    for site_packages in prefix.glob("lib/python*/site-packages"):
+        sources += editable_projects(site_packages)
     return sources

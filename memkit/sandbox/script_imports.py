@@ -11,7 +11,7 @@ MARKERS = ("fixture.toml", "runs.db")  # a folder with one of these is a fixture
 
 def script_imports(script: Path) -> list[Path]:
     """The code files and Python packages beside `script` that it names, and those that they name."""
-    if script.parent.name in ("bin", "sbin", "shims") or not _is_script(script):
+    if script.parent.name in ("bin", "sbin", "shims") or not is_script(script):
         return []
     candidates = {
         path
@@ -50,6 +50,6 @@ def _names(text: str, path: Path) -> bool:
     )
 
 
-def _is_script(path: Path) -> bool:
+def is_script(path: Path) -> bool:
     with path.open("rb") as file:
         return path.suffix in CODE or file.read(2) == b"#!"

@@ -18,6 +18,10 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def skill_version_of(text: str) -> str:
+    return f"sha256:{tree.sha256(text.encode())[:12]}"
+
+
 class FrozenTask(BaseModel, frozen=True):
     title: str
     split: str
@@ -101,6 +105,10 @@ class Manifest(BaseModel, frozen=True):
     upgrades: list[Upgrade] = Field(default_factory=list)
     unfrozen_settings: dict[str, Any] = Field(default_factory=dict)  # as they were at the last run
     follows_frozen_copy: bool = False  # it was last resumed from its own protocol.toml
+    # What runs of the kinds "control" and "capture" are given, which need not be any of the conditions.
+    other_conditions: dict[str, FrozenCondition] = Field(default_factory=dict)
+    # Hashes of the user's classes and programs, by owner and part. None: an older study, until it resumes.
+    code: dict[str, dict[str, str]] | None = None
 
     @property
     def was_isolated(self) -> bool:
@@ -121,11 +129,8 @@ class Manifest(BaseModel, frozen=True):
         if self.first_fingerprint:
             return self.first_fingerprint
         frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
-        frozen |= {
-            key
-            for key in ("frozen_conditions", "context_files", "placebos", "behaviour")
-            if getattr(self, key)
-        }
+        later = ("frozen_conditions", "context_files", "placebos", "behaviour", "other_conditions", "code")
+        frozen |= {key for key in later if getattr(self, key)}
         settings = {key: value for key, value in self.settings.items() if key != "name"}
         return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
             :12
@@ -150,7 +155,14 @@ class Manifest(BaseModel, frozen=True):
 
     @property
     def skill_version(self) -> str:
+        """Of the protocol's own [memory]."""
         return f"sha256:{self.skill_sha256[:12]}"
+
+    @property
+    def skill_versions(self) -> list[str]:
+        """Of the texts that the conditions use. A study from before they were described had one for all."""
+        used = (one.skill or skill_version_of("") for one in self.frozen_conditions.values())
+        return list(dict.fromkeys(used)) or [self.skill_version]
 
 
 def imports_only(name: str) -> Manifest:

@@ -25,6 +25,7 @@ CONTROLS = "controls"  # the proof of each variant
 RECORDS = "records"  # what each capture wrote, by its run id
 RUNS = "runs"
 CONTEXT = "context"  # the ballast, and each condition's preamble and skill text
+CAPTURE_SKILL = "capture-skill"  # kept there if captures do not use the protocol's skill text
 JOURNAL = "journal"
 IMPORTS = "imports"  # each imported file, and the rows that it added
 _RECORD_LIST = TypeAdapter(list[Record])

@@ -6,11 +6,12 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from memkit import tree
-from memkit.config.protocol import Protocol
+from memkit.config.protocol import Protocol, capture_slots, condition_of
+from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError
 from memkit.executors import executor_class
 from memkit.models.progress import Progress
-from memkit.session import preflight
+from memkit.session import preflight, variables
 from memkit.session.settings import StudySettings, TaskSource
 from memkit.storage import locks, study_folder
 from memkit.storage.database import open_runs
@@ -35,14 +36,14 @@ def open_for_sessions(
 ) -> Iterator[Dispatcher]:
     """Nothing is written to the study until every task is proved."""
     executor_type = executor_class(scheduler)
-    jobs = jobs or executor_type.default_jobs
-    hidden = preflight.paths_to_hide(protocol, out, sources)
-    sandbox = preflight.agent_sandbox(protocol, hidden, sources)
-    passed_env = preflight.passed_environment(protocol) if executor_type.runs_here else _keys_if_set(protocol)
-    logins = preflight.login_files(protocol) if executor_type.runs_here else {}
-    preflight.refuse_budget_without_cost(protocol)
+    jobs, here = jobs or executor_type.default_jobs, executor_type.runs_here
+    with explaining_user_errors(), ExitStack() as stack:
+        hidden = preflight.paths_to_hide(protocol, out, sources)
+        sandbox = preflight.agent_sandbox(protocol, hidden, sources)
+        passed_env = preflight.passed_environment(protocol) if here else _keys_if_set(protocol)
+        logins = preflight.login_files(protocol) if here else {}
+        preflight.refuse_budget_without_cost(protocol)
 
-    with ExitStack() as stack:
         if existing := study_folder.existing_study(out):
             stack.enter_context(locks.exclusive_lock(out))
             protocol = with_frozen_skills(protocol, existing)
@@ -51,7 +52,7 @@ def open_for_sessions(
         current = freeze(settings, out, controls or {})
         if existing:
             refuse_changes(existing, current, protocol)
-        for message in preflight.cautions(settings):
+        for message in (*variables.unusable_values(passed_env), *preflight.cautions(settings)):
             progress.caution(message)
         executor = stack.enter_context(closing(executor_type(scheduler, progress)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
@@ -108,8 +109,11 @@ def _keep_inputs(out: Path, settings: StudySettings, proofs_folder: str) -> None
             texts[frozen_text_name("ballast")] = condition.ballast
         if condition.preamble:
             texts[frozen_text_name("preamble", name)] = condition.preamble
-        if condition.skill and condition.skill != protocol.skill:
+        if (condition.skill or condition.memory.skill) and condition.skill != protocol.skill:
             texts[frozen_text_name("skill", name)] = condition.skill
+    for slot in capture_slots(protocol)[:1]:
+        if (skill := condition_of(protocol, slot.kind, slot.task, slot.condition).skill) != protocol.skill:
+            texts[frozen_text_name(study_folder.CAPTURE_SKILL)] = skill
     files = {name: settings.redactor.text(text) for name, text in texts.items()}
     for name, task in settings.tasks.items():
         files[f"{proofs_folder}/{name}.json"] = task.proof.model_dump_json(indent=1) + "\n"

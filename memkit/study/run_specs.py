@@ -1,21 +1,24 @@
 """Turns a planned run into a RunSpec, with the records of its condition."""
 
+import json
 import secrets
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from memkit import tree
 from memkit.config.protocol import condition_of
+from memkit.config.user_code import memory_of
 from memkit.errors import naming
 from memkit.memory.helper.store import Store
-from memkit.models.condition import Condition
+from memkit.models.condition import Condition, FrozenCondition, short_hash
 from memkit.models.plan import Slot
 from memkit.models.record import Record, record_path
 from memkit.models.run_spec import Identity, RunSpec, new_run_id
 from memkit.models.task import Task
 from memkit.session.settings import StudySettings
-from memkit.storage.manifest import Manifest, now
+from memkit.storage.manifest import Manifest, now, skill_version_of
 from memkit.version import __version__
 
 
@@ -25,7 +28,7 @@ class SpecBuilder:
     manifest: Manifest
     captured: dict[str, list[Record]] = field(default_factory=dict)  # by task, in place of its authored ones
     _chosen: dict[tuple[str, str], list[Record]] = field(default_factory=dict)  # by task and condition
-    _converted: dict[tuple[str, str], Record] = field(default_factory=dict)  # by memory system and text
+    _converted: dict[tuple[int, str], Record] = field(default_factory=dict)  # by memory system and text
 
     def build(self, slot: Slot, attempt: int, sequence: int) -> RunSpec:
         task, records = self.settings.task_of(slot), self.records_for(slot)
@@ -69,6 +72,8 @@ class SpecBuilder:
 
     def _identity(self, slot: Slot, task: Task, attempt: int, sequence: int) -> Identity:
         manifest, agent = self.manifest, self.settings.protocol.agent
+        condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
+        given = {"timeout": manifest.settings["timeout"], "condition": self._describe(slot, condition)}
         return Identity(
             **vars(slot),
             run_id=new_run_id(),
@@ -81,13 +86,29 @@ class SpecBuilder:
             agent=manifest.agent,
             agent_version=manifest.agent_version or None,
             model=agent.model,
-            skill_version=manifest.skill_version,
-            settings={**manifest.settings["agent"], "timeout": manifest.settings["timeout"]},
+            skill_version=skill_version_of(condition.skill),
+            settings=manifest.settings["agent"] | given,
             revision=task.proof.revision,
             sandbox=manifest.sandbox,
             memkit_version=__version__,
             protocol_fingerprint=manifest.fingerprint_of(slot.kind),
         )
+
+    def _describe(self, slot: Slot, condition: Condition) -> dict[str, Any]:
+        """What this run is given beside its records and its skill text."""
+        manifest, name = self.manifest, slot.condition if slot.kind == "task" else None
+        frozen = manifest.frozen_conditions.get(name) if name else manifest.other_conditions.get(slot.kind)
+        frozen = frozen or FrozenCondition.of(condition, self.settings.protocol.folder)
+        own = name or condition.memory is self.settings.protocol.default_condition.memory
+        code = (manifest.code or {}).get(memory_of(name)) if own else None
+        values = {
+            "memory": self.settings.redactor.text(frozen.memory),
+            "memory_code": code and short_hash(json.dumps(code, sort_keys=True)),
+            "reader": condition.reader and condition.reader.kind,
+            "ballast": short_hash(condition.ballast),
+            **frozen.model_dump(include={"preamble", "up_front", "names_helper"}),
+        }
+        return {key: value for key, value in values.items() if value}
 
     def _own_records(self, task: Task) -> list[Record]:
         return self.captured.get(task.name, task.proof.records)
@@ -122,7 +143,7 @@ class SpecBuilder:
             return plain
         if record.stored and memory == protocol.default_condition.memory:  # the agent captured it there
             return record
-        key = repr(memory), record.text
+        key = protocol.memory_systems.index(memory), record.text
         if key not in self._converted:
             with naming(protocol.path):
                 self._converted[key] = memory.convert_record(

@@ -16,6 +16,7 @@ from typing import Any
 import memkit
 from memkit import tree
 from memkit.config.protocol import Protocol
+from memkit.config.user_code import AGENT, FILE, READ_PATH, SANDBOX, code_of, memory_of
 from memkit.errors import MemkitError
 from memkit.limits import GIB, SHIPMENT_BYTES
 from memkit.sandbox.base import Sandbox
@@ -52,6 +53,11 @@ def facts_of(settings: StudySettings) -> dict[str, str]:
     }
     for name, condition in {"the protocol": protocol.default_condition, **protocol.conditions}.items():
         facts[f"the memory system of {name}"] = condition.memory.frozen_name(protocol.folder)
+    # Of the files around a script and in read paths, a worker is sent only those that a session may see.
+    code = code_of(protocol)
+    for owner in (AGENT, SANDBOX, *map(memory_of, (None, *protocol.conditions))):
+        parts = sorted(one for one in code.get(owner, {}).items() if not one[0].startswith((FILE, READ_PATH)))
+        facts[f"the code of {owner}"] = tree.sha256(repr(parts).encode())[:12]
     for name, task in settings.tasks.items():
         proved = (
             task.proof.revision,

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
-from memkit.config.conditions import ConditionLoader
-from memkit.config.protocol import Protocol
+from memkit.config.protocol import Protocol, capture_slots, condition_of
 from memkit.config.protocol_table import ProtocolTable
+from memkit.config.user_classes import checked_call
+from memkit.config.user_code import code_of
 from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture
 from memkit.memory.command import helper_hash
@@ -18,6 +19,7 @@ from memkit.session.settings import StudySettings
 from memkit.storage.manifest import FORMAT, FrozenControl, FrozenTask, Manifest, now
 from memkit.storage.study_folder import PROTOCOL, Study
 from memkit.study.freezing import behaviour
+from memkit.study.freezing.code import changed_code
 
 
 def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, FrozenControl]) -> Manifest:
@@ -34,6 +36,9 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         )
         for fixture in protocol.fixtures
     }
+    others = {"control": protocol.default_condition}
+    for slot in capture_slots(protocol)[:1]:
+        others[slot.kind] = condition_of(protocol, slot.kind, slot.task, slot.condition)
     return Manifest(
         memkit_study=FORMAT,
         name=protocol.name,
@@ -49,20 +54,22 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         follows_frozen_copy=bool(protocol.frozen_copy),
         controls=dict(controls),
         unfrozen_settings=table.model_dump(include={"max_cost_usd", "controls"}),
-        agent_version=protocol.agent.version(protocol.folder),
+        agent_version=checked_call(protocol.agent, "version", protocol.folder, returns=str),
         skill_sha256=tree.sha256(protocol.skill.encode()),
         helper_sha256=helper_hash(),
         tasks=tasks,
         frozen_conditions={
             name: FrozenCondition.of(one, protocol.folder) for name, one in protocol.conditions.items()
         },
-        context_files=ConditionLoader(protocol.path, table, protocol.frozen_texts).hashes(),
+        context_files=dict(protocol.text_hashes),
         placebos={
             task: f"{lesson.id} {tree.sha256(lesson.model_dump_json().encode())[:12]}"
             for task, other in protocol.catalog.placebos.items()
             for lesson in [protocol.catalog.fixtures[other].problems["lesson"].record]
         },
         installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
+        other_conditions={kind: FrozenCondition.of(one, protocol.folder) for kind, one in others.items()},
+        code=code_of(protocol),
     )
 
 
@@ -72,7 +79,10 @@ def refuse_changes(study: Study, current: Manifest, protocol: Protocol) -> None:
         raise MemkitError(
             f"{study.path} has runs by a newer memkit, which behaves differently; upgrade to add more."
         )
-    if frozen.imports_only or not (found := list(differences(frozen, current, protocol.agent.built_in))):
+    if frozen.imports_only:
+        return
+    found = [*differences(frozen, current, protocol.agent.built_in), *changed_code(study, current)]
+    if not found:
         return
     advice = "Undo that, or give --out a new folder."
     if not protocol.frozen_copy and any(one.startswith("the protocol's") for one in found):
@@ -97,8 +107,9 @@ def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> It
     }
     if not built_in_agent:
         pairs["the agent's version"] = frozen.agent_version, current.agent_version
-    for name, condition in frozen.frozen_conditions.items():
-        latest = current.frozen_conditions.get(name, condition)
+    now_given = _conditions(current)
+    for name, condition in _conditions(frozen).items():
+        latest = now_given.get(name, condition)
         pairs[f"the memory system of {name}"] = condition.memory, latest.memory
         if frozen.skill_sha256 == current.skill_sha256:
             pairs[f"the skill text of {name}"] = condition.skill, latest.skill
@@ -114,6 +125,11 @@ def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> It
     for name, control in current.controls.items():
         if frozen.controls.get(name, control).fingerprint != control.fingerprint:
             yield f"the control {name} or its project differs"
+
+
+def _conditions(manifest: Manifest) -> dict[str, FrozenCondition]:
+    others = {f"the {kind}s": one for kind, one in manifest.other_conditions.items()}
+    return manifest.frozen_conditions | others
 
 
 def frozen_settings(table: ProtocolTable) -> dict[str, Any]:

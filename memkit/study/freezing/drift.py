@@ -12,6 +12,7 @@ from memkit.errors import MemkitError
 from memkit.fixtures.definition import load_fixture
 from memkit.storage import journal
 from memkit.storage.study_folder import PROTOCOL, Study
+from memkit.study.freezing.code import edited_modules
 from memkit.study.freezing.compare import (
     changed_context,
     changed_fixtures,
@@ -55,6 +56,7 @@ def _changes(study: Study) -> Iterator[str]:
     elif not skill and skill_file(earlier.memory):
         yield "the protocol no longer names its skill text"
     yield from changed_context(manifest.context_files, loader.hashes())
+    yield from edited_modules(manifest)
     only = manifest.tasks if manifest.follows_frozen_copy else ()
     fixtures = map(load_fixture, fixture_folders(path, table.fixtures, only))
     frozen = {name: task.files for name, task in manifest.tasks.items()}

@@ -9,8 +9,9 @@ from memkit.models.condition import Condition, short_hash
 from memkit.models.progress import Progress
 from memkit.storage.database import RunTable
 from memkit.storage.manifest import Manifest, Raise, Upgrade, now
-from memkit.storage.study_folder import PROTOCOL, Study, read_frozen_text, write_manifest
+from memkit.storage.study_folder import CAPTURE_SKILL, PROTOCOL, Study, read_frozen_text, write_manifest
 from memkit.study.freezing import behaviour
+from memkit.study.freezing.code import owners_in_use
 from memkit.userfiles import read_toml
 
 HELPER, AGENT = "the memory helper", "the agent's program"
@@ -32,8 +33,10 @@ def with_frozen_skills(protocol: Protocol, study: Study) -> Protocol:
     if skill_file(read_toml(copy, ProtocolTable).memory) and not protocol.default_condition.memory.skill:
         return protocol  # the study's text was its user's own, so going over to memkit's is a change
     digests = {name: one.skill for name, one in manifest.frozen_conditions.items()}
+    capture, text = manifest.other_conditions.get("capture"), read_frozen_text(study, CAPTURE_SKILL)
     return replace(
         protocol,
+        capture_skill=text if capture and text and short_hash(text) == capture.skill else None,
         default_condition=frozen(protocol.default_condition, None, manifest.skill_version),
         conditions={
             name: frozen(one, name, digests.get(name, manifest.skill_version))
@@ -60,6 +63,11 @@ def extend(study: Study, current: Manifest, protocol: Protocol, table: RunTable,
         update["upgrades"] = [*old.upgrades, upgrade]
     if "upgrades" in update or old.behaviour != current.behaviour:
         update["first_fingerprint"] = old.fingerprint
+    # An older memkit froze neither. Code that differs here has passed `refuse_changes`: no run used it.
+    if (old.code, old.other_conditions) != (current.code, current.other_conditions):
+        update |= {"code": current.code, "other_conditions": current.other_conditions}
+        if old.code is None or owners_in_use(study):
+            update["first_fingerprint"] = old.fingerprint
     for change in upgrade.changes:
         progress.caution(
             f"memkit has changed since this study's earlier runs: {change}. The study goes on, and its "
