@@ -14,6 +14,8 @@ class EventFormat:
     # One event of the log that the agent keeps for itself, and how to tell such a log from the output.
     read_log: Callable[[Node, PartialTranscript], None] = lambda event, partial: None
     is_log: Callable[[Node], bool] = lambda event: False
+    # One file's events as the newest version would write them, or None if they are not understood.
+    upgrade: Callable[[Sequence[Node]], Sequence[Node] | None] = lambda events: events
     # Whether the events of a log are a sub-agent's.
     is_subagent: Callable[[Sequence[Node]], bool] = lambda events: False
     # What an agent that was cut off wrote to standard error after its last output.

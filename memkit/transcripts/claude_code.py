@@ -19,6 +19,13 @@ def is_subagent(events: Sequence[Node]) -> bool:
     return all(event["isSidechain"] for event in events if is_log(event))
 
 
+def upgrade(events: Sequence[Node]) -> Sequence[Node] | None:
+    """Other agents, such as Cursor and Qwen Code, copy the outer shape of these events but not the inner."""
+    answers = (event["message"] for event in events if event["type"].text == "assistant")
+    alike = all(answer["id"] and "content" in answer.fields for answer in answers)
+    return events if alike and not any(event["type"].text == "tool_call" for event in events) else None
+
+
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, subtype, stream = event["type"].text, event["subtype"].text, event["event"]
     if subtype == "init":
@@ -130,4 +137,6 @@ def _usage(usage: Node) -> Usage:
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent)
+FORMAT = EventFormat(
+    read_output=read_output, read_log=read_log, is_log=is_log, upgrade=upgrade, is_subagent=is_subagent
+)

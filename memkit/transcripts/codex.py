@@ -8,10 +8,12 @@ from typing import Any
 from memkit.models.transcript import ToolCall, ToolOutcome, Usage
 from memkit.models.usage import disjoint, less
 from memkit.transcripts.base import EventFormat
-from memkit.transcripts.events import Node
+from memkit.transcripts.codex_versions import CALLS, HOSTED_CALLS, RESULTS, upgrade
+from memkit.transcripts.events import Node, parse_json
 from memkit.transcripts.partial import PartialTranscript
 
 OUTCOMES: dict[str, ToolOutcome] = {"completed": "ok", "failed": "failed", "declined": "refused"}
+TICK_S = 0.001  # by which the end of a call was rounded up
 
 
 def is_log(event: Node) -> bool:
@@ -62,19 +64,40 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.add_agent_message(payload["content"].text)
     elif kind == "message":
         partial.add_user_message(payload["content"].text)
-    elif kind in ("function_call", "custom_tool_call"):
-        partial.call(name, payload["name"].text, (payload["arguments"] or payload["input"]).arguments)
-    elif kind in ("function_call_output", "custom_tool_call_output"):
-        _read_result(name, payload["output"].text, partial)
+    elif kind in (*CALLS, *HOSTED_CALLS):
+        _read_call(kind, payload, partial)
+    elif kind in RESULTS:
+        _read_result(name, _text_of(payload["output"]), partial)
         partial.ended_by(name, event["timestamp"].time_rounded_up)
         if "ordinal" in event.fields and not partial.answers:  # a server that counts nothing
             partial.enter_turn()
     elif kind == "item_completed" and (call := _item_call(payload["item"])):
         _read_item(payload, call, partial)
+    elif kind in ("task_started", "turn_aborted"):
+        partial.ended = False
     elif kind == "task_complete":
         if payload["error"]:
             partial.request_failed(payload["error"]["message"].text)
         partial.end()
+
+
+def _read_call(kind: str, payload: Node, partial: PartialTranscript) -> None:
+    name = payload["call_id"].text or payload["id"].text or f"call {len(partial.calls)}"
+    # The model had the results of its earlier answers before it made this call.
+    seen = [
+        call.ended_at - TICK_S
+        for call in partial.calls.values()
+        if call.ended_at and call.turn != partial.turn
+    ]
+    partial.now = max(filter(None, (partial.now, *seen)), default=None)
+    arguments = payload["arguments"] or payload["input"] or payload["action"]
+    partial.call(name, payload["name"].text or kind.removesuffix("_call"), arguments.arguments)
+    if kind in HOSTED_CALLS:
+        partial.result(name, None, OUTCOMES.get(payload["status"].text))
+
+
+def _text_of(output: Node) -> str | None:
+    return (output["content"] or output["text"] or output).given_text
 
 
 def _read_item(payload: Node, call: ToolCall, partial: PartialTranscript) -> None:
@@ -89,7 +112,14 @@ def _read_item(payload: Node, call: ToolCall, partial: PartialTranscript) -> Non
         scripts[-1].inner.append(call.model_copy(update=times))
 
 
-def _read_result(name: str, text: str, partial: PartialTranscript) -> None:
+def _read_result(name: str, text: str | None, partial: PartialTranscript) -> None:
+    if text is None:
+        partial.result(name, None, None)
+        return
+    wrapped = parse_json(text)  # older versions give the model a command's output inside JSON
+    if (exit_code := wrapped["metadata"]["exit_code"].integer) is not None:
+        partial.result(name, wrapped["output"].given_text, exit_code=exit_code)
+        return
     inner = partial.calls[name].inner if name in partial.calls else []
     for place, call in enumerate(inner):  # the model sees only what its script prints
         printed = (call.result or "").strip()
@@ -137,4 +167,6 @@ def _usage(usage: Node) -> Usage:
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent)
+FORMAT = EventFormat(
+    read_output=read_output, read_log=read_log, is_log=is_log, upgrade=upgrade, is_subagent=is_subagent
+)

@@ -10,6 +10,9 @@ from memkit.transcripts.events import Node
 from memkit.transcripts.partial import PartialTranscript
 
 SHELL = "run_shell_command"
+MESSAGE_TYPES = ("user", "gemini", "info", "warning", "error")
+BATCH_S = 0.05  # the calls of one answer are logged together, and no model answers faster than this
+MERGED = "its log merges several answers into one message, and has the tokens of only the first"
 REFUSAL = re.compile(r'Tool "(run_shell_command|replace|write_file)" not found|.*denied by policy')
 
 
@@ -19,6 +22,17 @@ def is_log(event: Node) -> bool:
 
 def is_subagent(events: Sequence[Node]) -> bool:
     return events[0]["kind"].text == "subagent"
+
+
+def upgrade(events: Sequence[Node]) -> Sequence[Node] | None:
+    """Older versions keep the log as one JSON document, which holds the messages."""
+    if not any(map(is_log, events)):
+        # Other formats have events called "message" too.
+        messages = (event for event in events if event["type"].text == "message")
+        return events if all(one["timestamp"] and "content" in one.fields for one in messages) else None
+    flat = [one for event in events for one in (event, *event["messages"])]
+    known = all(one["type"].text in MESSAGE_TYPES for one in flat if one["id"] or one["role"])
+    return flat if known else None
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
@@ -59,7 +73,7 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.begin(event["sessionId"].text)
         partial.now = event["startTime"].time
     if event["type"].text == "user":
-        partial.now = event["timestamp"].time
+        partial.now, partial.ended = event["timestamp"].time, False
         partial.add_user_message(event["content"].text)
     if event["type"].text != "gemini":
         return
@@ -72,11 +86,20 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
     usage = _usage(tokens["input"], tokens["cached"], tokens["output"], tokens["thoughts"].count)
     partial.answer(event["id"].text, usage, event["model"].text)
     partial.ended = not event["toolCalls"]
+    before = None
     for call in event["toolCalls"]:
-        if call["status"].text == "scheduled":  # a call's time is that of its latest status
-            partial.now = call["timestamp"].time
+        at = call["timestamp"].time  # that of its latest status
+        if call["status"].text == "scheduled":
+            partial.now = at
+        elif call["id"].text not in partial.calls and at and before and at - before > BATCH_S:
+            # Older versions add the calls of an answer without text to the message before it.
+            partial.enter_turn()
+            partial.now, partial.incomplete = before, True
+            partial.notes.append(MERGED)
+        before = at
         partial.call(call["id"].text, call["name"].text, call["args"].arguments)
-        for response in (part["functionResponse"]["response"] for part in call["result"]):
+        parts = list(call["result"]) or [call["result"]]
+        for response in (part["functionResponse"]["response"] for part in parts):
             if text := (response["output"] or response["error"]).text:
                 code = re.findall(r"(?m)^Exit Code: (\d{1,3})$", text) if call["name"].text == SHELL else []
                 outcome = _outcome(call["status"].text, text)
@@ -129,6 +152,7 @@ FORMAT = EventFormat(
     read_output=read_output,
     read_log=read_log,
     is_log=is_log,
+    upgrade=upgrade,
     is_subagent=is_subagent,
     read_errors=read_errors,
 )

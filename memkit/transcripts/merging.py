@@ -27,11 +27,11 @@ def transcript_of(
         alike = (one.usage for one in (output, log) if one.usage.total_tokens == usage.total_tokens)
         usage = next((other for other in alike if other.cost_usd is not None), usage)
     answered = len(log.answers or output.answers)
-    if not answered and not usage.total_tokens and last.outage:
+    if not (answered or calls or spoken or usage.total_tokens) and last.outage:
         usage = Usage.model_validate(dict.fromkeys(TOKEN_KEYS, 0) | {"cost_usd": usage.cost_usd})
     models = [name for name, _ in (output.models + log.models).most_common()]
     notes = [*output.notes, *log.notes]
-    if (answered or ended) and usage.total_tokens is None:
+    if (answered or ended or calls) and usage.total_tokens is None:
         notes.append("its output lacks token counts, so they are not available")
     if len(models) > 1:
         notes.append(f"its tokens are those of several models ({', '.join(sorted(models))})")

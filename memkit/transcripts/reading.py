@@ -24,6 +24,7 @@ EVENT_FORMATS = {
 FORMATS = (*EVENT_FORMATS, "atif")
 WRITE_ATIF = ("command", "chat", "scripted", "manual")
 UNRECOGNISED = "its output is in no format that memkit knows, so its tokens and actions are not available"
+LEFT_OUT = "one of its files is in a form that memkit does not know, and was left out"
 GAP = "some of its events are missing or damaged"
 
 
@@ -79,7 +80,12 @@ def _partials(kind: str, texts: Sequence[str]) -> list[PartialTranscript]:
     events_format, output, log = EVENT_FORMATS[kind], PartialTranscript(), PartialTranscript()
     subagents: list[PartialTranscript] = []
     for text in dict.fromkeys(texts):
-        events, lost = parse_events(text)
+        found, lost = parse_events(text)
+        if (events := events_format.upgrade(found) if found else []) is None:
+            for partial in (output, log):
+                partial.incomplete = True
+                partial.notes.append(LEFT_OUT)
+            continue
         partial, read = output, events_format.read_output
         if any(map(events_format.is_log, events)):
             partial, read = log, events_format.read_log
