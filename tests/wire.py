@@ -74,6 +74,8 @@ def responses(turn, calls, model, name):
             if isinstance(arguments, str)
             else {"type": "function_call", "arguments": json.dumps(arguments)}
         )
+        namespace, _, tool = tool.rpartition(".")
+        given |= {"namespace": namespace} if namespace else {}
         items.append({"id": f"fc_{call}", "call_id": call, "name": tool, **given})
     usage = {
         "input_tokens": turn.prompt,
