@@ -15,6 +15,8 @@ from memkit.userfiles import read_text
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n?---[ \t]*(\n|\Z)", re.DOTALL)
 RECORD_FENCES = re.compile(r"\s*---[ \t]*\n(record: .*)\n---[ \t]*\n")
+# How programs that write YAML spell a letter that is not ASCII.
+ESCAPE = re.compile(r"(?<!\\)\\(x[A-Fa-f][0-9A-Fa-f]|u[0-9A-Fa-f]{4}|U000[0-9A-Fa-f]{5})")
 # Where a note may keep each field: a key of its front matter, or a heading.
 FIELDS = {
     "problem": "problem|symptoms?|summary|description",
@@ -57,13 +59,26 @@ def _record(file: Path, name: str) -> Record:
         name = parse(text.encode())[0]["id"]
     except HelperError:
         body = FRONT_MATTER.sub("", text).strip()
-        text = render(_metadata(file, name, _front_matter(file, text), body), body + "\n").decode()
+        metadata = _metadata(file, name, _front_matter(file, text), body)
+        if written := _as_written(text):
+            metadata["frontMatter"] = written
+        text = render(metadata, body + "\n").decode()
     if len(text.encode()) > RECORD_BYTES:
         raise MemkitError(
             f"{file} is too large for a record (the limit is {RECORD_BYTES // 1024} KiB); split it, or move "
             "it out of the corpus folder."
         )
     return Record(id=name, role="unrelated", path=record_path(name), text=text, evidence_status="unknown")
+
+
+def _as_written(text: str) -> str:
+    """The whole front matter. Parsing would lose words: those after a #, and any in YAML that is invalid."""
+
+    def character(escape: re.Match[str]) -> str:
+        return escape[0].encode().decode("unicode_escape")
+
+    match = FRONT_MATTER.match(text)
+    return _text(ESCAPE.sub(character, match[1])) if match else ""
 
 
 def _front_matter(file: Path, text: str) -> dict[str, Any]:

@@ -46,8 +46,9 @@ class Record(BaseModel, frozen=True):
 
     @property
     def markdown(self) -> str:
-        """For reading, with no front matter."""
-        return f"{mark_of(self.id)}\n\n{_parsed(self.text)[1].strip()}"
+        """For reading. Only a note keeps its front matter, which may say what its body does not."""
+        parts = mark_of(self.id), self.metadata.get("frontMatter"), _parsed(self.text)[1].strip()
+        return "\n\n".join(filter(None, parts))
 
     @property
     def files(self) -> list[str]:

@@ -107,7 +107,10 @@ def parse(data: bytes) -> tuple[Json, str]:
             {"path": check_path(file["path"]), "sha256": _text(file["sha256"], "sha256", 64)}
             for file in stored["files"]
         ]
-        note = {"note": True} if stored.get("note") is True else {}  # it has its own body, and tracks nothing
+        # A note has its own body and front matter, and tracks nothing.
+        note: Json = {"note": True} if stored.get("note") is True else {}
+        if note and "frontMatter" in stored:
+            note["frontMatter"] = _text(stored["frontMatter"], "frontMatter", RECORD_BYTES)
         draft = check_draft({**stored, "files": ["-"] if note else [file["path"] for file in files]}) | note
         dates = {name: _text(stored[name], name, 64) for name in ("createdAt", "updatedAt")}
     except (KeyError, TypeError, RecursionError):

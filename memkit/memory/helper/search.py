@@ -29,6 +29,8 @@ _SHOP_TALK = """
 GRAMMAR = frozenset(_GRAMMAR.split())
 SHOP_TALK = frozenset(_SHOP_TALK.split())
 _CAMEL_HUMP = re.compile(r"[A-Z](?<=[a-z0-9].)")
+# Every note of a team has the same keys, so a query with "module" or "type" would find them all.
+_KEY = re.compile(r"(?m)^(?:[\w-]+| +[a-z][\w-]*):(?!\S)")
 _UNSPACED = r"[\u3040-\u30ff\u3400-\u9fff]{2,}"  # slow to compile, and seldom needed
 
 
@@ -76,7 +78,8 @@ def _fields(record: RecordFile) -> tuple[str, str]:
     names = [file["path"].rsplit("/", 1)[-1] for file in metadata["files"]]
     headline = " ".join([metadata["id"], metadata["title"], *metadata["tags"], *names])
     text = " ".join(metadata[name] for name in ("problem", "rootCause", "resolution", "whenToUse"))
-    text += f" {record.body}" if "note" in metadata else ""
+    if "note" in metadata:
+        text += f" {record.body} {_KEY.sub(' ', metadata.get('frontMatter', ''))}"
     return f"{headline} {_segment(headline)}", f"{text} {_segment(text)}"
 
 
