@@ -44,3 +44,9 @@ def find_knowledge(knowledge: Mapping[str, Sequence[str]], places: Mapping[str, 
             if len(text) >= SHORTEST_PASSAGE and text in words:
                 found.setdefault(name, place)
     return found
+
+
+def not_shared(texts: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Those of `texts` that none of `others` holds. Only they can show that their record was there."""
+    known = [normalise(other) for other in others]
+    return [text for text in texts if not any(normalise(text) in words for words in known)]

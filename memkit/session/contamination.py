@@ -11,7 +11,7 @@ from memkit.models.record import Record
 from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
 from memkit.models.transcript import ToolCall
-from memkit.passages import find_knowledge, normalise, passages, texts_of
+from memkit.passages import find_knowledge, normalise, not_shared, passages, texts_of
 from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
 
@@ -29,7 +29,10 @@ def instructions_above(workspace: Path) -> dict[str, str]:
 def stray_record(task: Task, seeded: Sequence[Record], places: Mapping[str, str]) -> str | None:
     """Looks through the project and the named texts for the knowledge of a record that was not seeded."""
     withheld = [record for record in task.proof.records if not _is_seeded(record, seeded)]
-    found = task.proof.leaks | find_knowledge({record.id: record.knowledge for record in withheld}, places)
+    # A lesson and its stale twin often agree in part. What a record of another task repeats is still a leak.
+    own = [record.text for record in seeded if record.role != "unrelated"]
+    knowledge = {record.id: not_shared(record.knowledge, own) for record in withheld}
+    found = task.proof.leaks | find_knowledge(knowledge, places)
     for record in withheld:
         if record.id in found:
             return (
