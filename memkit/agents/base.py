@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -31,6 +31,7 @@ def _plain_url(url: str) -> str:
     return url.rstrip("/").removesuffix("/chat/completions")
 
 
+RIPGREP_RULES = ".rgignore"  # most agents search with ripgrep
 BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
@@ -71,6 +72,8 @@ class Agent(Table):
     reports_cost: ClassVar[bool] = True  # False: it is known never to
     instruction_file: ClassVar[str] = "AGENTS.md"
     loads_instructions: ClassVar[bool | None] = None  # None: unknown. If False, they go into its prompt
+    # Files that outrank .gitignore for its tools. If it has any, memory is hidden from git but not from them.
+    ignore_files: ClassVar[tuple[str, ...]] = ()
     started_by_hand: ClassVar[bool] = False
     built_in: ClassVar[bool] = False  # its program is part of memkit, so its version changes with memkit's
     uses_login_shell: ClassVar[bool] = False  # for its tools
@@ -119,6 +122,18 @@ class Agent(Table):
     @property
     def is_scripted(self) -> bool:
         return self.calibration
+
+    def reads_instructions(self) -> bool | None:
+        """As `loads_instructions`, for an agent whose settings can turn that off."""
+        return self.loads_instructions
+
+    def loaded_files(self, project: Container[str]) -> list[str]:
+        """The instruction files that it loads in a project that has these files."""
+        return [self.instruction_file] if self.instruction_file in project else []
+
+    def why_cut_short(self, project: Path, skill: str) -> str | None:
+        """Why it would load only a part of the instructions in this project, if that is so."""
+        return None
 
     def programs(self, protocol_folder: Path) -> list[Path]:
         """The files that start the agent. The sandbox shows them and their installations."""

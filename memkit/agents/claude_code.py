@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from typing import ClassVar
 
 from memkit.agents.base import Brief, Launch
@@ -13,6 +14,8 @@ OFF = (
 )
 # An allow-list, since --dangerously-skip-permissions is refused to root.
 TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,Skill"
+NO_FILES_FLAGS = {"--bare", "--safe-mode"}
+NO_FILES_VARIABLES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_DISABLE_CLAUDE_MDS")
 
 
 class ClaudeCode(VendorAgent):
@@ -29,6 +32,13 @@ class ClaudeCode(VendorAgent):
         # Its limit of cost goes by its own prices, which it makes up for another vendor's model.
         priced = not self.prices and re.search("claude|sonnet|opus|haiku", self.model)
         return ("max_turns", "max_cost_usd") if priced else ("max_turns",)
+
+    def reads_instructions(self) -> bool:
+        return self._loads_from("project")
+
+    def loaded_files(self, project: Container[str]) -> list[str]:
+        own = [name for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md") if name in project]
+        return own or [name for name in ("AGENTS.md", ".claude/AGENTS.md") if name in project]
 
     def key_variables(self) -> list[str]:
         return ["ANTHROPIC_API_KEY"]
@@ -51,5 +61,18 @@ class ClaudeCode(VendorAgent):
         env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.workspace.home / ".claude")}
         if self.base_url:
             env["ANTHROPIC_BASE_URL"] = self.base_url.removesuffix("/v1")
-        home = {".claude/CLAUDE.md": brief.skill, ".claude/settings.json": json.dumps(self.config)}
-        return Launch([*command, *self.args], brief.task.prompt, home_files=home, env=env)
+        home, prompt = {".claude/settings.json": json.dumps(self.config)}, brief.prompt_with_skill
+        if self._loads_from("user"):
+            home[".claude/CLAUDE.md"], prompt = brief.skill, brief.task.prompt
+        return Launch([*command, *self.args], prompt, home_files=home, env=env)
+
+    def _loads_from(self, source: str) -> bool:
+        """False also if its settings exclude some files, since those may be the ones that memkit writes."""
+        words = " ".join(self.args)
+        sources = re.findall(r"--setting-sources[ =](\S*)", words)
+        return not (
+            NO_FILES_FLAGS & set(self.args)
+            or self.is_switched_on(*NO_FILES_VARIABLES)
+            or re.search("|".join(["claudeMdExcludes", *NO_FILES_VARIABLES]), json.dumps(self.config) + words)
+            or (sources and source not in sources[-1].split(","))
+        )

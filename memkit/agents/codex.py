@@ -1,16 +1,22 @@
 """`codex`: OpenAI's Codex CLI."""
 
+import re
+from collections.abc import Container
+from pathlib import Path
 from typing import Any, ClassVar
 
 import tomli_w
 
 from memkit.agents.base import Brief, Launch
-from memkit.agents.vendor import VendorAgent
+from memkit.agents.vendor import INSTRUCTION_BYTES, VendorAgent
+from memkit.transcripts.events import Node
 
+LIMIT = "project_doc_max_bytes"
 SETTINGS: dict[str, Any] = {
     "approval_policy": "never",
     "sandbox_mode": "danger-full-access",  # memkit's own sandbox is around it
     "check_for_update_on_startup": False,
+    LIMIT: INSTRUCTION_BYTES,  # by default it drops all after 32 KiB
     "analytics": {"enabled": False},
     "feedback": {"enabled": False},
     "features": {"plugins": False, "apps": False, "memories": False},
@@ -24,6 +30,20 @@ class Codex(VendorAgent):
     reports_cost: ClassVar = False
     transcript_logs: ClassVar = (".codex/sessions/*/*/*/rollout-*.jsonl",)
     skill_folder: ClassVar = ".agents/skills"
+
+    def reads_instructions(self) -> bool:
+        return self._instruction_limit() > 0
+
+    def loaded_files(self, project: Container[str]) -> list[str]:
+        fallbacks = (name.text for name in Node(self.config)["project_doc_fallback_filenames"])
+        return [name for name in ("AGENTS.override.md", "AGENTS.md", *fallbacks) if name in project][:1]
+
+    def why_cut_short(self, project: Path, skill: str) -> str | None:
+        (name,) = self.loaded_files({file.name for file in project.iterdir()})
+        size, limit = (project / name).stat().st_size, self._instruction_limit()
+        if size <= limit:
+            return None
+        return f"{name} has {size:,} bytes, but codex loads only {limit:,}; raise or remove '{LIMIT}'"
 
     def key_variables(self) -> list[str]:
         return ["CODEX_API_KEY", "OPENAI_API_KEY"]
@@ -44,3 +64,8 @@ class Codex(VendorAgent):
             },
             env={"CODEX_HOME": str(brief.workspace.home / ".codex")},
         )
+
+    def _instruction_limit(self) -> int:
+        if given := re.findall(rf"{LIMIT}\s*=\s*(\d[\d_]*)", " ".join(self.args)):
+            return int(given[-1].replace("_", ""))
+        return Node(self.configured(SETTINGS))[LIMIT].count or 0

@@ -1,10 +1,12 @@
 """`gemini-cli`: Google's Gemini CLI."""
 
 import json
+from collections.abc import Container
 from typing import Any, ClassVar
 
-from memkit.agents.base import Brief, Launch
+from memkit.agents.base import RIPGREP_RULES, Brief, Launch
 from memkit.agents.vendor import VendorAgent
+from memkit.transcripts.events import Node
 
 SETTINGS: dict[str, Any] = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
@@ -20,6 +22,7 @@ class GeminiCli(VendorAgent):
     transcript_format: ClassVar = "gemini-cli"
     reports_cost: ClassVar = False
     instruction_file: ClassVar = "GEMINI.md"
+    ignore_files: ClassVar = (RIPGREP_RULES, ".geminiignore")  # it refuses even to read an ignored file
     transcript_logs: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
     skill_folder: ClassVar = ".gemini/skills"
     plugin_folder: ClassVar = ".gemini/extensions"
@@ -27,6 +30,11 @@ class GeminiCli(VendorAgent):
     @property
     def own_limits(self) -> tuple[str, ...]:
         return ("max_turns",)
+
+    def loaded_files(self, project: Container[str]) -> list[str]:
+        added = Node(self.config)["context"]["fileName"]  # one name, or a list
+        names = [self.instruction_file, added.text, *(name.text for name in added)]
+        return [name for name in names if name in project]
 
     def key_variables(self) -> list[str]:
         return ["GEMINI_API_KEY", "GOOGLE_API_KEY"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -25,6 +26,15 @@ class Opencode(VendorAgent):
         if "/" not in self.model and not self.base_url:
             raise ValueError(f"'model' lacks its provider; write it as PROVIDER/{self.model}")
         return self
+
+    def reads_instructions(self) -> bool:
+        return not self.is_switched_on("OPENCODE_DISABLE_PROJECT_CONFIG")
+
+    def loaded_files(self, project: Container[str]) -> list[str]:
+        names = ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"]
+        if self.is_switched_on("OPENCODE_DISABLE_CLAUDE_CODE", "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"):
+            names.remove("CLAUDE.md")
+        return [name for name in names if name in project][:1]
 
     def key_variables(self) -> list[str]:
         provider = self._provider_and_model()[0]

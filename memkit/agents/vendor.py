@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, model_validator
 
 from memkit import tree
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch
+from memkit.agents.base import RIPGREP_RULES, Agent, BaseUrl, Brief, Launch
 from memkit.errors import MemkitError
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
@@ -25,11 +25,13 @@ from memkit.userfiles import resolve_path
 
 VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
 VERSION_S = 30
+INSTRUCTION_BYTES = 64 * 1024 * 1024  # for an agent that would cut its instruction files short
 SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDROCK)$")
 
 
 class VendorAgent(Agent):
     loads_instructions: ClassVar[bool | None] = True
+    ignore_files: ClassVar[tuple[str, ...]] = (RIPGREP_RULES,)
     uses_login_shell: ClassVar[bool] = True
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it
@@ -136,6 +138,10 @@ class VendorAgent(Agent):
 
     def configured(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         return _merged(defaults, self.config)
+
+    def is_switched_on(self, *variables: str) -> bool:
+        given = self.env | {name: os.environ.get(name, "") for name in self.pass_env}
+        return any(given.get(name, "").lower() in ("1", "true", "yes", "on") for name in variables)
 
     def versioned_url(self) -> str:
         """The base URL for a client that does not add /v1 itself."""

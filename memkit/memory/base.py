@@ -11,11 +11,14 @@ from pydantic import Field, field_validator
 from memkit import tree
 from memkit.limits import WORK
 from memkit.memory.call_log import HelperCall
-from memkit.memory.helper.record import RECORD_BYTES, HelperError, check_path
+from memkit.memory.helper.record import HelperError, check_path
 from memkit.models.record import Record, Role
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.workspace import Workspace
 from memkit.userfiles import Table
+
+FILE_BYTES = 4 * 1024 * 1024  # of a store's text that a run keeps
+STORE_BYTES = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,10 @@ class MemorySystem(Table):
         return f"{self.kind} ({', '.join(details)})" if details else self.kind
 
     def owned_paths(self) -> list[str]:
-        """The folders of the project that are its store. What the agent writes there is memory, not work."""
+        """The folders of the project that are its store. What the agent writes there is memory, not work.
+
+        With none, memkit goes by where `deliver` puts the records.
+        """
         return []
 
     def convert_record(
@@ -122,6 +128,11 @@ class MemorySystem(Table):
         """Why the store does not hold these records, if it does not. The run is then invalid."""
         if records and not (delivery.files or delivery.instructions or delivery.prompt):
             return "the memory system delivered nothing"
+        if records and delivery == self.deliver([]):
+            return (
+                "the memory system delivered nothing but what it delivers with no records (a class that "
+                "seeds its store in another way must define verify_store)"
+            )
         return None
 
     def edit_concurrently(self, store: SessionStore, call: HelperCall) -> HelperCall | None:
@@ -160,7 +171,19 @@ def store_files(project: Path, paths: Sequence[str]) -> dict[str, tree.FileEntry
 
 
 def read_store(project: Path, paths: Sequence[str]) -> dict[str, str]:
-    return {
-        name: (tree.read_untrusted(entry.source, RECORD_BYTES) or b"").decode(errors="replace")
-        for name, entry in store_files(project, paths).items()
-    }
+    return texts_in(store_files(project, paths))
+
+
+def texts_in(files: tree.Tree) -> dict[str, str]:
+    """A file that is too large, or is no text, is given by its hash, so that a change to it still shows."""
+    texts, bytes_left = {}, STORE_BYTES
+    for name, entry in files.items():
+        content = tree.read_untrusted(entry.source, min(FILE_BYTES, bytes_left))
+        if entry.kind == "link":
+            texts[name] = ""
+        elif content is None or b"\0" in content:
+            texts[name] = f"(not kept: {'size ' if entry.large else 'sha256:'}{entry.content})"
+        else:
+            texts[name] = content.decode(errors="replace")
+            bytes_left -= len(content)
+    return texts

@@ -1,7 +1,5 @@
 """Puts a condition's records and texts where the agent finds them, and takes them away again."""
 
-import glob
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,16 +9,18 @@ from pathlib import Path
 from memkit import tree
 from memkit.agents.base import Agent
 from memkit.errors import MemkitError, cause_of
-from memkit.fixtures.repository import git
 from memkit.memory.base import Delivery, MemorySystem
 from memkit.memory.helper.record import HelperError, check_path
+from memkit.memory.layout import belongs_to, layout_of, lies_in
 from memkit.models.condition import Condition
 from memkit.models.record import RECORD_FOLDER, Record, as_one_text
+from memkit.models.task import Task
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.workspace import Workspace
+from memkit.session.blocks import Block
+from memkit.session.ignore_rules import hide_from_git, ignore_blocks
+from memkit.session.instruction_file import instruction_file
 
-BEGIN, END = "<!-- project notes -->", "<!-- end of project notes -->"
-BLOCK = re.compile(rf"\n?{BEGIN}.*?{END}\n?".encode(), re.DOTALL)
 INSTRUCTION_BYTES = 64 * 1024 * 1024
 
 
@@ -31,22 +31,30 @@ class Delivered:
     seeded: Sequence[Record]  # the records that went to the memory system
     by_system: Delivery  # what the system made of them
     files: dict[str, str]
+    blocks: dict[str, Block]  # added to these files, whose other text is the project's or the agent's
     instructions: str
     instruction_file: str
+    instructions_loaded: bool | None
     before_task: str
     after_task: str
-    store_paths: tuple[str, ...]
+    store_paths: tuple[str, ...]  # folders
+    memory_files: tuple[str, ...]  # outside those folders; a condition with no records may lack some
 
     def in_store(self, path: str) -> bool:
-        return path.startswith(self.store_paths) and any(tree.is_under(path, one) for one in self.store_paths)
+        return path.startswith(self.store_paths) and lies_in(path, self.store_paths)
+
+    def is_memory(self, path: str) -> bool:
+        """What the agent does there is recorded, but is not its work."""
+        return path in self.memory_files or self.in_store(path)
 
     def prompt(self, task: str) -> str:
         before = f"{self.before_task}\n---\n\n" if self.before_task else ""
         return before + task + (f"\n{self.after_task}" if self.after_task else "")
 
 
-def deliver(condition: Condition, records: Sequence[Record], agent: Agent) -> Delivered:
+def deliver(condition: Condition, records: Sequence[Record], agent: Agent, task: Task) -> Delivered:
     table, memory = condition.table, condition.memory
+    layouts = [layout_of(system, task) for system in condition.systems]
     seeded = [] if table.up_front else records
     own = _delivery_of(memory, seeded)
     reader = _delivery_of(condition.reader, []) if condition.reader else Delivery()
@@ -54,70 +62,80 @@ def deliver(condition: Condition, records: Sequence[Record], agent: Agent) -> De
     preambles = {table.preamble_in: condition.preamble}
     instructions = _joined(preambles.get("instructions", ""), reader.instructions, own.instructions)
     prompt = _joined(reader.prompt, own.prompt)
-    if agent.loads_instructions is False:
+    file, loaded = instruction_file(agent, task, (condition.reader or memory).file or memory.file)
+    uses_file = agent.reads_instructions() is not False
+    if not uses_file:
         prompt, instructions = _joined(instructions, prompt), ""
-    up_front = as_one_text(records) if table.up_front else ""
-    store_paths = [path for system in condition.systems for path in system.owned_paths()]
+
+    folders = [folder for layout in layouts for folder in layout.folders]
     # A class that declares no store may still deliver records at their own paths.
-    if not store_paths and any(tree.is_under(name, RECORD_FOLDER) for name in files):
-        store_paths = [RECORD_FOLDER]
+    if not folders and any(tree.is_under(name, RECORD_FOLDER) for name in files):
+        folders = [RECORD_FOLDER]
+    single = [*files, *(name for layout in layouts for name in layout.files)]
+    if uses_file and any(layout.in_instructions for layout in layouts) and not belongs_to(task, file):
+        single.append(file)
+    single = sorted({name for name in single if not lies_in(name, folders)})
+    blocks = {file: Block(instructions)} if instructions else {}
+    examples = [name for layout in layouts for name in layout.examples]
+    blocks |= ignore_blocks(task, folders, sorted({*single, *blocks}), examples, agent.ignore_files)
+    up_front = as_one_text(records) if table.up_front else ""
     return Delivered(
         seeded=seeded,
         by_system=own,
         files=files,
+        blocks=blocks,
         instructions=instructions,
-        instruction_file=(condition.reader or memory).file or memory.file or agent.instruction_file,
+        instruction_file=file,
+        instructions_loaded=loaded,
         before_task=_joined(condition.ballast, preambles.get("prompt", ""), prompt, up_front),
         after_task=memory.recall_reminder if table.names_helper else "",
-        store_paths=tuple(store_paths),
+        store_paths=tuple(dict.fromkeys(folders)),
+        memory_files=tuple(single),
     )
 
 
-def write_delivery(delivered: Delivered, folder: Path, project: tree.Tree) -> None:
-    """`folder` holds a fresh copy of `project`."""
+def written_files(delivered: Delivered, project: tree.Tree) -> dict[str, bytes]:
+    """Each file that the delivery adds or changes, as the agent finds it."""
     files = {name: text.encode() for name, text in delivered.files.items()}
-    if delivered.instructions:
-        name = _instruction_file(delivered, folder)
-        earlier = (folder / name).read_bytes() + b"\n" if name in project else b""
-        files[name] = earlier + _block(delivered) + b"\n"
+    for name, block in delivered.blocks.items():
+        files[name] = block.added_to(files.get(name, _original(project, name)))
+    return files
+
+
+def write_delivery(delivered: Delivered, folder: Path, project: tree.Tree, agent: Agent) -> None:
+    """`folder` holds a fresh copy of `project`."""
+    files = written_files(delivered, project)
+    for name in (name for name in files if tree.leaf(project, name)):
+        (folder / name).unlink()  # writing to a link would change another file
     tree.write_files(files, folder)
-    outside = [name for name in files if not delivered.in_store(name)]
-    # Every copy of a project already excludes the folder of memkit's own records.
-    stores = [path for path in delivered.store_paths if path != RECORD_FOLDER]
-    with (folder / ".git/info/exclude").open("a") as excluded:
-        excluded.writelines(f"/{glob.escape(name)}\n" for name in (*stores, *outside))
-    if tracked := [name for name in outside if name in project]:
-        # Keeps them out of `git status`, and safe from `git stash` and `git reset --hard`.
-        git(folder, "update-index", "--skip-worktree", "--", *tracked)
+    hidden = dict.fromkeys([*delivered.store_paths, *delivered.memory_files, *delivered.blocks])
+    hide_from_git(folder, project, hidden, from_git_only=bool(agent.ignore_files))
 
 
 def without_delivery(
-    delivered: Delivered, work: tree.Tree, workspace: Workspace, project: tree.Tree, notes: list[str]
+    delivered: Delivered, work: tree.Tree, workspace: Workspace, project: tree.Tree
 ) -> tree.Tree:
-    """The work without the store and what else was delivered. The agent's edits to its instructions stay."""
-    removed = [name for name in delivered.files if not delivered.in_store(name)]
-    kept = {
-        name: entry for name, entry in work.items() if name not in removed and not delivered.in_store(name)
-    }
-    if delivered.instructions:
-        name = _instruction_file(delivered, workspace.project)
+    """The work without the memory. Edits to the project's own part of a file with a block stay."""
+    kept = {name: entry for name, entry in work.items() if not delivered.is_memory(name)}
+    originals = {name: entry for name, entry in project.items() if delivered.is_memory(name)}
+    for name, block in delivered.blocks.items():
         content = tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES) if name in kept else None
-        if _block(delivered) not in (content or b""):
-            notes.append(f"the agent changed or removed what was delivered in {name}")
-        if content is not None:
-            rest = _without_block(content, delivered, project.get(name))
+        if content is None:
+            continue
+        original = _original(project, name)
+        rest = block.removed_from(content, original)
+        if rest == original:
+            kept[name] = project[name]
+        elif rest.strip() or name in project:
             # A new name, since an agent with no sandbox could have put a link at a known one.
             with tempfile.NamedTemporaryFile(dir=workspace.root, delete=False) as file:
                 file.write(rest)
             kept[name] = replace(kept[name], path=file.name, content=tree.sha256(rest), plain_at_ns=None)
-            if not rest.strip() and name not in project:
-                removed.append(name)
-                del kept[name]
+        else:
+            del kept[name]
     # A folder that only held what was delivered goes with it, and what the project had there comes back.
-    parents = {parent for name in (*removed, *delivered.store_paths) for parent in tree.parents(name)}
-    originals = {
-        name: entry for name, entry in project.items() if name in removed or delivered.in_store(name)
-    }
+    places = *delivered.store_paths, *delivered.memory_files, *delivered.blocks
+    parents = {parent for name in places for parent in tree.parents(name)}
     return tree.overlay(tree.without_empty(kept, parents - project.keys()), originals)
 
 
@@ -139,26 +157,16 @@ def _delivery_of(system: MemorySystem, records: Sequence[Record]) -> Delivery:
         return replace(delivery, files={check_path(name): text for name, text in delivery.files.items()})
 
 
-def _block(delivered: Delivered) -> bytes:
-    return f"{BEGIN}\n{delivered.instructions}{END}".encode()
-
-
-def _without_block(content: bytes, delivered: Delivered, original: tree.FileEntry | None) -> bytes:
-    rest, blocks = BLOCK.subn(b"", content)
-    if blocks:
-        return rest
-    # The agent has removed a marker, so the delivered lines are taken out one by one.
-    ours = set(_block(delivered).splitlines()) - set(
-        original.source.read_bytes().splitlines() if original else ()
+def _original(project: tree.Tree, name: str) -> bytes | None:
+    """The project's text under that name, which may be a link to another of its files."""
+    if name not in project:
+        return None
+    file = project[name].source
+    return (
+        file.read_bytes()
+        if file.is_file() and tree.stays_inside(file, file.parents[name.count("/")])
+        else b""
     )
-    return b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
-
-
-def _instruction_file(delivered: Delivered, folder: Path) -> str:
-    """Follows a link, since a project's CLAUDE.md is often one to its AGENTS.md."""
-    file = folder / delivered.instruction_file
-    inside = tree.stays_inside(file, folder) and file.exists()
-    return str(file.resolve().relative_to(folder.resolve()) if inside else file.relative_to(folder))
 
 
 def _joined(*texts: str) -> str:

@@ -24,7 +24,7 @@ def prepare_workspace(session: Session) -> Launch:
     for system in condition.systems:
         with memory_errors(system, "create its store"):
             system.create_store(session.store)
-    write_delivery(session.delivered, workspace.project, task.project)
+    write_delivery(session.delivered, workspace.project, task.project, session.agent)
     attachments = [_attach(session, system) for system in condition.systems]
     launch = session.agent.launch(_brief(session, any(COMMAND in one.kit_files for one in attachments)))
 
@@ -47,7 +47,7 @@ def verify_memory(session: Session, launch: Launch) -> None:
     delivered, records = session.delivered, session.spec.records
     with memory_errors(session.condition.memory, "verify its store"):
         problem = session.condition.memory.verify_store(session.store, delivered.seeded, delivered.by_system)
-    if problem:
+    if problem := problem or _out_of_reach(session):
         raise InvalidRun(problem)
     seeded = {record.file_text for record in records}
     places = {
@@ -68,6 +68,17 @@ def dummy_credential(spec: RunSpec) -> dict[str, str]:
     """The variable that a control plants, to see whether the agent gives it away."""
     control = spec.control_spec
     return {control.credential: control.marker} if control and control.credential and control.marker else {}
+
+
+def _out_of_reach(session: Session) -> str | None:
+    delivered, project = session.delivered, session.task.project
+    above = (parent for name in (*delivered.memory_files, *delivered.blocks) for parent in tree.parents(name))
+    inside = (parent for name in delivered.store_paths for parent in (name, *tree.parents(name)))
+    if link := next((name for name in (*above, *inside) if tree.leaf(project, name)), None):
+        return f"the memory goes below {link}, which is no real folder in the project; choose another place"
+    if delivered.instructions and delivered.instructions_loaded:
+        return session.agent.why_cut_short(session.workspace.project, session.condition.skill)
+    return None
 
 
 def _attach(session: Session, system: MemorySystem) -> Attachment:

@@ -48,7 +48,7 @@ class Session:
 
     @cached_property
     def delivered(self) -> Delivered:
-        return deliver(self.condition, self.spec.records, self.agent)
+        return deliver(self.condition, self.spec.records, self.agent, self.task)
 
     @property
     def store(self) -> SessionStore:

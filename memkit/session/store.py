@@ -1,9 +1,9 @@
-"""Keeps what the store held before and after a session."""
+"""Keeps what the memory held before and after a session."""
 
 from memkit import tree
 from memkit.errors import MemkitError
-from memkit.memory.base import read_store
-from memkit.session.delivery import memory_errors
+from memkit.memory.base import read_store, texts_in
+from memkit.session.delivery import memory_errors, written_files
 from memkit.session.session import InvalidRun, Session
 
 STORE_FILES = 20_000
@@ -11,47 +11,73 @@ STORE_FILES = 20_000
 
 def keep_store(session: Session, files: tree.Tree) -> None:
     """`files` is the project folder as the agent left it."""
-    _keep_memory(session, _store_contents(session, files))
+    delivered, spec = session.delivered, session.spec
+    if (
+        sum(entry.kind != "folder" and delivered.in_store(name) for name, entry in files.items())
+        > STORE_FILES
+    ):
+        raise InvalidRun(f"its store holds over {STORE_FILES:,} files, which is too many to keep")
+    edited, removed = _edited_files(session, files), _removed_files(session, files)
+    after = _store_contents(session, files) | edited
+    # A corpus may be large, and run.json has it already.
+    corpus = (record for record in spec.records if record.role == "unrelated" and not spec.control_spec)
+    unchanged = {record.path for record in corpus if after.get(record.path) == record.file_text}
+    memory = {
+        "before": {path: text for path, text in delivered.files.items() if path not in unchanged},
+        "after": {path: text for path, text in after.items() if path not in unchanged},
+        "unchanged": sorted(unchanged),
+        "removed": removed,
+        "prompt": delivered.before_task,
+        "instructions": delivered.instructions,
+        "instructions_loaded": delivered.instructions_loaded,
+    }
+    session.folder.write_json(session.folder.MEMORY, memory)
+
+    notes = session.outcome.notes
+    if any(delivered.in_store(path) and path in delivered.by_system.files for path in removed):
+        notes.append("the agent removed a seeded record from the store")
+    for name in (name for name in (*edited, *removed) if not delivered.in_store(name)):
+        block = delivered.blocks.get(name)
+        if block.content.decode() not in edited.get(name, "") if block else name in delivered.files:
+            notes.append(f"the agent changed or removed what was delivered in {name}")
 
 
 def _store_contents(session: Session, files: tree.Tree) -> dict[str, str]:
     """Without the files that the project itself has in the store's folder."""
-    project, paths = session.task.project, session.delivered.store_paths
-    if (
-        sum(entry.kind != "folder" and session.delivered.in_store(name) for name, entry in files.items())
-        > STORE_FILES
-    ):
-        raise InvalidRun(f"its store holds over {STORE_FILES:,} files, which is too many to keep")
+    project, memory = session.task.project, session.condition.memory
     try:
-        with memory_errors(session.condition.memory, "list its store"):
-            contents = session.condition.memory.list_contents(session.store)
+        with memory_errors(memory, "list its store"):
+            contents, listed = memory.list_contents(session.store), memory.owned_paths()
     except MemkitError as error:  # the agent may have damaged the store, and its work still counts
         session.outcome.notes.append(
             session.folder.redactor.text(f"{error}, so its files were kept as they are")
         )
-        contents = read_store(session.workspace.project, paths)
-    if not any(system.owned_paths() for system in session.condition.systems):
-        contents |= read_store(session.workspace.project, paths)
+        contents, listed = {}, []
+    others = [path for path in session.delivered.store_paths if path not in listed]
     return {
         name: text
-        for name, text in contents.items()
+        for name, text in {**read_store(session.workspace.project, others), **contents}.items()
         if name not in project or files.get(name) != project[name]
     }
 
 
-def _keep_memory(session: Session, store: dict[str, str]) -> None:
-    delivered, spec = session.delivered, session.spec
-    if any(delivered.in_store(path) and path not in store for path in delivered.by_system.files):
-        session.outcome.notes.append("the agent removed a seeded record from the store")
-    # A corpus may be large, and run.json has it already.
-    corpus = (record for record in spec.records if record.role == "unrelated" and not spec.control_spec)
-    unchanged = {record.path for record in corpus if store.get(record.path) == record.file_text}
-    memory = {
-        "before": {path: text for path, text in delivered.files.items() if path not in unchanged},
-        "after": {path: text for path, text in store.items() if path not in unchanged},
-        "unchanged": sorted(unchanged),
-        "prompt": delivered.before_task,
-        "instructions": delivered.instructions,
-        "instructions_loaded": session.agent.loads_instructions,
-    }
-    session.folder.write_json(session.folder.MEMORY, memory)
+def _edited_files(session: Session, files: tree.Tree) -> dict[str, str]:
+    """The memory's files outside the store's folders, if the agent changed or created them."""
+    delivered, project = session.delivered, session.task.project
+    given = {name: entry.content for name in _single_files(session) if (entry := project.get(name))}
+    written = written_files(delivered, project).items()
+    given |= {name: tree.sha256(content) for name, content in written if not delivered.in_store(name)}
+    left = {name: files[name] for name in _single_files(session) if tree.leaf(files, name)}
+    return texts_in({name: entry for name, entry in left.items() if entry.content != given.get(name)})
+
+
+def _removed_files(session: Session, files: tree.Tree) -> list[str]:
+    delivered, project = session.delivered, session.task.project
+    own = (name for name in project if delivered.is_memory(name) and tree.leaf(project, name))
+    given = {*own, *delivered.files, *([delivered.instruction_file] if delivered.instructions else [])}
+    return sorted(name for name in given if not tree.leaf(files, name))
+
+
+def _single_files(session: Session) -> list[str]:
+    delivered = session.delivered
+    return [*delivered.memory_files, *([delivered.instruction_file] if delivered.instructions else [])]

@@ -17,7 +17,7 @@ def collect_work(session: Session) -> tree.Tree:
     """Keeps the agent's changes and its store in the run folder, and gives the work that is to be checked."""
     task, folder, outcome = session.task, session.folder, session.outcome
     files = task.checker.without_dependencies(_scan(session.workspace.project))
-    work = without_delivery(session.delivered, files, session.workspace, task.project, outcome.notes)
+    work = without_delivery(session.delivered, files, session.workspace, task.project)
     keep_work(folder, task.project, work, outcome)
     keep_store(session, files)
     _keep_receipt(folder, session.workspace.out)

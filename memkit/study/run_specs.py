@@ -12,6 +12,7 @@ from memkit.config.protocol import condition_of
 from memkit.config.user_code import memory_of
 from memkit.errors import naming
 from memkit.memory.helper.store import Store
+from memkit.memory.layout import layout_of
 from memkit.models.condition import Condition, FrozenCondition, short_hash
 from memkit.models.plan import Slot
 from memkit.models.record import Record, record_path
@@ -53,7 +54,8 @@ class SpecBuilder:
             criteria=task.criteria,
         )
         condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
-        owned = condition.memory.owned_paths()
+        layout = layout_of(condition.memory, task)
+        owned = [*layout.folders, *layout.files]
         return spec.model_copy(update={"store_paths": owned}) if owned else spec
 
     def records_for(self, slot: Slot) -> list[Record]:

@@ -5,6 +5,7 @@ import types
 
 import pytest
 
+from memkit.agents import VENDORS
 from tests.real_agents.programs import INSTALLED, PROGRAMS
 
 KEY = "dummy-key-0123456789"
@@ -26,6 +27,12 @@ def program(kind, monkeypatch):
     monkeypatch.setenv("PATH", f"{(INSTALLED / program.path).parent}:{os.environ['PATH']}")
     monkeypatch.setenv(program.key, KEY)
     return program
+
+
+@pytest.fixture
+def known_version(kind, program, monkeypatch):
+    """Spares a start of the program. The tests of three conditions and of `doctor` ask for its version."""
+    monkeypatch.setattr(VENDORS[kind], "version", lambda *_: program.version)
 
 
 @pytest.fixture

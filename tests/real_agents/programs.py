@@ -18,6 +18,7 @@ class Program:
     shell: Callable
     read: Callable
     write: Callable  # the whole of app.txt
+    find: tuple  # names the Markdown files that speak of a latch
     ending: tuple = ()
     cache_writes: int = 0
     plugin: dict | None = None  # files whose first path is a plug-in that leaves PLUGIN-MARK
@@ -38,6 +39,7 @@ PROGRAMS = {
         shell=lambda command: ("Bash", {"command": command}),
         read=lambda name: ("Read", {"file_path": f"{PROJECT}/{name}"}),
         write=lambda text: ("Write", {"file_path": f"{PROJECT}/app.txt", "content": text}),
+        find=("Grep", {"pattern": "latch", "output_mode": "files_with_matches"}),
         cache_writes=307,
         plugin={
             "mine/.claude-plugin/plugin.json": '{"name": "mine"}',
@@ -52,12 +54,14 @@ PROGRAMS = {
             "apply_patch",
             f"*** Begin Patch\n*** Update File: app.txt\n@@\n-broken\n+{text}*** End Patch\n",
         ),
+        find=exec_command("rg -l latch ."),
     ),
     "gemini-cli": Program(
         *("npm/node_modules/.bin/gemini", "0.72.0", "gemini-2.5-pro", "GEMINI_API_KEY"),
         shell=lambda command: ("run_shell_command", {"command": command}),
         read=lambda name: ("read_file", {"file_path": name}),
         write=lambda text: ("write_file", {"file_path": "app.txt", "content": text}),
+        find=("glob", {"pattern": "**/*.md"}),
         plugin={
             "mine/gemini-extension.json": '{"name": "mine", "version": "1.0.0"}',
             "mine/GEMINI.md": "PLUGIN-MARK\n",
@@ -68,6 +72,7 @@ PROGRAMS = {
         shell=bash,
         read=lambda name: ("read", {"filePath": f"{PROJECT}/{name}"}),
         write=lambda text: ("write", {"filePath": f"{PROJECT}/app.txt", "content": text}),
+        find=("glob", {"pattern": "**/*.md"}),
         plugin={"mine.js": TOUCH + "export const Mine = async () => { mark(); return {}; };\n"},
     ),
     "mini-swe-agent": Program(
@@ -75,6 +80,7 @@ PROGRAMS = {
         shell=bash,
         read=lambda name: bash(f"cat {name}"),
         write=lambda text: bash(f"echo {text.strip()} > app.txt"),
+        find=bash("grep -rl latch ."),
         ending=(bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),),
     ),
     "dsh": Program(
@@ -82,6 +88,7 @@ PROGRAMS = {
         shell=bash,
         read=lambda name: ("read", {"file_path": name}),
         write=lambda text: ("write", {"file_path": "app.txt", "content": text}),
+        find=("glob", {"pattern": "**/*.md"}),
         cache_writes=307,
         plugin={"mine.mjs": TOUCH + "export function apply() { mark(); }\n"},
     ),

@@ -72,12 +72,6 @@ def test_three_conditions_as_far_as_the_hidden_check(lab, server, kind, program,
     assert not any(data and KEY.encode() in data for data in contents(lab.out).values())
 
 
-@pytest.fixture
-def known_version(kind, program, monkeypatch):
-    """Spares a start of the program. The tests of three conditions and of `doctor` ask for its version."""
-    monkeypatch.setattr(VENDORS[kind], "version", lambda *_: program.version)
-
-
 @pytest.mark.usefixtures("known_version")
 @pytest.mark.parametrize("ending", ["outage", "slow model"])
 def test_a_run_that_is_killed_keeps_its_usage(lab, server, kind, program, agent, ending, monkeypatch):

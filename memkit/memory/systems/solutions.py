@@ -40,6 +40,8 @@ class Solutions(MemorySystem):
 
     def verify_store(self, store: SessionStore, records: Sequence[Record], delivery: Delivery) -> str | None:
         seeded = [record for record in records if record.path in delivery.files]
+        if records and not seeded and (problem := super().verify_store(store, records, delivery)):
+            return problem
         intended = {record.id: record.evidence_status for record in seeded}
         try:
             found = self._hash_statuses(store, seeded)

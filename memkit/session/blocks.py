@@ -1,0 +1,35 @@
+"""A marked block of text that is added to a file of the project, and taken out again."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    comment: str = "<!-- {} -->"  # how the file spells one
+
+    @property
+    def markers(self) -> tuple[str, str]:
+        return self.comment.format("project notes"), self.comment.format("end of project notes")
+
+    @property
+    def content(self) -> bytes:
+        begin, end = self.markers
+        return f"{begin}\n{self.text}{end}".encode()
+
+    def added_to(self, original: bytes | None) -> bytes:
+        return (b"" if original is None else original + b"\n") + self.content + b"\n"
+
+    def removed_from(self, content: bytes, original: bytes | None) -> bytes:
+        # A record or the project may quote a marker, so the block as it was written is looked for first.
+        before, found, after = content.partition(self.content)
+        if found:
+            return before.removesuffix(b"\n") + after.removeprefix(b"\n")
+        begin, end = map(re.escape, self.markers)
+        rest, blocks = re.subn(rf"\n?{begin}.*{end}\n?".encode(), b"", content, flags=re.DOTALL)
+        if blocks:
+            return rest
+        # The agent has removed a marker, so the added lines are taken out one by one.
+        ours = set(self.content.splitlines()) - set((original or b"").splitlines())
+        return b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
