@@ -25,6 +25,15 @@ def _captures_get_a_delivery(protocol: Protocol) -> bool:
     return any(one.reader and one.reader.deliver([]) != Delivery() for one in conditions)
 
 
+def _has_front_matter(protocol: Protocol) -> bool:
+    corpora = protocol.catalog.folders.values()
+    return any("frontMatter" in note.metadata for notes in corpora for note in notes)
+
+
+def _has_undeclared_store(protocol: Protocol) -> bool:
+    return any(system.kind != "none" and not system.owned_paths() for system in protocol.memory_systems)
+
+
 # Append only.
 CHANGES = [
     Change(
@@ -40,5 +49,18 @@ CHANGES = [
     Change(
         "a control now finds the agent's looks in its tools' results, and its edits in the files",
         kinds=("control",),
+    ),
+    Change(
+        "the agent's own search tools now find the records, and instructions go to a file that it loads",
+        affects=lambda protocol: bool(protocol.agent.ignore_files),
+    ),
+    Change(
+        "the whole front matter of a note is now searched and given to the agent",
+        kinds=("task",),
+        affects=_has_front_matter,
+    ),
+    Change(
+        "what the agent saves in the files or folders that hold the records no longer counts as its work",
+        affects=_has_undeclared_store,
     ),
 ]
