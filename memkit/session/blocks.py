@@ -25,11 +25,16 @@ class Block:
         # A record or the project may quote a marker, so the block as it was written is looked for first.
         before, found, after = content.partition(self.content)
         if found:
-            return before.removesuffix(b"\n") + after.removeprefix(b"\n")
+            return _closed_up(before, after)
         begin, end = map(re.escape, self.markers)
-        rest, blocks = re.subn(rf"\n?{begin}.*{end}\n?".encode(), b"", content, flags=re.DOTALL)
-        if blocks:
-            return rest
+        if edited := re.search(f"{begin}.*{end}".encode(), content, flags=re.DOTALL):
+            return _closed_up(content[: edited.start()], content[edited.end() :])
         # The agent has removed a marker, so the added lines are taken out one by one.
         ours = set(self.content.splitlines()) - set((original or b"").splitlines())
         return b"".join(line for line in content.splitlines(True) if line.rstrip(b"\r\n") not in ours)
+
+
+def _closed_up(before: bytes, after: bytes) -> bytes:
+    """Without the line ends that came with the block, unless two lines would then run together."""
+    before, after = before.removesuffix(b"\n"), after.removeprefix(b"\n")
+    return before + (b"\n" if before and after and not before.endswith(b"\n") else b"") + after
