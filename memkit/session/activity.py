@@ -52,7 +52,7 @@ def _edits(session: Session, work: tree.Tree, watched: Watched) -> Iterator[File
         path
         for path in seen
         if path in project
-        and not (delivered.in_store(path) or path in delivered.files or path.endswith(INSTRUCTION_FILES))
+        and not (delivered.is_memory(path) or path in delivered.blocks or path.endswith(INSTRUCTION_FILES))
     )
     paths = dict.fromkeys([*undone, *tree.compare(project, work).paths])
     ordered = sorted(paths, key=lambda path: (path not in project, path not in seen, _start(seen.get(path))))
