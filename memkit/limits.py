@@ -6,6 +6,8 @@ from memkit.errors import MemkitError
 
 GIB = 1024**3
 LARGE_FILE_BYTES = GIB  # a larger file is never read
+KEPT_FILE_BYTES = 4 * 1024 * 1024  # a larger new file is not kept in the study
+IGNORED_BYTES = 16 * 1024 * 1024  # the most that a check gets of new files that git ignores
 SHIPMENT_BYTES = GIB  # the most that is sent to each worker of a cluster
 FREE_BYTES = 1024 * 1024  # with less free disk space than this, the disk counts as full
 PATH_BYTES = 2048  # half of the kernel's limit, so that the path still fits when copied to another folder

@@ -9,7 +9,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +31,10 @@ class FileEntry:
     large: bool = False  # it was not read, and `content` is its size
     # Its date, if it has one name and the permissions of a copy, so that a hard link would do for a copy.
     plain_at_ns: int | None = field(default=None, compare=False)
+    size: int = field(default=0, compare=False)
+    mtime_ns: int = field(default=0, compare=False)
+    delay_s: int = field(default=0, compare=False)  # a copy is dated this much after the rest of its tree
+    data: bytes | None = field(default=None, compare=False)  # a copy gets this, if set, and not `path`
 
     @property
     def source(self) -> Path:
@@ -53,6 +57,10 @@ class Difference:
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def with_content(entry: FileEntry, data: bytes) -> FileEntry:
+    return replace(entry, kind="file", content=sha256(data), large=False, plain_at_ns=None, data=data)
 
 
 def hash_file(path: str | Path) -> str:
@@ -81,7 +89,8 @@ def _entry(path: str, status: os.stat_result) -> FileEntry | None:
     if stat.S_ISREG(mode):
         large, plain = status.st_size > LARGE_FILE_BYTES, status.st_nlink == 1 and stat.S_IMODE(mode) in MODES
         content, date = str(status.st_size) if large else "", status.st_mtime_ns if plain else None
-        return FileEntry("file", path, content, bool(mode & stat.S_IXUSR), large, date)
+        executable = bool(mode & stat.S_IXUSR)
+        return FileEntry("file", path, content, executable, large, date, status.st_size, status.st_mtime_ns)
     if stat.S_ISDIR(mode):
         return FileEntry("folder", path)
     return FileEntry("link", path, os.readlink(path)) if stat.S_ISLNK(mode) else None
@@ -185,11 +194,11 @@ def write_tree(tree: Tree, root: Path, *, mtime: int | None = None, reuse: Path 
             folders.make(name)
             continue
         target = folders.place_for(name)
-        linkable = entry.large or (entry.plain_at_ns == as_copied and entry.path.startswith(reused))
+        as_it_is = entry.plain_at_ns == as_copied and not entry.delay_s and entry.path.startswith(reused)
         if entry.kind == "link":
             os.symlink(entry.content, target)
-        elif not (linkable and _linked(entry.path, target)):
-            _write(target, entry.path, MODES[entry.executable], mtime)
+        elif not ((entry.large or as_it_is) and _linked(entry.path, target)):
+            _write(target, entry.data or entry.path, MODES[entry.executable], mtime and mtime + entry.delay_s)
 
 
 def write_files(files: Mapping[str, bytes], root: Path) -> None:
