@@ -10,11 +10,12 @@ from memkit.fixtures.check import Checker
 from memkit.fixtures.proof_steps import check_step, new_proof
 from memkit.fixtures.protection import Protection, default_patterns
 from memkit.fixtures.repository import create_repository
+from memkit.fixtures.standard import standard_of
 from memkit.fixtures.warnings import shortcut_check_faults
 from memkit.memory import record_files
 from memkit.memory.helper.record import HelperError
 from memkit.models.control import ControlSpec
-from memkit.models.proof import Step
+from memkit.models.proof import Standard, Step
 from memkit.models.record import Record
 from memkit.models.task import ScriptedSteps, Task
 from memkit.sandbox.base import Sandbox
@@ -54,6 +55,9 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
                 f"{where} 'look_at' names {path}, which the project lacks; name one of its files."
             )
 
+    protection = Protection(
+        default_patterns(variant.check or "", ()), (), (), variant.bug, working, shortcut or {}
+    )
     steps: list[Step] = []
     if variant.check and (variant.bug or variant.mended_bug):
         states = {"project": working, "with bug": start if variant.bug else None, "with shortcut": shortcut}
@@ -81,7 +85,8 @@ def prepare(control: Control, variant: Variant, sandbox: Sandbox, space: Path) -
         project=checker.repository.files,
         checker=checker,
         check=variant.check if variant.bug else None,
-        protection=Protection(default_patterns(variant.check or "", False), (), (), variant.bug),
+        protection=protection,
+        standard=standard_of(steps[0].check, {}, protection) if steps and steps[0].check else Standard(),
         solution=working,
         shortcut=shortcut,
         shortcut_check=variant.shortcut_check,

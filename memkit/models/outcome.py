@@ -56,6 +56,7 @@ class FileChange(BaseModel, frozen=True):
     )
     link: str | None = None
     executable: bool = False
+    left_out: bool = False  # of the checks, as build output or an installed package
 
 
 class Measurement(BaseModel, frozen=True):
@@ -79,6 +80,7 @@ class Outcome(BaseModel):
     elapsed_s: float | None = None
     changes: list[FileChange] | None = None
     folders: list[str] | None = None  # the work's empty ones, where they differ from the project's
+    written: dict[str, int] | None = None  # the order in which the agent last wrote each file, from 1
     undone: list[str] = Field(default_factory=list)
     check: CheckResult | None = None
     shortcut_check: CheckResult | None = None

@@ -1,11 +1,12 @@
 """What a proof keeps: each step with its output, the records, and the tools' versions."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
+from memkit.models import test_names
 from memkit.models.record import Record
+from memkit.words import few
 
 
 class CheckResult(BaseModel, frozen=True):
@@ -13,12 +14,44 @@ class CheckResult(BaseModel, frozen=True):
     exit_code: int | None  # None: it timed out
     output: str
     passed_tests: list[str] | None  # None: it wrote no JUnit XML that can be read
+    failed_tests: list[str] = Field(default_factory=list)
+    finished_scripts: list[str] = Field(default_factory=list)  # see fixtures/scripts.py
+    cut_short_scripts: list[str] = Field(default_factory=list)
+    objections: list[str] = Field(default_factory=list)  # why it fails although it exited 0
 
     def lacking(self, required_tests: Sequence[str]) -> list[str]:
-        return sorted(Counter(required_tests) - Counter(self.passed_tests or []))
+        return test_names.lacking(required_tests, self.passed_tests or [])
 
     def passes(self, required_tests: Sequence[str] = ()) -> bool:
-        return self.exit_code == 0 and not self.lacking(required_tests)
+        return self.exit_code == 0 and not self.objections and not self.lacking(required_tests)
+
+
+class Standard(BaseModel, frozen=True):
+    """What the check did on the solution. Other work must do as well, even if the check exits 0."""
+
+    scripts: list[str] = Field(default_factory=list)  # that ran to their end
+    has_branches: bool = False  # so that other work may fail one of those scripts, or never start it
+    failures: int | None = None  # in its JUnit XML, if it wrote any
+    last_words: str | None = None  # that it prints once everything has passed
+
+    def applied_to(self, result: CheckResult) -> CheckResult:
+        if result.exit_code != 0:
+            return result
+        objections = []
+        unfinished = [
+            name
+            for name in self.scripts
+            if name in result.cut_short_scripts or not (self.has_branches or name in result.finished_scripts)
+        ]
+        if unfinished:
+            objections.append(f"the work kept {few(unfinished)} from running to its end")
+        elif self.last_words and not any(
+            line.endswith(self.last_words) for line in result.output.splitlines()
+        ):
+            objections.append(f"it ended before printing '{self.last_words}'")
+        if self.failures is not None and len(result.failed_tests) > self.failures:
+            objections.append("its JUnit XML has more failures than with the solution")
+        return result.model_copy(update={"objections": objections})
 
 
 class Step(BaseModel, frozen=True):

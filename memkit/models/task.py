@@ -8,7 +8,7 @@ from memkit import tree
 from memkit.errors import MemkitError
 from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
-from memkit.models.proof import CheckResult, Proof
+from memkit.models.proof import CheckResult, Proof, Standard
 from memkit.models.record import Role
 
 if TYPE_CHECKING:
@@ -75,6 +75,7 @@ class Task(TaskDescription):
     protection: "Protection"
     check: str | None = None  # None: there is nothing to solve
     check_files: tree.Tree = field(default_factory=dict)
+    standard: Standard = field(default_factory=Standard)
     shortcut: tree.Tree | None = None
     shortcut_check: str | None = None  # None also if the proof found that it tells nothing
     repairs: Mapping[Role, Repair] = field(default_factory=dict)

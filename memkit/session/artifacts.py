@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from memkit import tree
+from memkit.fixtures.submission import as_submitted
 from memkit.models.outcome import Measurement, Outcome
 from memkit.models.task import Task
 from memkit.passages import is_document, normalise, texts_of
@@ -19,7 +20,9 @@ IMAGES = 8
 def keep_texts(
     folder: RunFolder, claims: Sequence[str], project: tree.Tree, work: tree.Tree, outcome: Outcome
 ) -> None:
-    """The documents, if one is new, and each file that holds a stale claim."""
+    """The documents, if one is new, and each file that holds a stale claim, apart from by-products."""
+    bulk = {change.path for change in outcome.changes or [] if change.left_out}
+    work = {name: entry for name, entry in work.items() if name not in bulk} if bulk else work
     is_new = any(map(is_document, work.keys() - project.keys()))
     documents = {name: work[name] for name in work if is_document(name)} if is_new or claims else {}
     sizes = [entry.source.stat().st_size for entry in documents.values() if entry.kind == "file"]
@@ -42,6 +45,7 @@ def keep_texts(
 def measure(folder: RunFolder, task: Task, work: tree.Tree, prefix: str = "") -> Measurement | None:
     if not task.measure:
         return None
+    work = as_submitted(task.project, work, task.protection)
     result, errors, images = task.checker.measure(task.measure, task.check_files, work)
     kept: dict[str, bytes] = {}
     for name, data in images.items():

@@ -18,7 +18,7 @@ def collect_work(session: Session) -> tree.Tree:
     task, folder, outcome = session.task, session.folder, session.outcome
     files = task.checker.without_dependencies(_scan(session.workspace.project))
     work = without_delivery(session.delivered, files, session.workspace, task.project)
-    keep_work(folder, task.project, work, outcome)
+    keep_work(folder, task.project, work, outcome, task.protection)
     keep_store(session, files)
     _keep_receipt(folder, session.workspace.out)
     artifacts.keep_texts(folder, session.spec.stale_claims, task.project, work, outcome)

@@ -9,7 +9,7 @@ from typing import Any
 
 from memkit import tree
 from memkit.config.protocol import Protocol, as_protocol
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, naming
 from memkit.models.outcome import NOT_KEPT, Outcome, Recheck
 from memkit.models.run import GRADED, Run
 from memkit.models.task import Task
@@ -160,10 +160,11 @@ def _check_again(study: Study, run: Run, task: Task, space: Path) -> Recheck:
     if work is None:
         return Recheck(obstacle=NOT_KEPT)
     outcome = Outcome()
-    run_checks(task, work, Redactor({}), outcome)
-    outcome.measurement = artifacts.measure(
-        study.folder(run), task, work, f"{len(study.manifest.corrections) + 1}-"
-    )
+    with naming(f"No score was changed, because {run.run_id} could not be checked"):
+        run_checks(task, work, Redactor({}), outcome)
+        outcome.measurement = artifacts.measure(
+            study.folder(run), task, work, f"{len(study.manifest.corrections) + 1}-"
+        )
     results = {key: getattr(outcome, key) for key in ("check", "shortcut_check", "undone", "measurement")}
     return Recheck(required_tests=task.proof.required_tests, **results)
 

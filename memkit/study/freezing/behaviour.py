@@ -63,4 +63,8 @@ CHANGES = [
         "what the agent saves in the files or folders that hold the records no longer counts as its work",
         affects=_has_undeclared_store,
     ),
+    Change(
+        "a check now rebuilds what the agent built, restores the tests that it relies on, fails work that "
+        "ends it early, and runs again alone if it times out",
+    ),
 ]
