@@ -48,9 +48,8 @@ def test_a_check_spoils_neither_another_check_nor_the_next_run(lab):
 
 
 def test_the_check_sees_plain_files_however_the_agent_left_them(lab):
-    lab.set_check(
-        "test \"$(stat -c '%a %Y' parts.txt app.txt | uniq)\" = '644 1735689600' && grep -q fixed app.txt"
-    )
+    modes, date = "$(stat -c %a parts.txt app.txt | uniq)", "$(stat -c %Y parts.txt)"
+    lab.set_check(f'test "{modes} {date}" = "644 1735689600" && grep -q fixed app.txt')
     assert lab.run_one(f"{SOLVE}; chmod 400 parts.txt").passed
 
 

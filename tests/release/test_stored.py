@@ -13,6 +13,7 @@ from tests.release import recorded, studies, surface
 BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
 # How many changes of behaviour since the release affect each study. Each adds a warning when it resumes.
 DECLARED_CHANGES = {"chat": 1, "controls": 1, "subclasses": 1}
+DECLARED_FOR_ALL = 1  # that run sessions
 
 
 @pytest.fixture(params=studies.STUDIES)
@@ -64,7 +65,8 @@ def test_a_study_resumes(home, answers, server, monkeypatch, bubblewrap):
         expected["agent_versions"] = sorted({*expected["agent_versions"], program.version})
     resumed = studies.resume(home)
     declared = [text for text in resumed["warnings"] if any(change.text in text for change in CHANGES)]
-    assert len(declared) == DECLARED_CHANGES.get(home.name, 0)
+    general = 0 if home.name == "imported" else DECLARED_FOR_ALL
+    assert len(declared) == general + DECLARED_CHANGES.get(home.name, 0)
     resumed["warnings"] = [text for text in resumed["warnings"] if text not in declared]
     assert recorded.lost(expected, resumed) == []
     runs = studies.printed("runs", home / "study")
