@@ -61,6 +61,7 @@ class Transcript(BaseModel, frozen=True):
     messages: list[Message] = Field(default_factory=list)  # input to the model other than tool results
     spoken: list[Message] = Field(default_factory=list)  # the agent's own messages
     all_calls_recorded: bool = False  # if True, an empty `tool_calls` means that the agent made none
+    calls_missing: bool = False  # some calls, such as those of a sub-agent, are known to be left out
     actions_by_program: bool = False  # the agent's program chose the reads, and not its model
     ended: bool | None = None  # whether it has its final event; None if the format has none
     agent_error: str | None = None

@@ -35,6 +35,7 @@ def read_atif(data: bytes) -> Transcript:
         messages=messages,
         spoken=spoken,
         all_calls_recorded=remarks.all_calls_recorded and MISSING not in notes,
+        calls_missing=MISSING in notes,
         actions_by_program=remarks.actions_by_program,
         infra_error=remarks.infra_error,
         outage_s=remarks.outage_s or 0,
@@ -72,8 +73,10 @@ def _entries(trajectory: Trajectory, is_subagent: bool) -> list[Entry]:
             alone = len(step.tool_calls or []) == 1
             own = [result for result in results if alone or result.source_call_id == call.tool_call_id]
             results = [result for result in results if result not in own]
-            texts = [result.content for result in own if result.content is not None]
+            texts = [text for result in own if (text := result.shown) is not None]
             known = {key: value for key, value in call.extra if value is not None}
+            if any(result.failed for result in own):
+                known.setdefault("outcome", "failed")
             fields = implied.get(place, {}) | known | {"result": "\n".join(texts) if texts else None}
             entries.append(Entry(ToolCall(name=call.function_name, arguments=call.arguments, **fields), at))
             for ref in (ref for result in own for ref in result.subagent_trajectory_ref or []):

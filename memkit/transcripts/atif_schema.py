@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AliasChoices,
+    AliasPath,
     BaseModel,
     BeforeValidator,
     Field,
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from memkit.models.transcript import ToolCall, ToolOutcome
+from memkit.transcripts.events import Node
 
 NEWEST_MINOR_VERSION = 8
 # The keys of a trajectory and of a step that say nothing about tokens or tool calls.
@@ -58,6 +60,7 @@ class _MoreTokens(BaseModel):
             "cache_write_input_tokens",
             "cache_write_tokens",
             "input_cache_creation",
+            AliasPath("usage_totals", "cacheWriteTokens"),
         ),
     )
     reasoning: Count = Field(
@@ -116,6 +119,18 @@ class Result(BaseModel):
     source_call_id: str | None = None
     content: Text = None
     subagent_trajectory_ref: list[Reference] | None = None
+    extra: Any = None
+
+    @property
+    def shown(self) -> str | None:
+        """Harbor adds to Claude Code's results what the model never saw, such as all of an edited file."""
+        original = Node(self.extra)["tool_result_metadata"]["raw_tool_result"]["content"].given_text
+        return self.content if original is None else original
+
+    @property
+    def failed(self) -> bool:
+        """ATIF has no field for this, so Harbor's writers each have a key in `extra`."""
+        return any(Node(self.extra)[key] for key in ("tool_result_is_error", "is_error", "error"))
 
 
 class _Observation(BaseModel):
