@@ -162,6 +162,10 @@ class Agent(Table):
         """Skills and plug-ins, by their place in HOME. A study freezes them."""
         return {}
 
+    def logs_in(self, file: Path, limit: int) -> list[bytes]:
+        """The logs in a file that `transcript_logs` matches. One of over `limit` bytes has none."""
+        return [log] if (log := tree.read_untrusted(file, limit)) else []
+
     def dummy_variables(self) -> dict[str, str]:
         """A stand-in for its key, with which `memkit doctor` can start it offline."""
         return {}

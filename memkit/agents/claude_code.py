@@ -23,7 +23,10 @@ class ClaudeCode(VendorAgent):
     package: ClassVar = "npm install -g @anthropic-ai/claude-code"
     transcript_format: ClassVar = "claude-code"
     instruction_file: ClassVar = "CLAUDE.md"
-    transcript_logs: ClassVar = (".claude/projects/*/*.jsonl", ".claude/projects/*/*/subagents/*.jsonl")
+    transcript_logs: ClassVar = (
+        ".claude/projects/*/*.jsonl",
+        ".claude/projects/*/*/subagents/**/agent*.jsonl",
+    )
     skill_folder: ClassVar = ".claude/skills"
     plugin_folder: ClassVar = ".claude/local-plugins"
 

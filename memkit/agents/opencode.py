@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Container
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
 from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import VendorAgent
+from memkit.transcripts.opencode_database import export_sessions
 
 OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
 OWN_PROTOCOL = ("anthropic", "google", "openai")  # at a base URL, any other speaks Chat Completions
@@ -18,6 +20,7 @@ class Opencode(VendorAgent):
     executable: ClassVar = "opencode"
     package: ClassVar = "npm install -g opencode-ai"
     transcript_format: ClassVar = "opencode"
+    transcript_logs: ClassVar = (".local/share/opencode/opencode*.db",)
     skill_folder: ClassVar = ".config/opencode/skills"
     plugin_folder: ClassVar = ".config/opencode/local-plugins"
 
@@ -62,6 +65,9 @@ class Opencode(VendorAgent):
         command += ["--print-logs", "--log-level", "ERROR", *([] if plugins else ["--pure"]), *self.args]
         home = {".config/opencode/AGENTS.md": brief.skill, ".config/opencode/.npmrc": "offline=true\n"}
         return Launch(command, brief.task.prompt, home_files=home, env=env)
+
+    def logs_in(self, file: Path, limit: int) -> list[bytes]:
+        return export_sessions(file, limit)
 
     def _provider_and_model(self) -> tuple[str, str]:
         provider, slash, model = self.model.partition("/")

@@ -112,7 +112,8 @@ def _behaviour(
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
     trace = shortcut.exit_code == 0 if shortcut and ran else None
-    chosen = timeline if transcript and not transcript.actions_by_program else None
+    whole = transcript and not (transcript.actions_by_program or transcript.calls_missing)
+    chosen = timeline if whole else None
     row = use_of_memory(spec, retrievals, chosen, trace, observed=bool(transcript or call_log))
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
     row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen)

@@ -75,7 +75,7 @@ def read_logs(agent: Agent, home: Path) -> list[bytes]:
     files = (file for pattern in agent.transcript_logs for file in sorted(home.glob(pattern)))
     # A link in the agent's HOME must not lead us to the user's own logs.
     inside = (file for file in files if tree.stays_inside(file, home))
-    return [log for file in inside if (log := tree.read_untrusted(file, TRANSCRIPT_BYTES))]
+    return [log for file in inside for log in agent.logs_in(file, TRANSCRIPT_BYTES)]
 
 
 def write_atif(folder: RunFolder, run: Identity) -> None:

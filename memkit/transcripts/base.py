@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from memkit.models.transcript import ToolCall
 from memkit.transcripts.events import Node
 from memkit.transcripts.partial import PartialTranscript
 
@@ -18,5 +19,7 @@ class EventFormat:
     upgrade: Callable[[Sequence[Node]], Sequence[Node] | None] = lambda events: events
     # Whether the events of a log are a sub-agent's.
     is_subagent: Callable[[Sequence[Node]], bool] = lambda events: False
+    # Whether a tool call that did not fail starts a new sub-agent.
+    delegates: Callable[[ToolCall], bool] = lambda call: False
     # What an agent that was cut off wrote to standard error after its last output.
     read_errors: Callable[[str, PartialTranscript], None] = lambda text, partial: None

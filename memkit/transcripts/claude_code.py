@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from memkit.models.transcript import ToolOutcome, Usage
+from memkit.models.transcript import ToolCall, ToolOutcome, Usage
 from memkit.models.usage import add_up, disjoint
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
@@ -17,6 +17,10 @@ def is_log(event: Node) -> bool:
 def is_subagent(events: Sequence[Node]) -> bool:
     """Older versions write a sub-agent's events into the parent's log."""
     return all(event["isSidechain"] for event in events if is_log(event))
+
+
+def delegates(call: ToolCall) -> bool:
+    return call.name in ("Agent", "Task") and not call.arguments.get("resume")
 
 
 def upgrade(events: Sequence[Node]) -> Sequence[Node] | None:
@@ -44,6 +48,9 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.begin(event["sessionId"].text, event["version"].text)
     if event["type"].text == "cost-state" and not event["hasUnknownModelCost"]:
         partial.totals = _totals(event["modelUsage"], event["totalCostUSD"])
+        partial.totals_cover_subagents = True
+    if event["isSidechain"] and not event["parentUuid"]:
+        partial.subagents_inside.add(event["uuid"].text)
     _read_shared(event, partial)
     if event["type"].text == "assistant":
         partial.totals = None  # the session was resumed, so the earlier totals are out of date
@@ -55,6 +62,8 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
     """The events that are alike in the output and the log."""
     kind, message = event["type"].text, event["message"]
     partial.now = event["timestamp"].time  # that of a call is taken when the model has written all of it
+    if kind == "assistant" and event["parent_tool_use_id"]:
+        partial.subagents_inside.add(event["parent_tool_use_id"].text)
     if mode := event["permissionMode"].text:
         partial.read_only = mode in ("default", "plan", "dontAsk")
     if event["subtype"].text in ("api_retry", "api_error"):
@@ -97,6 +106,7 @@ def _read_result(event: Node, partial: PartialTranscript) -> None:
     cost = Node() if guessed else event["total_cost_usd"]
     main_loop = _usage(event["usage"]).model_copy(update={"cost_usd": cost.dollars})
     partial.totals = _totals(models, cost) or (main_loop if main_loop.total_tokens is not None else None)
+    partial.totals_cover_subagents = bool(_totals(models, cost))
     partial.models.update(list(models.fields))
     for denial in event["permission_denials"]:
         if call := partial.calls.get(denial["tool_use_id"].text):
@@ -138,5 +148,10 @@ def _usage(usage: Node) -> Usage:
 
 
 FORMAT = EventFormat(
-    read_output=read_output, read_log=read_log, is_log=is_log, upgrade=upgrade, is_subagent=is_subagent
+    read_output=read_output,
+    read_log=read_log,
+    is_log=is_log,
+    upgrade=upgrade,
+    is_subagent=is_subagent,
+    delegates=delegates,
 )

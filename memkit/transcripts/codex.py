@@ -24,6 +24,11 @@ def is_subagent(events: Sequence[Node]) -> bool:
     return "subagent" in events[0]["payload"]["source"].fields
 
 
+def delegates(call: ToolCall) -> bool:
+    """One that started is answered with JSON that names it, and one that did not with a sentence."""
+    return call.name == "spawn_agent" and (call.result is None or bool(parse_json(call.result).fields))
+
+
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, item = event["type"].text, event["item"]
     if kind == "thread.started":
@@ -168,5 +173,10 @@ def _usage(usage: Node) -> Usage:
 
 
 FORMAT = EventFormat(
-    read_output=read_output, read_log=read_log, is_log=is_log, upgrade=upgrade, is_subagent=is_subagent
+    read_output=read_output,
+    read_log=read_log,
+    is_log=is_log,
+    upgrade=upgrade,
+    is_subagent=is_subagent,
+    delegates=delegates,
 )

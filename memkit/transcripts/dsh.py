@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from memkit.models.transcript import Usage
+from memkit.models.transcript import ToolCall, Usage
 from memkit.models.usage import disjoint
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
@@ -17,6 +17,10 @@ def is_log(event: Node) -> bool:
 
 def is_subagent(events: Sequence[Node]) -> bool:
     return bool(events[0]["delegationDepth"])
+
+
+def delegates(call: ToolCall) -> bool:
+    return call.name in ("subagent", "subagent_fork")
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
@@ -92,4 +96,6 @@ def _usage(usage: Node) -> Usage:
     return disjoint(*(usage[key].count for key in keys))
 
 
-FORMAT = EventFormat(read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent)
+FORMAT = EventFormat(
+    read_output=read_output, read_log=read_log, is_log=is_log, is_subagent=is_subagent, delegates=delegates
+)

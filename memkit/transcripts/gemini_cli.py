@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from memkit.models.transcript import ToolOutcome, Usage
+from memkit.models.transcript import ToolCall, ToolOutcome, Usage
 from memkit.models.usage import less
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
@@ -22,6 +22,11 @@ def is_log(event: Node) -> bool:
 
 def is_subagent(events: Sequence[Node]) -> bool:
     return events[0]["kind"].text == "subagent"
+
+
+def delegates(call: ToolCall) -> bool:
+    """Older versions have another name for the tool, or one tool for each sub-agent."""
+    return call.name in ("invoke_agent", "delegate_to_agent", "codebase_investigator", "generalist")
 
 
 def upgrade(events: Sequence[Node]) -> Sequence[Node] | None:
@@ -77,6 +82,8 @@ def read_log(event: Node, partial: PartialTranscript) -> None:
         partial.add_user_message(event["content"].text)
     if event["type"].text != "gemini":
         return
+    if not (event["model"] or event["tokens"] or event["toolCalls"]):
+        return  # Gemini CLI wrote it itself, in the place of an answer
     if not event["toolCalls"]:  # else the message may have been made only when its calls had run
         partial.now = event["timestamp"].time
     partial.enter_turn(event["id"].text)
@@ -122,6 +129,7 @@ def _read_result(event: Node, partial: PartialTranscript) -> None:
     counts = (stats["input_tokens"].count, stats["output_tokens"].count)
     reasoning = None if None in counts else less(stats["total_tokens"].count, *counts)
     partial.totals = _usage(stats["input_tokens"], stats["cached"], stats["output_tokens"], reasoning)
+    partial.totals_cover_subagents = True
     spent = {name: model["total_tokens"].count or 0 for name, model in stats["models"].fields.items()}
     if any(spent.values()):
         partial.models.clear()
@@ -154,5 +162,6 @@ FORMAT = EventFormat(
     is_log=is_log,
     upgrade=upgrade,
     is_subagent=is_subagent,
+    delegates=delegates,
     read_errors=read_errors,
 )

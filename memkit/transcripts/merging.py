@@ -1,26 +1,34 @@
 """Merges an agent's output, its log and its sub-agents' logs into one transcript."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from memkit.models.transcript import TOKEN_KEYS, ToolCall, Transcript, Usage
+from memkit.models.usage import add_up
 from memkit.transcripts.partial import PartialTranscript, known_tokens
 from memkit.transcripts.timeline import Branch, Entry, interleave, split
 
 WORKING_TOOLS = re.compile(r"(?!.*todo).*(bash|shell|exec|edit|write|patch|replace)", re.IGNORECASE)
 EDITING_TOOLS = re.compile(r"(?!.*(todo|stdin)).*(edit|write|patch|replace)", re.IGNORECASE)
+NO_SUBAGENT = "it started a sub-agent whose tool calls are not in its files"
 
 
 def transcript_of(
-    output: PartialTranscript, log: PartialTranscript, subagents: Sequence[PartialTranscript]
+    output: PartialTranscript,
+    log: PartialTranscript,
+    subagents: Sequence[PartialTranscript],
+    delegates: Callable[[ToolCall], bool],
 ) -> Transcript:
     """The output and the logs may each have gaps, so the fuller is used. The logs win a tie."""
     calls, messages, spoken = split(_entries(output, log, subagents))
     # How a sub-agent ended says nothing about how the session did.
     last = output if output.ended or output.outage or not log.recognised else log
     ended = output.ended if output.recognised else log.ended
-    log = _with_usage_of(subagents, log)
+    started = sum(delegates(call) and call.outcome in ("ok", None) for call in calls)
+    logged = len(subagents) + len(log.subagents_inside)
+    calls_missing = started > max(logged, len(output.subagents_inside)) or not _holds(calls, subagents)
+    output, log = (_with_usage_of(subagents, one, log, started) for one in (output, log))
     usage_source = max(output, log, key=lambda partial: (known_tokens(partial.usage), not partial.incomplete))
     usage = usage_source.usage
     if usage.cost_usd is None:
@@ -30,7 +38,7 @@ def transcript_of(
     if not (answered or calls or spoken or usage.total_tokens) and last.outage:
         usage = Usage.model_validate(dict.fromkeys(TOKEN_KEYS, 0) | {"cost_usd": usage.cost_usd})
     models = [name for name, _ in (output.models + log.models).most_common()]
-    notes = [*output.notes, *log.notes]
+    notes = [*output.notes, *log.notes, *([NO_SUBAGENT] if calls_missing else [])]
     if (answered or ended or calls) and usage.total_tokens is None:
         notes.append("its output lacks token counts, so they are not available")
     if len(models) > 1:
@@ -47,6 +55,7 @@ def transcript_of(
         messages=messages,
         spoken=spoken,
         all_calls_recorded=bool(spoken or calls),
+        calls_missing=calls_missing,
         ended=ended,
         agent_error=last.agent_error,
         infra_error=last.outage,
@@ -55,16 +64,31 @@ def transcript_of(
     )
 
 
-def _with_usage_of(subagents: Sequence[PartialTranscript], log: PartialTranscript) -> PartialTranscript:
-    """A log's own totals, where it has them, already include its sub-agents."""
-    whole = replace(log, answers=dict(log.answers), models=log.models.copy(), notes=list(log.notes))
+def _holds(calls: Sequence[ToolCall], subagents: Sequence[PartialTranscript]) -> bool:
+    theirs = (call for subagent in subagents for call in subagent.calls.values())
+    return all(any(_same(one, call) for one in calls) for call in theirs)
+
+
+def _with_usage_of(
+    subagents: Sequence[PartialTranscript], parent: PartialTranscript, log: PartialTranscript, started: int
+) -> PartialTranscript:
+    """Adds the sub-agents' tokens to those of the parent's output or log, unless they are in there."""
+    if not parent.recognised:
+        return parent
+    whole = replace(parent, answers=dict(parent.answers), models=parent.models.copy(), notes=[*parent.notes])
+    covered = bool(parent.totals and parent.totals_cover_subagents)
     for number, subagent in enumerate(subagents):
         # A sub-agent that was forked from its parent may start with a copy of the parent's history.
         own = {name: usage for name, usage in subagent.answers.items() if log.answers.get(name) != usage}
-        whole.answers |= {f"{number}/{name}": usage for name, usage in own.items()}
+        if whole.totals and not covered:
+            whole.totals = add_up([whole.totals, *own.values()])
+        if parent is log or not parent.subagents_inside:
+            whole.answers |= {f"{number}/{name}": usage for name, usage in own.items()}
         whole.models.update(dict.fromkeys(subagent.models, 0))  # the session is named after the parent's
         whole.notes += subagent.notes
-        whole.incomplete |= subagent.incomplete and log.totals is None
+        whole.incomplete |= subagent.incomplete and not covered
+    inside = 0 if parent.totals else len(parent.subagents_inside)
+    whole.incomplete |= not covered and started > len(subagents) + inside
     return whole
 
 

@@ -1,8 +1,9 @@
 """Reads the events that opencode writes."""
 
 import re
+from collections.abc import Sequence
 
-from memkit.models.transcript import Usage
+from memkit.models.transcript import ToolCall, Usage
 from memkit.transcripts.base import EventFormat
 from memkit.transcripts.events import Node
 from memkit.transcripts.partial import PartialTranscript
@@ -10,28 +11,68 @@ from memkit.transcripts.partial import PartialTranscript
 DAY_MS = 24 * 60 * 60 * 1000
 
 
+def is_log(event: Node) -> bool:
+    """A log is one session, as `opencode export` prints it."""
+    return event["info"]["id"].text.startswith("ses") and "messages" in event.fields
+
+
+def is_subagent(events: Sequence[Node]) -> bool:
+    return bool(events[0]["info"]["parentID"])
+
+
+def delegates(call: ToolCall) -> bool:
+    return call.name == "task" and not call.arguments.get("task_id")
+
+
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, part = event["type"].text, event["part"]
-    if not event["sessionID"]:
+    if not (event["sessionID"] and kind):
         return
     partial.begin(event["sessionID"].text)
     partial.now = _creation_time(part["messageID"].text, event["timestamp"].count)
-    if kind == "step_start":
+    if kind == "error":
+        _read_error(event["error"], partial)
+    else:
+        _read_part(kind.replace("_", "-").removesuffix("-use"), part, partial)
+
+
+def read_log(event: Node, partial: PartialTranscript) -> None:
+    partial.begin(event["info"]["id"].text, event["info"]["version"].text)
+    for message in event["messages"]:
+        info = message["info"]
+        partial.now = info["time"]["created"].time
+        if info["role"].text == "user":
+            partial.add_user_message(message["parts"].text)
+            partial.ended = False
+            continue
+        if info["modelID"]:
+            partial.models[f"{info['providerID'].text}/{info['modelID'].text}"] += 1
+        for part in message["parts"]:
+            _read_part(part["type"].text, part, partial)
+        if info["error"]:
+            _read_error(info["error"], partial)
+
+
+def _read_part(kind: str, part: Node, partial: PartialTranscript) -> None:
+    if kind == "step-start":
         partial.ended, partial.outage = False, None
     elif kind == "text":
         partial.add_agent_message(part["text"].text)
-    elif kind == "tool_use":
+    elif kind == "tool":
         _read_call(part, partial)
-    elif kind == "step_finish":
+    elif kind == "step-finish":
         partial.answer(part["id"].text or str(len(partial.answers)), _usage(part))
         if part["reason"].text not in ("tool-calls", "unknown"):
             partial.end(None if part["reason"].text == "stop" else f"it ended with {part['reason'].text}")
-    elif kind == "error" and (name := event["error"]["name"].text) != "MessageAbortedError":
-        if name == "MessageOutputLengthError":
-            partial.end(f"it ended with {name}")
-        else:
-            partial.request_failed(f"{name}: {event['error']['data']['message'].text}")
-            partial.end()
+
+
+def _read_error(error: Node, partial: PartialTranscript) -> None:
+    name = error["name"].text
+    if name == "MessageOutputLengthError":
+        partial.end(f"it ended with {name}")
+    elif name != "MessageAbortedError":
+        partial.request_failed(f"{name}: {error['data']['message'].text}")
+        partial.end()
 
 
 def read_errors(text: str, partial: PartialTranscript) -> None:
@@ -62,12 +103,9 @@ def _read_call(part: Node, partial: PartialTranscript) -> None:
         partial.calls = dict(sorted(partial.calls.items()))
     if state["status"].text == "completed":
         partial.result(name, state["output"].given_text, exit_code=state["metadata"]["exit"].integer)
-    else:
+    elif state["status"].text not in ("pending", "running"):
         refused = re.search("rejected permission|specified a rule", state["error"].text)
         partial.result(name, state["error"].given_text, "refused" if refused else "failed")
-    if part["tool"].text == "task":
-        partial.incomplete = True
-        partial.notes.append("opencode does not report the tokens or the actions of its sub-agents")
 
 
 def _usage(part: Node) -> Usage:
@@ -85,4 +123,11 @@ def _usage(part: Node) -> Usage:
     )
 
 
-FORMAT = EventFormat(read_output=read_output, read_errors=read_errors)
+FORMAT = EventFormat(
+    read_output=read_output,
+    read_log=read_log,
+    is_log=is_log,
+    is_subagent=is_subagent,
+    delegates=delegates,
+    read_errors=read_errors,
+)

@@ -28,6 +28,8 @@ class PartialTranscript:
     models: Counter[str] = field(default_factory=Counter)
     answers: dict[str, Usage] = field(default_factory=dict)  # one for each model call
     totals: Usage | None = None  # the totals that the agent itself reported
+    totals_cover_subagents: bool = False
+    subagents_inside: set[str] = field(default_factory=set)  # those whose events are among its own
     incomplete: bool = False  # some usage is known to be missing
     calls: dict[str, ToolCall] = field(default_factory=dict)
     messages: list[tuple[int, Entry]] = field(default_factory=list)  # each after so many calls

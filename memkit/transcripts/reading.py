@@ -1,6 +1,6 @@
 """Turns the files that an agent wrote, in any known format, into its transcript."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from memkit.errors import MemkitError
@@ -35,7 +35,9 @@ def read_native(kind: str, texts: Sequence[str], late_errors: str = "") -> Trans
     output, log, *subagents = _partials(kind, texts)
     if not output.ended:
         EVENT_FORMATS[kind].read_errors(late_errors, output)
-    return transcript_of(output, log, subagents) if output.recognised or log.recognised else None
+    if not (output.recognised or log.recognised):
+        return None
+    return transcript_of(output, log, subagents, EVENT_FORMATS[kind].delegates)
 
 
 def read_transcript(files: Sequence[str | Path], agent: str | None = None) -> Transcript | None:
@@ -65,14 +67,28 @@ def _several_sessions(kind: str, texts: Sequence[str]) -> bool:
     if kind == "atif":
         return sum(bool(_atif(text)) for text in texts) > 1
     partials = {text: _partials(kind, [text]) for text in texts}
-    read = [text for text, pair in partials.items() if any(partial.recognised for partial in pair)]
     outputs = [output for output, *_ in partials.values() if output.recognised]
-    sessions = [
-        name for partial in outputs or (log for _, log, *_ in partials.values()) for name in partial.sessions
-    ]
-    # A sub-agent's log names the session that started it.
-    linked = not sessions or any(all(name in text for text in read) for name in sessions)
-    return len(outputs) > 1 or not linked or (bool(outputs) and len(sessions) > 1)
+    if len(outputs) > 1 or any(len(output.sessions) > 1 for output in outputs):
+        return True
+    sessions = {
+        text: [name for partial in read for name in partial.sessions]
+        for text, read in partials.items()
+        if any(partial.recognised for partial in read)
+    }
+    return any(sessions.values()) and not _all_linked(sessions)
+
+
+def _all_linked(sessions: Mapping[str, Sequence[str]]) -> bool:
+    """Takes the sessions of each text. A sub-agent's log names its parent's session, or the reverse."""
+    linked = list(sessions)[:1]
+    for one in linked:
+        linked += [
+            other
+            for other in sessions
+            if other not in linked
+            and (any(name in other for name in sessions[one]) or any(name in one for name in sessions[other]))
+        ]
+    return len(linked) == len(sessions)
 
 
 def _partials(kind: str, texts: Sequence[str]) -> list[PartialTranscript]:

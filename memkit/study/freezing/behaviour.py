@@ -34,6 +34,10 @@ def _has_undeclared_store(protocol: Protocol) -> bool:
     return any(system.kind != "none" and not system.owned_paths() for system in protocol.memory_systems)
 
 
+def _limits_opencode(protocol: Protocol) -> bool:
+    return protocol.agent.kind == "opencode" and protocol.agent.limit_to_enforce() is not None
+
+
 # Append only.
 CHANGES = [
     Change(
@@ -66,5 +70,8 @@ CHANGES = [
     Change(
         "a check now rebuilds what the agent built, restores the tests that it relies on, fails work that "
         "ends it early, and runs again alone if it times out",
+    ),
+    Change(
+        "opencode's sub-agents now count towards a run's limits of turns and cost", affects=_limits_opencode
     ),
 ]
