@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
 from sqlite_utils import Database
 
 from memkit.errors import MemkitError
@@ -19,6 +20,7 @@ JSON_COLUMNS = (
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
     *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
 )
+COLUMNS = set(Run.model_fields)
 UPSERT = (
     f"insert into runs ({', '.join(Run.model_fields)}) values (:{', :'.join(Run.model_fields)}) "
     "on conflict (run_id) do update set "
@@ -80,8 +82,9 @@ def _stored(run: Run) -> dict[str, Any]:
 
 def _loaded(row: dict[str, Any]) -> Run:
     try:
-        lists = {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name] is not None}
-        return Run.model_validate(row | lists)
+        lists = {name: from_json(row[name]) for name in JSON_COLUMNS if row[name] is not None}
+        # Every row has every column. Otherwise pydantic lists them again for each run, in 2 KB or more.
+        return Run.model_construct(COLUMNS, **vars(Run.model_validate(row | lists)))
     except (ValueError, TypeError, KeyError):
         raise sqlite3.DatabaseError("a row cannot be read") from None
 
