@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 # A shorter value, such as "1", is not a secret, and replacing it would garble the evidence.
 SHORTEST_SECRET = 4
-LOGIN = re.compile(r"^\w+://([^/]*:[^/]+)@")
+LOGIN = re.compile(r"^(?:\w+://)?([^/]*:[^/]+)@")
 
 
 class Redactor:
@@ -34,7 +34,7 @@ class Redactor:
             {
                 secret: f"[redacted:{name}]"
                 for name, value in variables.items()
-                for secret in (value, *map(unquote, LOGIN.findall(value)))
+                for secret in (value, *LOGIN.findall(value), *map(unquote, LOGIN.findall(value)))
             }
         )
 

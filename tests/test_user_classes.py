@@ -71,6 +71,7 @@ def assert_explains(message, method):
         ("Agent", "secret_variables", "doctor"),
         ("Agent", "version", "controls"),
         ("Agent", "dummy_variables", "doctor"),
+        ("Agent", "launch", "doctor"),
         ("MemorySystem", "owned_paths", "plan"),
         ("MemorySystem", "default_skill", "prepare"),
         ("MemorySystem", "install_programs", "prepare"),

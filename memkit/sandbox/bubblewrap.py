@@ -16,6 +16,7 @@ from memkit.sandbox.view import View, build_view
 ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 VIRTUAL_FOLDERS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
 NO_NAMESPACE = re.compile("namespace|uid map|RTM_NEWADDR")
+NO_MOUNT = re.compile("mount proc|make / slave|pivot_root")
 
 
 class Bubblewrap(Sandbox):
@@ -46,6 +47,11 @@ class Bubblewrap(Sandbox):
             return (
                 f"bubblewrap cannot create a user namespace ({error}). On Ubuntu 24.04, AppArmor blocks "
                 "this, and so do most containers; see docs/sandbox.md for the fix."
+            )
+        if NO_MOUNT.search(error):
+            return (
+                f"bubblewrap may not mount its folders ({error}). A container forbids this unless it is "
+                "started with further options; docs/sandbox.md lists them."
             )
         return f"bubblewrap does not work here ({error}); see docs/sandbox.md for the usual causes."
 

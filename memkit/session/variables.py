@@ -1,6 +1,7 @@
 """Finds what is wrong with the variables that a session gets from its user, or lacks."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,9 +10,11 @@ from memkit.agents.base import Agent
 from memkit.redact import SHORTEST_SECRET, is_plain_word
 from memkit.sandbox import certificates
 from memkit.sandbox.base import Sandbox
+from memkit.sandbox.view import View
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY")  # in either letter case, as is NO_PROXY
 SYSTEM_STORES = ("/etc/ssl/", "/etc/pki/", "/usr/lib/ssl/")
+IN_EVERY_SANDBOX = re.compile(r"/tmp/?|/(dev|proc)(/.*)?")
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -20,12 +23,12 @@ def given_to(agent: Agent) -> dict[str, str]:
     return agent.env | {name: os.environ[name] for name in agent.pass_env if os.environ.get(name)}
 
 
-def unusable_values(passed: Mapping[str, str]) -> Iterator[str]:
+def unusable_values(agent: Agent, passed: Mapping[str, str]) -> Iterator[str]:
     """With these an agent starts, and then fails at its first request."""
-    for name, value in passed.items():
+    for name, value in {**agent.env, **passed}.items():
         if name in certificates.VARIABLES and (problem := certificates.certificate_problem(value)):
             yield f"{name} names {value}, which {problem}."
-        elif value.endswith("\r"):
+        elif name in passed and value.endswith("\r"):
             yield (
                 f"The value of {name} ends in a carriage return. Save the file that sets it with Unix line "
                 "ends, and export it again."
@@ -45,14 +48,23 @@ def masking_cautions(passed: Mapping[str, str]) -> Iterator[str]:
 
 
 def hidden_files(agent: Agent, sandbox: Sandbox) -> Iterator[str]:
-    """Such as a cloud's credentials, or a client certificate's key."""
+    """Such as a cloud's credentials, a folder of settings, or the entries of PYTHONPATH."""
     for name, value in given_to(agent).items() if sandbox.isolates else ():
-        is_file = value.startswith("/") and os.path.isfile(value)  # noqa: PTH113 - takes any text
-        if is_file and not sandbox.view.shows(Path(value).resolve()):
-            yield (
-                f"{name} names {value}, which the sandbox hides; if the agent needs it, add it to "
-                "'agent.read_paths'."
-            )
+        for entry in value.split(os.pathsep) if value.startswith("/") else ():
+            if _is_hidden(entry, sandbox.view):
+                yield (
+                    f"{name} names {entry}, which the sandbox hides; if the agent needs it, add it to "
+                    "'agent.read_paths'."
+                )
+
+
+def _is_hidden(entry: str, view: View) -> bool:
+    """A folder counts as visible if anything in it is, such as its certificates."""
+    if not (entry.startswith("/") and os.path.exists(entry)) or IN_EVERY_SANDBOX.fullmatch(entry):  # noqa: PTH110 - takes any text
+        return False
+    path = Path(entry).resolve()
+    shown = (*(place for place, visible in view.rules.items() if visible), *view.links)
+    return not view.shows(path) and not any(place.is_relative_to(path) for place in shown)
 
 
 def network_cautions(agent: Agent) -> Iterator[str]:

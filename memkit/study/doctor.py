@@ -62,7 +62,8 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
         "variables", lambda: ", ".join(preflight.passed_environment(protocol)) or "none needed"
     )
     passed_env = preflight.passed_environment(protocol) if variables.ok else {}
-    yield from [Diagnosis("variables", False, text) for text in unusable_values(passed_env)] or [variables]
+    unusable = [Diagnosis("variables", False, text) for text in unusable_values(agent, passed_env)]
+    yield from unusable if unusable and variables.ok else [variables, *unusable]
     logins = _attempt("login files", lambda: ", ".join(preflight.login_files(protocol)))
     if agent.login_files:
         yield logins

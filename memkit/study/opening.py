@@ -52,7 +52,10 @@ def open_for_sessions(
         current = freeze(settings, out, controls or {})
         if existing:
             refuse_changes(existing, current, protocol)
-        for message in (*variables.unusable_values(passed_env), *preflight.cautions(settings)):
+        for message in (
+            *variables.unusable_values(protocol.agent, passed_env),
+            *preflight.cautions(settings),
+        ):
             progress.caution(message)
         executor = stack.enter_context(closing(executor_type(scheduler, progress)))
         # Also when resuming: a check that this machine can no longer run would fail every session.
