@@ -279,3 +279,25 @@ def test_a_text_is_frozen_as_it_was_read(lab):
     (run,) = memkit.run_study(protocol, lab.out).runs()
     assert "As it was read." in lab.read(run)
     assert "ballast.md differs" in refusal(lab, script="cat", ballast="ballast.md")
+
+
+def test_a_program_that_is_edited_while_sessions_run_marks_the_study_for_good(lab):
+    class Editing(memkit.Progress):
+        def finished(self, run):
+            write(lab.root, {"tool/steps.sh": "true\n"})
+
+    files = {"tool/main.sh": '. "$(dirname "$0")/steps.sh"\n', "tool/steps.sh": f"{SOLVE}\n"}
+    write(lab.root, files)
+    agent = {"command": ["sh", "tool/main.sh"]}
+    assert lab.run_one(agent=agent).passed
+    assert not any("steps.sh" in one for one in memkit.build_report(lab.out).warnings)
+    memkit.run_study(lab.protocol(agent=agent, repetitions=2), lab.out, progress=Editing())
+    write(lab.root, files)
+    warnings = memkit.build_report(lab.out).warnings
+    assert any("the file steps.sh changed while sessions were running" in one for one in warnings)
+
+
+def test_a_report_does_not_mistake_another_module_for_that_of_a_script(lab, modules):
+    write(lab.root, {"tool/main.py": "import my_agent\n", "tool/my_agent.py": ""})
+    assert lab.run_one(agent={"command": [sys.executable, "tool/main.py"]}).status == "completed"
+    assert not any("my_agent" in one for one in memkit.build_report(lab.out).warnings)

@@ -109,6 +109,7 @@ class Manifest(BaseModel, frozen=True):
     other_conditions: dict[str, FrozenCondition] = Field(default_factory=dict)
     # Hashes of the user's classes and programs, by owner and part. None: an older study, until it resumes.
     code: dict[str, dict[str, str]] | None = None
+    edits_during_runs: list[str] = Field(default_factory=list)  # of that code; undoing one does not clear it
 
     @property
     def was_isolated(self) -> bool:

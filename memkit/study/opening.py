@@ -19,6 +19,7 @@ from memkit.storage.manifest import FrozenControl, Manifest
 from memkit.storage.study_folder import Study, frozen_text_name
 from memkit.study import recovery
 from memkit.study.dispatch import Dispatcher
+from memkit.study.freezing.code import note_edited_programs
 from memkit.study.freezing.compare import freeze, refuse_changes
 from memkit.study.freezing.resume import extend, with_frozen_skills
 from memkit.study.run_specs import SpecBuilder
@@ -74,9 +75,12 @@ def open_for_sessions(
         recovery.remove_old_scratch(out, settings)
         recovery.recover_runs(out, table)
         study = extend(study, current, protocol, table, progress)
-        yield Dispatcher(
-            study, table, settings, SpecBuilder(settings, study.manifest), executor, progress, jobs
-        )
+        specs = SpecBuilder(settings, study.manifest)
+        try:
+            yield Dispatcher(study, table, settings, specs, executor, progress, jobs)
+        finally:
+            if here and not protocol.agent.started_by_hand:
+                note_edited_programs(study, protocol)
 
 
 def _keys_if_set(protocol: Protocol) -> dict[str, str]:

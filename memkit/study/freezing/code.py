@@ -2,12 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 
-from memkit.config.user_code import AGENT, LIBRARY, MODULE, SANDBOX, Parts, memory_of, search_path
+from memkit.config.protocol import Protocol
+from memkit.config.user_code import (
+    AGENT,
+    LIBRARY,
+    MODULE,
+    PROGRAM_LIBRARY,
+    READ_BY_SESSIONS,
+    SANDBOX,
+    Parts,
+    memory_of,
+    program_code_of,
+    search_path,
+)
+from memkit.errors import MemkitError
 from memkit.sandbox.source_files import PythonCode, source_hash
 from memkit.scoring.score import score
 from memkit.storage.manifest import Manifest
 from memkit.storage.run_folder import RunFolder
-from memkit.storage.study_folder import RUNS, Study
+from memkit.storage.study_folder import RUNS, Study, open_study, write_manifest
+
+LIBRARIES = LIBRARY, PROGRAM_LIBRARY
 
 
 def changed_code(study: Study, current: Manifest) -> Iterator[str]:
@@ -20,6 +35,24 @@ def changed_code(study: Study, current: Manifest) -> Iterator[str]:
         if parts := _differing(frozen.get(owner, {}), latest.get(owner, {})):
             changes.setdefault(parts, []).append(owner)
     yield from (f"the code of {' and '.join(owners)} differs in {parts}" for parts, owners in changes.items())
+
+
+def note_edited_programs(study: Study, protocol: Protocol) -> None:
+    """When a command ends. Nobody can tell which of its sessions had the edit, so the study keeps it."""
+    try:
+        latest = program_code_of(protocol)
+    except (MemkitError, OSError):
+        return  # the sessions that could not start it have said so
+    edits = {}
+    for owner, current in latest.items():
+        frozen = (study.manifest.code or {}).get(owner, {})
+        read = {part: value for part, value in frozen.items() if part.startswith(READ_BY_SESSIONS)}
+        if parts := _differing(read, current):
+            edits[owner] = f"{parts} changed while sessions were running"
+    if edits and (used := sorted(edits.keys() & owners_in_use(study))):
+        manifest = open_study(study.path).manifest
+        noted = list(dict.fromkeys([*manifest.edits_during_runs, *(edits[owner] for owner in used)]))
+        write_manifest(study.path, manifest.model_copy(update={"edits_during_runs": noted}))
 
 
 def owners_in_use(study: Study) -> set[str]:
@@ -58,7 +91,7 @@ def edited_modules(manifest: Manifest) -> Iterator[str]:
 
 def _differing(frozen: Parts, current: Mapping[str, str]) -> str:
     parts = [
-        f"{part} (it was {frozen[part]})" if part.startswith(LIBRARY) and part in frozen else part
+        f"{part} (it was {frozen[part]})" if part.startswith(LIBRARIES) and part in frozen else part
         for part in sorted({part for part, _ in frozen.items() ^ current.items()})
     ]
     return ", ".join(parts[:5]) + (f" and {len(parts) - 5} more" if len(parts) > 5 else "")

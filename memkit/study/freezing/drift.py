@@ -24,6 +24,10 @@ from memkit.userfiles import read_toml
 
 
 def changes_since(study: Study) -> list[str]:
+    return list(dict.fromkeys([*study.manifest.edits_during_runs, *_visible_changes(study)]))
+
+
+def _visible_changes(study: Study) -> list[str]:
     """If the protocol is no longer where it was, this is what the last decision on the study saw."""
     if not study.protocol_file.is_file():
         return [
