@@ -5,7 +5,7 @@ import textwrap
 import click
 
 from memkit.config.rubric import Question
-from memkit.report.text import printable
+from memkit.report.text import one_line, printable
 from memkit.review.session import Review, ReviewItem
 
 KEYS = (
@@ -46,7 +46,7 @@ def _ask(review: Review, item: ReviewItem, question: Question) -> None:
         name: name for name in answers
     }
     while True:
-        typed, _, note = click.prompt(question.id).partition(":")
+        typed, _, note = click.prompt(one_line(question.id)).partition(":")
         typed = typed.strip().lower()
         if typed in choices:
             return review.answer(item, question.id, choices[typed], note.strip())

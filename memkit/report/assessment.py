@@ -9,7 +9,7 @@ from typing import Any, Literal
 from memkit.analysis.gate import Assessment, apply_gate
 from memkit.errors import MemkitError
 from memkit.models.progress import Progress
-from memkit.report.text import one_line
+from memkit.report.text import one_line, printable_json
 from memkit.storage import journal
 from memkit.storage.study_folder import Study, as_study
 from memkit.study.freezing.drift import changes_since
@@ -69,7 +69,7 @@ def decision_text(decision: Assessment) -> str:
 
 def render_assessment(decision: Assessment, format: Literal["table", "json"] = "table") -> str:
     if format == "json":
-        return decision.model_dump_json(indent=2) + "\n"
+        return printable_json(decision.model_dump_json(indent=2)) + "\n"
     lines = [decision_text(decision)]
     lists = {
         "Allowed": [_action_text(action) for action in decision.allowed_actions],

@@ -10,7 +10,9 @@ from memkit.words import plural
 def render_rescored(result: Rescored) -> str:
     lines = [f"Scored {plural(result.scored, 'run')} again; {len(result.changes) or 'none'} changed."]
     if result.corrected:
-        lines.append(f"The corrected checks of these tasks were used: {', '.join(result.corrected)}.")
+        lines.append(
+            f"The corrected checks of these tasks were used: {one_line(', '.join(result.corrected))}."
+        )
     lines += map(one_line, result.remarks)
     rows = [
         [run_id, key, *(textwrap.shorten(word(value), 45) for value in values)]

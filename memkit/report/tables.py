@@ -10,7 +10,7 @@ from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.rows import report_csv
 from memkit.report.sections import sections_of
-from memkit.report.text import CALIBRATION, TextFormatter
+from memkit.report.text import CALIBRATION, TextFormatter, printable_json
 
 ReportFormat = Literal["table", "markdown", "csv", "json", "html"]
 
@@ -23,7 +23,7 @@ def render_report(
     if format == "json":
         studies = [one.model_dump(mode="json") for one in reports]
         document = studies[0] if isinstance(report, Report) else {"schema_version": 1, "studies": studies}
-        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+        return printable_json(json.dumps(document, indent=2, ensure_ascii=False)) + "\n"
     if format == "csv":
         return report_csv(reports)
     if format == "html":

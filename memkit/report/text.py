@@ -16,7 +16,12 @@ CALIBRATION = (
 )
 SHOWN_COLUMNS = 400
 WIDTH = 110
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+    r"|:(?=//)|(?<=www)\."  # GitHub makes a link of a bare address
+)
+_MARKDOWN_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[#+-]))")  # starts a heading, a list or a rule
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,12 @@ def excerpt(text: str, most: int) -> str:
 
 
 def markdown(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+
+
+def printable_json(text: str) -> str:
+    """Gives JSON's own escape to each character that `printable` would escape. No value changes."""
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def show_value(value: object) -> str:
@@ -64,7 +74,8 @@ def word(value: object) -> str:
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, as_markdown: bool = False) -> str:
     escape = markdown if as_markdown else one_line
     cells = [[escape(cell) for cell in row] for row in rows]
-    return tabulate(cells, headers, tablefmt="github" if as_markdown else "simple", disable_numparse=True)
+    style = "github" if as_markdown else "simple"
+    return tabulate(cells, list(map(escape, headers)), tablefmt=style, disable_numparse=True)
 
 
 def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -75,7 +86,7 @@ def to_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(
-        [headers, *([cell(value) for value in row] for row in rows)]
+        [cell(value) for value in row] for row in (headers, *rows)
     )
     return output.getvalue()
 
@@ -88,11 +99,13 @@ class TextFormatter:
 
     def heading(self, text: str, level: int = 2) -> str:
         line = one_line(text)
-        return f"{'#' * level} {markdown(text)}" if self.as_markdown else f"{line}\n{'=' * len(line)}"
+        if self.as_markdown:
+            return f"{'#' * level} " + markdown(text).replace("#", r"\#")
+        return f"{line}\n{'=' * len(line)}"
 
     def paragraph(self, text: str, bullet: str = "") -> str:
         if self.as_markdown:
-            return bullet + markdown(text)
+            return bullet + _MARKDOWN_BLOCK.sub(r"\1\\", markdown(text))
         return textwrap.fill(
             bullet + one_line(text), WIDTH, subsequent_indent=" " * len(bullet), break_on_hyphens=False
         )

@@ -11,7 +11,7 @@ from memkit.models.run import Run
 from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
 from memkit.report.runs import evidence_of
-from memkit.report.text import excerpt, show_value
+from memkit.report.text import excerpt, one_line, show_value
 from memkit.storage.study_folder import SKILL, Study
 from memkit.transcripts.actions import actions_of
 from memkit.transcripts.actions.action import names_store
@@ -60,7 +60,8 @@ def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvi
     if _names_record(diff, records):
         giveaways.append("the diff")
     blocks = (
-        f"{title}\n{textwrap.indent(excerpt(text, 10_000), '    ')}" for title, text in sections.items()
+        f"{one_line(title)}\n{textwrap.indent(excerpt(text, 10_000), '    ')}"
+        for title, text in sections.items()
     )
     return ReviewEvidence("\n\n".join(blocks), giveaways)
 
