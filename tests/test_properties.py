@@ -16,7 +16,8 @@ from memkit.errors import MemkitError
 from memkit.importers.matching import Matcher
 from memkit.importers.numbers import Numbers
 from memkit.importers.rows import COLUMNS, REQUIRED, read_rows
-from memkit.importers.sheet import DELIMITERS, UNKNOWN, read_sheet
+from memkit.importers.sheet import UNKNOWN, read_sheet
+from memkit.importers.tables import DELIMITERS
 from memkit.memory.helper import record as records
 from memkit.memory.helper.search import search
 from memkit.memory.helper.store import RecordFile

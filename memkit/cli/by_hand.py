@@ -181,22 +181,25 @@ def finish(study: Path, run_ids: tuple[str, ...], **options: Any) -> None:
     metavar="CONDITION",
     help="Base the main result on this condition. The default is with-memory.",
 )
-def import_(file: Path, out: Path, baseline: str | None, primary: str | None) -> None:
+@click.option("--sheet", metavar="NAME", help="Read this sheet, if several sheets of a workbook hold runs.")
+def import_(file: Path, out: Path, baseline: str | None, primary: str | None, sheet: str | None) -> None:
     """Add runs that were made outside memkit to a study.
 
-    FILE is a CSV, TSV, JSON or JSON Lines file with one row for each run. It needs the columns task,
-    condition and passed. You can import a file again after adding rows; no run is added twice.
+    FILE is a CSV, TSV, JSON or JSON Lines file, or an Excel workbook, with one row for each run. It needs the
+    columns task, condition and passed. You can import a file again after adding rows; no run is added twice.
 
     \b
     Example:
       memkit import runs.csv --out studies/imported
     """
-    result = memkit.import_runs(file, out, baseline=baseline, primary=primary)
+    result = memkit.import_runs(file, out, baseline=baseline, primary=primary, sheet=sheet)
     if result.ignored_columns:
         echo_stderr(
             f"Warning: {file} has columns that memkit does not know: {', '.join(result.ignored_columns)}. "
             "They were not imported, but the study's copy of the file still has them."
         )
+    for warning in result.warnings:
+        echo_stderr(f"Warning: {warning}")
     filled = f", {result.filled_in} updated with missing values" if result.filled_in else ""
     click.echo(f"Imported runs: {result.added} added{filled}, {result.known} already in the study.")
 

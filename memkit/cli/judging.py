@@ -100,7 +100,10 @@ def rescore(study: Path, recheck: bool, protocol: Path | None) -> None:
     "--model", metavar="NAME", help="Record the answers as given by this model. memkit does not call it."
 )
 @click.option(
-    "--export", type=PATH, metavar="FILE", help="Write the unanswered questions to this CSV or JSON file."
+    "--export",
+    type=PATH,
+    metavar="FILE",
+    help="Write the unanswered questions to this CSV, JSON or .xlsx file.",
 )
 @click.option(
     "--import",
@@ -108,6 +111,9 @@ def rescore(study: Path, recheck: bool, protocol: Path | None) -> None:
     type=PATH,
     metavar="FILE",
     help="Read the answers from an exported file that has been filled in.",
+)
+@click.option(
+    "--sheet", metavar="NAME", help="With --import, read this sheet of a workbook that has several."
 )
 @click.option(
     "--limit", type=click.IntRange(min=1), metavar="N", help="Review or export at most this many runs."
@@ -118,6 +124,7 @@ def review(
     model: str | None,
     export: Path | None,
     answers: Path | None,
+    sheet: str | None,
     limit: int | None,
 ) -> None:
     """Review runs without knowing which ones had memory.
@@ -132,6 +139,7 @@ def review(
       memkit review studies/demo --reviewer ana --import sheet.csv
     """
     from memkit.cli.terminal_review import review_in_terminal
+    from memkit.report.text import one_line
 
     if (reviewer and model) or not (reviewer or model or export):
         raise click.UsageError(
@@ -139,6 +147,8 @@ def review(
         )
     if export and answers:
         raise click.UsageError("Give --export or --import, not both.")
+    if sheet and not answers:
+        raise click.UsageError("--sheet chooses the sheet to import, so it needs --import.")
     session = memkit.Review(study, reviewer or model or "anyone", "model" if model else "person")
     if not session.items:
         echo_stderr(
@@ -151,7 +161,8 @@ def review(
             "Fill in the 'answer' column, then read the file back with --import."
         )
     elif answers:
-        click.echo(f"New answers saved for {session.reviewer}: {memkit.import_review(session, answers)}.")
+        saved = memkit.import_review(session, answers, sheet=sheet)
+        click.echo(f"New answers saved for {one_line(session.reviewer)}: {saved}.")
     else:
         review_in_terminal(session, limit)
 

@@ -1,19 +1,22 @@
 """Imports runs that were made elsewhere. They are labelled, and never pooled with observed ones."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.importers.matching import Matcher
 from memkit.importers.rows import COLUMNS, REQUIRED, condition_name, read_rows
-from memkit.importers.sheet import read_sheet
+from memkit.importers.sheet import Row, Sheet, read_sheet
 from memkit.storage import locks, study_folder
 from memkit.storage.database import open_runs
 from memkit.storage.manifest import ImportDesign, imports_only
 from memkit.storage.study_folder import Study
 from memkit.study import recovery
 from memkit.userfiles import suggest
+from memkit.words import few, plural
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,29 @@ class Imported:
     filled_in: int  # runs already in the study that gained new values
     known: int
     ignored_columns: list[str]
+    warnings: list[str] = field(default_factory=list)  # what else was left out or assumed
 
 
 def import_runs(
-    file: str | Path, out: str | Path, *, baseline: str | None = None, primary: str | None = None
+    file: str | Path,
+    out: str | Path,
+    *,
+    baseline: str | None = None,
+    primary: str | None = None,
+    sheet: str | None = None,
 ) -> Imported:
-    """Adds the file's new rows to the study at `out`, or to a new one. A refused file changes nothing."""
+    """Adds the file's new rows to the study at `out`, or to a new one. A refused file changes nothing.
+
+    `sheet` is the title of the sheet to read, for a workbook in which several hold runs.
+    """
     file, out = Path(file), Path(out)
-    sheet = read_sheet(file, COLUMNS, REQUIRED)
-    if not (rows := read_rows(sheet)):
+    read = read_sheet(file, COLUMNS, REQUIRED, sheet)
+    if not (rows := read_rows(read)):
         raise MemkitError(f"{file} has no rows of data; add one row for each run.")
 
     def match(study: Study | None) -> tuple[Matcher, ImportDesign]:
         stored = study.runs() if study else []
-        matcher = Matcher(stored)
-        for row, keys in rows:
-            matcher.take(row, keys)
+        matcher = Matcher(stored, rows)
         conditions = {run.condition for run in (*stored, *matcher.changed) if run.source == "import"}
         earlier = study.manifest.imports if study else None
         return matcher, _design(
@@ -61,7 +71,24 @@ def import_runs(
             if design != study.manifest.imports:
                 study_folder.write_manifest(out, study.manifest.model_copy(update={"imports": design}))
     filled_in = len(matcher.changed) - matcher.added
-    return Imported(study_folder.open_study(out), matcher.added, filled_in, matcher.known, sheet.ignored)
+    warnings = list(_warnings(file, read, rows))
+    return Imported(
+        study_folder.open_study(out), matcher.added, filled_in, matcher.known, read.ignored, warnings
+    )
+
+
+def _warnings(file: Path, sheet: Sheet, rows: Sequence[tuple[Row, dict[str, Any]]]) -> Iterator[str]:
+    if sheet.unread_sheets:
+        yield (
+            f"These sheets of {file} were not imported, because they lack one of the columns "
+            f"{', '.join(REQUIRED)}: {few(sheet.unread_sheets)}."
+        )
+    assumed = [str(row.number) for row, keys in rows if "passed" in keys and "status" not in keys]
+    if assumed and any(keys.get("status") == "completed" for _, keys in rows):
+        yield (
+            f"{file} has a result but no status in {plural(len(assumed), 'row')} ({few(assumed)}). Such runs "
+            "count as completed."
+        )
 
 
 def _design(earlier: ImportDesign, requested: dict[str, str | None], conditions: set[str]) -> ImportDesign:

@@ -10,8 +10,9 @@ from typing import Any
 from memkit.importers.sheet import Row
 from memkit.models.run import Run
 from memkit.models.run_spec import Identity, new_run_id
+from memkit.models.setups import Placement, Setup, place
+from memkit.words import few
 
-CELL_KEYS = ("agent", "model", "protocol_fingerprint", "task", "condition")
 NAMES = ("task", "condition", "agent", "model")
 OUR_ID = re.compile("r[0-9a-f]{10}")
 BLANK = dict.fromkeys(name for name, key in Identity.model_fields.items() if key.is_required())
@@ -19,16 +20,22 @@ Key = tuple[Any, ...]
 
 
 class Matcher:
-    """Call `take` with each of a file's rows in order. `changed` then holds the runs to store."""
+    """Matches a file's rows in order. `changed` then holds the runs to store."""
 
-    def __init__(self, stored: Sequence[Run]) -> None:
+    def __init__(self, stored: Sequence[Run], rows: Sequence[tuple[Row, dict[str, Any]]]) -> None:
         self.changed: list[Run] = []
         self.added = self.known = 0
         self._by_id = {run.run_id: run for run in stored}
         self._by_session = {run.session_id.lower(): run for run in stored if run.session_id}
         imported = [run for run in stored if run.source == "import"]
-        self._by_key = {(*_cell_of(vars(run)), run.repetition, run.attempt): run for run in imported}
-        self._graded = {(*_cell_of(vars(run)), run.repetition): run.attempt for run in imported if run.graded}
+        placements = place([*map(vars, imported), *(keys for _, keys in rows)])
+        self._cells = {
+            run.run_id: _cell_of(vars(run), one.setup) for run, one in zip(imported, placements, strict=False)
+        }
+        self._by_key = self._by_position(imported)
+        self._graded = {
+            (*self._cells[run.run_id], run.repetition): run.attempt for run in imported if run.graded
+        }
         self._spellings = {
             (key, _folded(str(getattr(run, key)))): getattr(run, key) for run in imported for key in NAMES
         }
@@ -37,17 +44,36 @@ class Matcher:
         self._sequence = max((run.sequence for run in stored), default=0)
         self._places: Counter[Key] = Counter()
         self._row_of: dict[str, int] = {}
+        self._named = {key for _, keys in rows for key in Setup._fields if key in keys}
+        for (row, keys), placement in zip(rows, placements[len(imported) :], strict=True):
+            self._refuse_two_spellings(row, keys)
+            self._refuse_unclear_setup(row, keys, placement)
+            self._take(row, keys, _cell_of(keys, placement.setup))
 
-    def take(self, row: Row, keys: dict[str, Any]) -> None:
-        self._refuse_two_spellings(row, keys)
-        cell, session = _cell_of(keys), keys.get("session_id", "").lower()
+    def _by_position(self, imported: Sequence[Run]) -> dict[Key, Run]:
+        """An earlier memkit numbered rows with a blank name apart, so two may have the same repetition."""
+        cells: dict[Key, list[Run]] = {}
+        for run in imported:
+            cells.setdefault(self._cells[run.run_id], []).append(run)
+        found = {}
+        for cell, runs in cells.items():
+            clash = len({(run.repetition, run.attempt) for run in runs}) < len(runs)
+            for number, run in enumerate(runs, 1):
+                found[*cell, number if clash else run.repetition, run.attempt] = run
+        return found
+
+    def _take(self, row: Row, keys: dict[str, Any], cell: Key) -> None:
+        session = keys.get("session_id", "").lower()
         self._places[cell] += 1
         repetition, attempt = keys.get("repetition", self._places[cell]), keys.get("attempt", 1)
         while "repetition" not in keys and self._claimed(self._by_key.get((*cell, repetition, attempt))):
             repetition += 1
-        run = self._find_by_id(keys) or self._find_by_position(keys, (*cell, repetition, attempt))
+        run = self._find_by_id(keys, cell) or self._find_by_position(keys, (*cell, repetition, attempt))
         if run and self._claimed(run):
-            column = next(name for name in ("session_id", "run_id", "repetition") if name in keys)
+            blank = [key for key in Setup._fields if keys.get(key) != getattr(run, key)]
+            column = next(
+                name for name in ("session_id", "run_id", *blank, "repetition") if name in [*keys, *blank]
+            )
             raise row.refuse(
                 column,
                 f"this row and row {self._row_of[run.run_id]} describe the same run; remove one, or give "
@@ -59,6 +85,7 @@ class Matcher:
             while "repetition" not in keys and (*cell, repetition, attempt) in self._by_key:
                 repetition += 1
             run = self._by_key[*cell, repetition, attempt] = self._add(keys, repetition)
+            self._cells[run.run_id] = cell
         counted = run.source == "import" and run.graded
         if counted and self._graded.setdefault((*cell, run.repetition), run.attempt) != run.attempt:
             raise row.refuse(
@@ -73,12 +100,12 @@ class Matcher:
     def _claimed(self, run: Run | None) -> bool:
         return bool(run and run.run_id in self._row_of)
 
-    def _find_by_id(self, keys: dict[str, Any]) -> Run | None:
+    def _find_by_id(self, keys: dict[str, Any], cell: Key) -> Run | None:
         if run := self._by_session.get(keys.get("session_id", "").lower()):
             return run
         run = self._by_id.get(keys.get("run_id", ""))
         # Another tool may number each cell's runs from one.
-        same = run and (OUR_ID.fullmatch(run.run_id) or _cell_of(vars(run)) == _cell_of(keys))
+        same = run and (OUR_ID.fullmatch(run.run_id) or self._cells.get(run.run_id) == cell)
         return run if run and same and not ("session_id" in keys and run.session_id) else None
 
     def _find_by_position(self, keys: dict[str, Any], key: Key) -> Run | None:
@@ -116,7 +143,7 @@ class Matcher:
             new = {name: new[name] for name in ("task", "condition") if name in new}
         pending = run.status == "pending"
         for name, value in new.items():
-            old = getattr(run, name)
+            old = getattr(Setup.named_by(vars(run)) if name in Setup._fields else run, name)
             if old not in (None, [], {}) and not (pending and name == "status"):
                 raise row.refuse(
                     name,
@@ -136,6 +163,18 @@ class Matcher:
         else:
             self.known += 1
         return run
+
+    def _refuse_unclear_setup(self, row: Row, keys: dict[str, Any], placement: Placement) -> None:
+        """A result that could belong to either of two models would be missing from the comparison of one."""
+        if "passed" not in keys or keys.get("kind", "task") != "task":
+            return
+        for key in (key for key in Setup._fields if key in self._named):
+            if len(names := sorted({getattr(one, key) for one in placement.candidates} - {None})) > 1:
+                raise row.refuse(
+                    key,
+                    f"the cell gives no name, and other runs have several ({few(names)}), so memkit cannot "
+                    "tell which runs to count this one with; fill it in",
+                )
 
     def _refuse_two_spellings(self, row: Row, keys: dict[str, Any]) -> None:
         task, split = keys["task"], keys.get("split")
@@ -165,9 +204,10 @@ def _folded(name: str) -> str:
     return " ".join("".join(shown).lower().split())
 
 
-def _cell_of(keys: dict[str, Any]) -> Key:
-    return (keys.get("kind", "task"), *(keys.get(name) for name in CELL_KEYS))
+def _cell_of(keys: dict[str, Any], setup: Setup) -> Key:
+    return keys.get("kind", "task"), *setup, keys["task"], keys["condition"]
 
 
 def _implied_status(keys: dict[str, Any]) -> str:
-    return "completed" if "passed" in keys or "verdict" in keys else "pending"
+    judged = "verdict" in keys and keys.get("kind", "task") != "task"
+    return "completed" if "passed" in keys or judged else "pending"

@@ -8,6 +8,7 @@ from typing import Any
 
 AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")  # a decimal mark or a thousands separator
 SPACED = re.compile(r"\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
+CLOCK = re.compile(r"(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
 LARGEST = 2**53
 
 
@@ -18,7 +19,7 @@ class Numbers:
     @staticmethod
     def of(decimals: Iterable[Any], delimiter: str | None) -> "Numbers":
         """`decimals` are the cells of the columns that may hold fractions."""
-        texts = (_bare(value) for value in decimals if isinstance(value, str))
+        texts = (_bare(value) for value in decimals if isinstance(value, str) and ":" not in value)
         marks = {mark for text in texts if not AMBIGUOUS.fullmatch(text) and (mark := _decimal_mark(text))}
         if len(marks) == 1:
             return Numbers(marks.pop())
@@ -34,6 +35,17 @@ class Numbers:
         if whole and number != int(number):
             raise ValueError(f"{value!r} is not a whole number; correct it")
         return int(number) if whole else float(number)
+
+    def read_seconds(self, value: Any) -> float:
+        """Also reads a duration as spreadsheets show it, such as 0:03:32."""
+        if not (clock := CLOCK.fullmatch(str(value))):
+            return self.read(value, whole=False)
+        if clock[3] is None:
+            raise ValueError(
+                f"'{value}' could be minutes and seconds, or hours and minutes; write it as h:mm:ss, or as a "
+                "number of seconds"
+            )
+        return round(3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", ".")), 6)
 
     def _parse(self, text: str, whole: bool) -> float:
         mark = _decimal_mark(text)

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +18,8 @@ REQUIRED = ("task", "condition", "passed")
 OWN = ("source", "folder", "sequence")  # these describe the study that a row was exported from
 TOTALS = ("tokens", "total_tokens")
 COLUMNS = (*Run.model_fields, *TOTALS)
-DECIMALS = ("elapsed_s", "cost_usd", "plan_approved_s")
+SECONDS = ("elapsed_s", "plan_approved_s")
+DECIMALS = (*SECONDS, "cost_usd")
 COUNTS = (
     *TOKEN_KEYS,
     *TOTALS,
@@ -29,6 +31,8 @@ COUNTS = (
     "questions_asked",
     "corrections",
 )
+# One of these in a cell that is merged over several runs could be their sum, or the value of each.
+AMOUNTS = {*DECIMALS, *COUNTS} - {"repetition", "attempt", "position"}
 FLAGS = ("passed", "retrieved", "shortcut_trace", "usage_partial", "wrote_nothing")
 LISTS = (
     "record_ids",
@@ -55,7 +59,10 @@ _TYPES: dict[str, TypeAdapter[Any]] = {
 def read_rows(sheet: Sheet) -> list[tuple[Row, dict[str, Any]]]:
     """Pairs each row with the run keys that it provides."""
     numbers = Numbers.of((row.cells.get(name) for row in sheet.rows for name in DECIMALS), sheet.delimiter)
-    return [(row, _keys(row, numbers)) for row in sheet.rows]
+    parts = {name for row in sheet.rows for name in TOKEN_KEYS if name in row.cells}
+    rows = [(row, _keys(row, numbers, parts)) for row in sheet.rows]
+    _refuse_unclear_kind(rows)
+    return rows
 
 
 def condition_name(text: str) -> str:
@@ -63,9 +70,13 @@ def condition_name(text: str) -> str:
     return hyphened if (hyphened := re.sub(r"[\s_]+", "-", words)) in BUILT_IN else words
 
 
-def _keys(row: Row, numbers: Numbers) -> dict[str, Any]:
+def _keys(row: Row, numbers: Numbers, token_columns: set[str]) -> dict[str, Any]:
     keys = {}
     for name, value in row.cells.items():
+        if name in row.merged & AMOUNTS:
+            raise row.refuse(
+                name, "the cell is merged with that of another run; split it, and give each run its own value"
+            )
         try:
             if name not in OWN:
                 parsed = _value(name, value, numbers)
@@ -78,13 +89,28 @@ def _keys(row: Row, numbers: Numbers) -> dict[str, Any]:
             raise row.refuse(name, str(error)) from None
     for name in ("task", "condition"):
         if name not in keys:
-            raise row.refuse(name, "the cell is empty; fill it in, or remove the row")
-    _reconcile_tokens(row, keys)
+            word = row.unknown.get(name)
+            problem = f"'{word}' stands for an unknown value" if word else "the cell is empty"
+            raise row.refuse(name, f"{problem}; fill in the {name}'s name, or remove the row")
+    if "control" in keys:
+        keys.setdefault("kind", "control")
+    _reconcile_tokens(row, keys, token_columns)
     _reconcile_status(row, keys)
     return keys
 
 
+def _refuse_unclear_kind(rows: Sequence[tuple[Row, dict[str, Any]]]) -> None:
+    """A capture that was taken for a task's run would count in its condition's pass rate."""
+    if {"task", "capture"} <= {keys.get("kind") for _, keys in rows}:
+        for row in (row for row, keys in rows if "kind" not in keys):
+            raise row.refuse(
+                "kind", "the cell is empty, and the file has both tasks and captures; write which this run is"
+            )
+
+
 def _value(name: str, value: Any, numbers: Numbers) -> Any:
+    if name in SECONDS:
+        return numbers.read_seconds(value)
     if name in (*DECIMALS, *COUNTS):
         return numbers.read(value, whole=name in COUNTS)
     if name in FLAGS:
@@ -136,11 +162,12 @@ def _collection(name: str, text: str) -> Any:
     return {"text": text} if name == "settings" else [text]
 
 
-def _reconcile_tokens(row: Row, keys: dict[str, Any]) -> None:
+def _reconcile_tokens(row: Row, keys: dict[str, Any], token_columns: set[str]) -> None:
+    """The total is kept if the row lacks a part, and must otherwise be the sum of the parts."""
     parts = sum(keys.get(name, 0) for name in TOKEN_KEYS)
     for name in (name for name in (*TOTALS, "unsplit_tokens") if name in keys):
         total = keys.pop(name)
-        if total >= parts and not {"input_tokens", "output_tokens"} <= keys.keys():
+        if total >= parts and not {"input_tokens", "output_tokens", *token_columns} <= keys.keys():
             keys["unsplit_tokens"] = total
         elif total != parts:
             raise row.refuse(
@@ -152,12 +179,8 @@ def _reconcile_tokens(row: Row, keys: dict[str, Any]) -> None:
 
 def _reconcile_status(row: Row, keys: dict[str, Any]) -> None:
     status, passed = keys.get("status"), keys.get("passed")
-    if (
-        status in GRADED
-        and passed is None
-        and keys.get("kind", "task") == "task"
-        and not keys.get("criteria")
-    ):
+    undecided = any(one.holds is None for one in keys.get("criteria", ()))
+    if status in GRADED and passed is None and keys.get("kind", "task") == "task" and not undecided:
         ungraded = ", ".join(name for name in get_args(Status) if name not in GRADED)
         raise row.refuse(
             "passed",

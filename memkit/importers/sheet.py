@@ -1,7 +1,5 @@
-"""Reads rows from CSV, TSV, JSON or JSON Lines, as people and spreadsheets save them."""
+"""Reads rows from CSV, TSV, JSON, JSON Lines or a workbook, as people and spreadsheets save them."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -10,33 +8,37 @@ from pathlib import Path
 from typing import Any
 
 from memkit.errors import MemkitError
+from memkit.importers.tables import Merged, csv_records, header_key, workbook_records
+from memkit.importers.workbook import Uncalculated
 from memkit.redact import Redactor
 from memkit.userfiles import read_bytes
 
-DELIMITERS = ",;\t|"
-TITLE_LINES = 50
-UNKNOWN = ("", "not available", "n/a", "#n/a", "na", "null", "nan", "-")
-CELL_CHARACTERS = 16 * 1024 * 1024
+UNKNOWN = ("", "not available", "n/a", "#n/a", "na", "null", "nan", "<na>", "-", "\u2013", "\u2014")
+FORMULA_ERROR = re.compile(r"#(DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|ERROR!)")
+ZIP, OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\]])')
 MAX_DEPTH = 100
 _CLEANER = Redactor({})
 
 
 @dataclass(frozen=True)
 class Row:
-    file: Path
+    origin: str  # the file and, in a workbook, the sheet
     number: int  # the row number that a spreadsheet would show
     cells: dict[str, Any]  # by known column; an unknown value is left out
     unknown: dict[str, str] = field(default_factory=dict)  # the word, such as "n/a", that was left out
+    merged: set[str] = field(default_factory=set)  # the columns whose value comes from a row above
 
     def refuse(self, column: str, problem: str) -> MemkitError:
-        return MemkitError(f"{self.file}, row {self.number}, column '{column}': {problem}.")
+        return MemkitError(f"{self.origin}, row {self.number}, column '{column}': {problem}.")
 
 
 @dataclass(frozen=True)
 class Sheet:
     rows: list[Row]
-    delimiter: str | None  # None for JSON
+    delimiter: str | None  # None for JSON and workbooks
     ignored: list[str]  # headers that name no known column
+    unread_sheets: list[str]  # those of a workbook that lack the required columns
 
 
 class _Object(dict[str, Any]):
@@ -47,26 +49,43 @@ class _Object(dict[str, Any]):
         self.pairs = pairs
 
 
-def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) -> Sheet:
-    text = _decode(file).replace("\r\n", "\n").replace("\r", "\n")
-    known = {_header_key(name): name for name in columns}
-    delimiter = None
-    if file.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\{\s*"|\[\s*[{\]])', text):
-        records = list(_json_records(file, text))
+def read_sheet(
+    file: Path, columns: Collection[str], required: Sequence[str], title: str | None = None
+) -> Sheet:
+    """`title` chooses one of a workbook's sheets."""
+    data, known = read_bytes(file), {header_key(name): name for name in columns}
+    origin, delimiter, is_json, unread = str(file), None, False, list[str]()
+    if data.startswith(ZIP):
+        origin, records, unread = workbook_records(file, data, required, title)
+    elif data.startswith(OLD_OFFICE):
+        raise MemkitError(
+            f"{file} is an old Excel file (.xls) or has a password, so memkit cannot read it; save the sheet "
+            "as CSV, or as a workbook (.xlsx) without a password."
+        )
+    elif title is not None:
+        raise MemkitError(f"{file} is not an Excel workbook, so it has no sheets; leave out --sheet.")
     else:
-        delimiter, records = _table_records(file, text, required)
+        text = _decode(file, data).replace("\r\n", "\n").replace("\r", "\n")
+        is_json = file.suffix.lower() in (".json", ".jsonl", ".ndjson") or bool(JSON_START.match(text))
+        if is_json:
+            records = list(_json_records(file, text))
+        else:
+            delimiter, records = csv_records(file, text, required)
     rows, ignored = [], {}
     for number, pairs in records:
-        row = Row(file, number, {})
-        names = [known.get(_header_key(header)) for header, _ in pairs]
+        row = Row(origin, number, {})
+        names = [known.get(header_key(header)) for header, _ in pairs]
         for name, (header, value) in zip(names, pairs, strict=True):
             if name and names.count(name) > 1:
                 raise row.refuse(name, "this column appears twice; remove one")
             if not name:
                 ignored[storable(header).strip()] = True
                 continue
+            if isinstance(value, Merged):
+                value = value.value
+                row.merged.add(name)
             try:
-                cell = _cell(value, guarded=bool(delimiter))
+                cell = _cell(value, from_spreadsheet=not is_json)
             except ValueError as error:
                 raise row.refuse(name, str(error)) from None
             if cell is not None:
@@ -76,7 +95,7 @@ def read_sheet(file: Path, columns: Collection[str], required: Sequence[str]) ->
         if missing := [name for name in required if name not in names]:
             raise row.refuse(missing[0], "this required column is missing; add it")
         rows.append(row)
-    return Sheet(rows, delimiter, [header for header in ignored if header])
+    return Sheet(rows, delimiter, [header for header in ignored if header], unread)
 
 
 def storable(value: Any) -> Any:
@@ -91,25 +110,23 @@ def storable(value: Any) -> Any:
     raise ValueError(f"the value is nested over {MAX_DEPTH} levels deep; flatten it")
 
 
-def _header_key(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.lower())
-
-
-def _cell(value: Any, guarded: bool) -> Any:
+def _cell(value: Any, from_spreadsheet: bool) -> Any:
+    if isinstance(value, Uncalculated):
+        raise ValueError(
+            "the cell has a formula, but the file does not hold its result; recalculate the workbook in a "
+            "spreadsheet program and save it again"
+        )
     if not isinstance(value, str):
         return None if value != value else storable(value)  # NaN is how pandas writes unknown
     text = storable(value).strip()
     if text.lower() in UNKNOWN:
         return None
-    return text[1:] if guarded and re.match(r"'+\s*[=+\-@]", text) else text
+    if from_spreadsheet and FORMULA_ERROR.fullmatch(text):
+        raise ValueError(f"the cell shows the error {text}; correct its formula, or empty the cell")
+    return text[1:] if from_spreadsheet and re.match(r"'+\s*[=+\-@]", text) else text
 
 
-def _decode(file: Path) -> str:
-    data = read_bytes(file)
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise MemkitError(
-            f"{file} is a workbook or an archive, which memkit cannot read; save the sheet as CSV."
-        )
+def _decode(file: Path, data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -137,57 +154,3 @@ def _json_records(file: Path, text: str) -> Iterator[tuple[int, list[tuple[str, 
                 f"{file}, row {number}: this row is not a JSON object; write one object for each row."
             )
         yield number, value.pairs
-
-
-def _table_records(
-    file: Path, text: str, required: Sequence[str]
-) -> tuple[str, list[tuple[int, list[tuple[str, Any]]]]]:
-    csv.field_size_limit(CELL_CHARACTERS)
-    lines = text.split("\n")
-    start, delimiter = _header(file, lines, required)
-    body = io.StringIO("\n".join(lines[start:]))
-    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
-    rows, headers, number = {}, list[str](), start
-    try:
-        for number, cells in enumerate(reader, start + 1):
-            headers = headers or cells
-            words = list(map(_header_key, cells))
-            if words == list(map(_header_key, headers)) or not any(cell.strip() for cell in cells):
-                continue
-            if set(map(_header_key, required)) <= set(words):
-                raise MemkitError(
-                    f"{file}, row {number}: this row is a second header, and its columns differ from the "
-                    "first; put each table in its own file."
-                )
-            rows[number] = cells
-    except csv.Error as error:
-        raise MemkitError(
-            f"{file}, row {number + 1}: this row is not valid CSV ({error}); check its quotation marks."
-        ) from None
-    # Some programs end every row with a delimiter, which is harmless. If only some rows have an extra cell,
-    # an unquoted value such as 12,5 may have shifted the rest.
-    width = max(len(headers), min(map(len, rows.values()), default=0))
-    for number, cells in rows.items():
-        pushed = len(cells) > width and cells[len(headers) - 1].strip()
-        if pushed or any(cell.strip() for cell in cells[len(headers) :]):
-            raise MemkitError(
-                f"{file}, row {number}: this row has more cells than the header; put quotes around any "
-                f"value that contains '{delimiter}', or remove the extra '{delimiter}'."
-            )
-    padding = [""] * len(headers)
-    return delimiter, [(n, list(zip(headers, cells + padding, strict=False))) for n, cells in rows.items()]
-
-
-def _header(file: Path, lines: Sequence[str], required: Sequence[str]) -> tuple[int, str]:
-    """The first line that names every required column, and the delimiter under which it does."""
-    fewest = list(required)
-    for place, line in enumerate(lines[:TITLE_LINES]):
-        for delimiter in DELIMITERS:
-            headers = set(map(_header_key, line.split(delimiter)))
-            missing = [name for name in required if _header_key(name) not in headers]
-            if not missing:
-                return place, delimiter
-            fewest = min(fewest, missing, key=len)
-    raise MemkitError(
-        f"{file} has no column '{fewest[0]}'; add a header row that includes {', '.join(required)}."
-    )

@@ -1,11 +1,12 @@
-"""Exports review questions to a CSV or JSON sheet, and imports the answers from one."""
+"""Exports review questions to a sheet, and imports the answers from one."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from memkit.errors import MemkitError
 from memkit.importers.sheet import read_sheet
-from memkit.report.text import to_csv
+from memkit.report.text import printable, to_csv
 from memkit.review.session import Review
 from memkit.storage import journal
 
@@ -16,7 +17,7 @@ CELL_CHARACTERS = 32_000  # about the most that a spreadsheet cell can hold
 def export_review(review: Review, file: str | Path, limit: int | None = None) -> int:
     """Writes one row for each unanswered question, and returns the number of rows.
 
-    The format is JSON if the file's name ends in .json or .jsonl, and CSV otherwise.
+    The format is JSON if the file's name ends in .json or .jsonl, a workbook for .xlsx, and CSV otherwise.
     """
     file = Path(file)
     if file.exists() or review.study.owns(file):
@@ -40,6 +41,8 @@ def export_review(review: Review, file: str | Path, limit: int | None = None) ->
     objects = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
     if file.suffix.lower() == ".jsonl":
         file.write_text("".join(json.dumps(one) + "\n" for one in objects))
+    elif file.suffix.lower() == ".xlsx":
+        _write_workbook(file, [COLUMNS, *rows])
     else:
         # Without the byte order mark, Excel reads UTF-8 as another encoding.
         file.write_text(
@@ -48,11 +51,24 @@ def export_review(review: Review, file: str | Path, limit: int | None = None) ->
     return len(rows)
 
 
-def import_review(review: Review, file: str | Path) -> int:
+def _write_workbook(file: Path, rows: Sequence[Sequence[str]]) -> None:
+    import openpyxl  # slow to load, and most sheets are text
+
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    for row in rows:
+        sheet.append([printable(text) or None for text in row])
+    for cell in (cell for cells in sheet.iter_rows() for cell in cells):
+        # As text, neither the agent's words nor a reviewer's note can become a formula.
+        cell.data_type, cell.number_format = "s", "@"
+    book.save(file)
+
+
+def import_review(review: Review, file: str | Path, *, sheet: str | None = None) -> int:
     """Stores the sheet's answers, or none if any is invalid. Returns the number of new answers."""
     items = {item.code: item for item in review.items}
     labels: dict[tuple[str, str], journal.Label] = {}
-    for row in read_sheet(Path(file), COLUMNS, ("item", "question", "answer")).rows:
+    for row in read_sheet(Path(file), COLUMNS, ("item", "question", "answer"), sheet).rows:
         item, name = items.get(str(row.cells.get("item")).lower()), str(row.cells.get("question")).lower()
         answer = row.cells.get("answer")
         # A rubric may offer a word, such as "na", that otherwise stands for an empty cell.
