@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from memkit.analysis.extras import CriterionCounts, Measured, Pulled, criteria_in, measured_in, pulled_in
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, wilson
 from memkit.analysis.rates import Rate, Spread, rate, spread
+from memkit.analysis.ratios import MEASURES, is_biased
 
 
 class ApplicabilityCounts(BaseModel, frozen=True):
@@ -55,6 +56,9 @@ class Cell(BaseModel, frozen=True):
     stale_claims: Rate | None
     measures: list[Measured]
     criteria: list[CriterionCounts]
+    usage_partial: int = 0  # graded runs whose tokens and cost are only a lower bound
+    # The measures whose median leaves out too much to be compared with that of another cell.
+    incomparable: list[str] = Field(default_factory=list)
 
 
 def count_cells(group: Group, unmet: Collection[tuple[str, str]]) -> list[Cell]:
@@ -70,8 +74,10 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
     runs, graded = group.attempts(task, condition), group.graded(task, condition)
     baseline = group.graded(task, group.conditions[0]) if available and group.has_baseline else []
     passed = sum(bool(run.passed) for run in graded)
-    role = group.roles.get(condition) or ""
-    judged: Counter[str] = Counter(run.applicability or "unknown" for run in graded if run.retrieved)
+    role = group.holdings[task, condition].role or ""
+    # A sheet may give a run's applicability and leave its retrieval blank.
+    retrieved = [run for run in graded if run.retrieved or (run.retrieved is None and run.applicability)]
+    judged: Counter[str] = Counter(run.applicability or "unknown" for run in retrieved)
     counts = {name: judged[name] for name in ApplicabilityCounts.model_fields}
     return Cell(
         task=task,
@@ -90,6 +96,10 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
         stale_claims=rate(bool(run.stale_claims) for run in graded if run.stale_claims is not None),
         measures=list(measured_in(graded)),
         criteria=list(criteria_in(runs)),
+        usage_partial=sum(
+            run.usage_partial and (run.total_tokens, run.cost_usd) != (None, None) for run in graded
+        ),
+        incomparable=[measure for measure in MEASURES if is_biased(graded, measure)],
         split=group.splits[task],
         available=available,
         condition_met=met,

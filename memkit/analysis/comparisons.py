@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks
-from memkit.analysis.ratios import Ratio, ratios_of
+from memkit.analysis.ratios import Gap, Ratio, gaps_of, ratios_of
+from memkit.analysis.unfinished import Driver, driver_of
 from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, instabilities, verdict_of
 from memkit.words import plural
 
@@ -32,6 +33,8 @@ class Comparison(BaseModel):
     stable: bool | None = None  # None unless this comparison is primary
     upset_by: list[str] = Field(default_factory=list)
     ratios: list[Ratio] = Field(default_factory=list)
+    gaps: list[Gap] = Field(default_factory=list)
+    driven_by: Driver | None = None
     notes: list[str] = Field(default_factory=list)
     source: str
     group: str
@@ -92,18 +95,25 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
     one.tasks, one.better, one.worse = len(kept), sum(d > 0 for d in plain), sum(d < 0 for d in plain)
     one.difference, one.interval = float(sum(differences) / len(kept)), over_tasks(plain)
     one.p_these_tasks, one.p_similar_tasks, one.p_adjusted = stratified(kept.values()), test.p, test.p
-    one.ratios = ratios_of([(group.graded(task, condition), group.graded(task, baseline)) for task in kept])
+    pairs = {task: (group.graded(task, condition), group.graded(task, baseline)) for task in kept}
+    one.ratios, one.gaps = ratios_of(pairs), gaps_of(pairs, (condition, baseline))
+    if driver := driver_of(group, list(tasks), condition, margin):
+        one.driven_by = driver
+        one.notes.append(driver.explanation)
     if one.primary:
-        ungraded = {task: (group.lost(task, condition), group.lost(task, baseline)) for task in tasks}
+        ungraded = {
+            task: (len(group.lost(task, condition)), len(group.lost(task, baseline))) for task in tasks
+        }
         one.upset_by = list(instabilities(tasks, ungraded, test, margin))
         one.stable = not one.upset_by
     totals = Counts(*map(sum, zip(*kept.values(), strict=True)))
     passes = totals.passed + totals.baseline_passed
     if passes in (0, totals.graded + totals.baseline_graded):
         one.no_room = True
+        too = f"these tasks are too {'easy' if passes else 'hard'} for this agent to show"
         one.notes.append(
-            f"Every run {'passed' if passes else 'failed'} under both conditions, so these tasks are too "
-            f"{'easy' if passes else 'hard'} for this agent to show a difference in pass rate."
+            f"Every run {'passed' if passes else 'failed'} under both conditions, so "
+            f"{'these runs cannot show' if driver else too} a difference in pass rate."
         )
     if test.untied < FEWEST_UNTIED:
         one.notes.append(
@@ -115,4 +125,5 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
             "The p-value for similar tasks is a close upper bound, not exact, because the number of graded "
             "runs varies so much between tasks."
         )
+    one.notes += [gap.explanation for gap in one.gaps]
     return one, plain

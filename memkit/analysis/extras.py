@@ -48,8 +48,8 @@ class CriterionCounts(BaseModel, frozen=True):
 
 
 def pulled_in(runs: Sequence[Run]) -> Pulled | None:
-    seen = [run.selection for run in runs if run.selection and run.selection.observed and run.record_ids]
-    if not seen:
+    seen = [run.selection for run in runs if run.selection and run.selection.observed]
+    if not seen or not any(run.record_ids for run in runs):
         return None
     means = {}
     for key in ("precision", "recall", "opened_precision", "opened_recall"):

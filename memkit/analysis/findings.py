@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from memkit.analysis.comparisons import counts_of
 from memkit.analysis.exact import Counts
 from memkit.analysis.groups import Group
+from memkit.analysis.holdings import Holding
 from memkit.analysis.intervals import Interval, newcombe
 from memkit.analysis.verdicts import FEWEST_REPETITIONS, has_enough
 from memkit.models.run import Run
@@ -52,7 +53,10 @@ def findings_of(group: Group, margin: float) -> list[TaskFinding]:
         enough = has_enough(counts)
         effect: tuple[Effect, str] = "cannot-tell", "one side has fewer than three graded runs"
         if enough:
-            effect = _effect(counts, group.graded(task, condition), group.graded(task, baseline), margin)
+            sides = group.graded(task, condition), group.graded(task, baseline)
+            held = group.holdings[task, condition], group.holdings[task, baseline]
+            finding, reason = _effect(counts, *sides, held, margin)
+            effect = finding, reason + _stopped(*sides)
         found.append(
             TaskFinding(
                 task=task,
@@ -71,7 +75,7 @@ def findings_of(group: Group, margin: float) -> list[TaskFinding]:
 
 
 def _effect(
-    counts: Counts, runs: Sequence[Run], baseline: Sequence[Run], margin: float
+    counts: Counts, runs: Sequence[Run], baseline: Sequence[Run], held: tuple[Holding, Holding], margin: float
 ) -> tuple[Effect, str]:
     low, high = newcombe(*counts)
     traced = Counts(*_failures_with_trace(runs), *_failures_with_trace(baseline))
@@ -87,9 +91,9 @@ def _effect(
     )
     if gain:
         unseeded = all(run.source != "import" and not run.record_ids for run in runs)
-        if unseeded or runs[0].condition in ("no-memory", "placebo-memory"):
+        if unseeded or not (held[0].useful or held[0].stale):
             return "cannot-tell", f"{gain}, but this condition has no record for the task"
-        if baseline[0].condition == "stale-memory" or any(run.shortcut_trace for run in runs):
+        if held[1].stale or not held[0].useful or any(run.shortcut_trace for run in runs):
             return "cannot-tell", f"{gain}, but stale advice may be the cause"
         if sum(run.retrieved is False for run in runs) > len(runs) / 2:
             return "cannot-tell", f"{gain}, but most runs did not retrieve the record"
@@ -102,6 +106,13 @@ def _effect(
         if high < 0
         else "the interval is too wide",
     )
+
+
+def _stopped(runs: Sequence[Run], baseline: Sequence[Run]) -> str:
+    own, other = (
+        sum(not run.passed and run.status != "completed" for run in side) for side in (runs, baseline)
+    )
+    return f"; failures by time-out or error: {own} (baseline: {other})" if own or other else ""
 
 
 def _failures_with_trace(runs: Sequence[Run]) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from memkit.analysis.ratios import is_missing
 from memkit.models.plan import Slot
 from memkit.models.run import Run
 
@@ -15,6 +16,7 @@ class Forecast(BaseModel, frozen=True):
     low: float  # the total if every run matches the lowest comparable value in the pilot
     high: float
     pilot_runs: int
+    missing: int = 0  # the pilot's graded runs whose value is unknown or incomplete
 
 
 def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast | None:
@@ -29,7 +31,8 @@ def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast 
     figures = {name: (statistics.fmean(found), min(found), max(found)) for name, found in values.items()}
     each = (next(figures[name] for name in _match_keys(slot) if name in figures) for slot in slots)
     expected, low, high = map(sum, zip(*each, strict=True))
-    return Forecast(expected=expected, low=low, high=high, pilot_runs=len(known))
+    missing = sum(is_missing(run, key) for run in pilot if run.graded)
+    return Forecast(expected=expected, low=low, high=high, pilot_runs=len(known), missing=missing)
 
 
 def _match_keys(slot: Slot) -> list[tuple[str, ...]]:

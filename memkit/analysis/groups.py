@@ -1,11 +1,12 @@
 """Splits a study's runs into groups that may be pooled: one source, agent, model and protocol each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from memkit.models.condition import BUILT_IN
+from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding
 from memkit.models.run import Run
+from memkit.models.setups import Setup, place
 from memkit.storage.manifest import ImportDesign, Manifest
 
 SOURCES = {"run": "", "manual": "by hand", "import": "imported"}
@@ -24,12 +25,21 @@ class Group:
     runs: Sequence[Run]  # of the kind task
     has_baseline: bool
     primary: str | None
-    roles: Mapping[str, str | None]  # by condition: which of the task's own records it has
+    holdings: Mapping[tuple[str, str], Holding]  # by task and condition
+    unplaced: int = 0  # graded runs of another group that may belong here, as they leave out a name
+    unclear: bool = False  # this group is made of such runs
+
+    def held(self, condition: str) -> list[Holding]:
+        """What the condition holds for each task that it can run."""
+        return [self.holdings[task, condition] for task in self.splits if condition in self.available[task]]
+
+    def has_stale(self, condition: str) -> bool:
+        return any(one.stale for one in self.held(condition))
 
     def shows_memory(self, condition: str) -> bool:
         """Whether beating the baseline would show a gain from memory. Beating stale memory would not."""
-        stale = "stale" in (self.roles.get(self.conditions[0]), self.roles.get(condition))
-        return not stale and condition not in ("no-memory", "placebo-memory")
+        held = self.held(condition)
+        return 2 * sum(one.useful for one in held) >= len(held) and not self.has_stale(self.conditions[0])
 
     @property
     def compared(self) -> list[str]:
@@ -48,15 +58,26 @@ class Group:
     def graded(self, task: str, condition: str) -> list[Run]:
         return [run for run in self.attempts(task, condition) if run.graded]
 
-    def lost(self, task: str, condition: str) -> int:
-        """The repetitions that were attempted and never graded."""
-        attempted = {run.repetition for run in self.attempts(task, condition)}
-        return len(attempted - {run.repetition for run in self.graded(task, condition)})
+    def lost(self, task: str, condition: str) -> list[Run]:
+        """The last attempt of each repetition that was never graded."""
+        attempts = self.attempts(task, condition)
+        # Only another attempt makes up for one. An earlier memkit gave some imported rows the same number.
+        return [
+            run
+            for run in attempts
+            if not run.graded
+            and not any(
+                other.repetition == run.repetition
+                and (other.attempt > run.attempt or (other.graded and other.attempt != run.attempt))
+                for other in attempts
+            )
+        ]
 
     @property
     def label(self) -> str:
         protocol = f"protocol {self.fingerprint}" if self.fingerprint and self.source == "import" else None
-        return ", ".join(filter(None, (SOURCES[self.source], self.agent, self.model, protocol)))
+        unclear = "not fully named" if self.unclear else None
+        return ", ".join(filter(None, (SOURCES[self.source], self.agent, self.model, protocol, unclear)))
 
     @property
     def scripted(self) -> bool:
@@ -71,10 +92,11 @@ def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
     return not manifest.imports_only and (started or not manifest.controls)
 
 
-def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
+def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> list[Group]:
     """The observed groups come first."""
     own = [run for run in runs if run.kind == "task" and run.source != "import"]
     observed = _by_model(own) if has_tasks(manifest, runs) else {}
+    holdings = _holdings(manifest, own, records)
     groups = [
         Group(
             source="manual" if manifest.settings["agent"]["kind"] == "manual" else "run",
@@ -87,26 +109,56 @@ def groups_of(manifest: Manifest, runs: Sequence[Run]) -> list[Group]:
             repetitions=manifest.repetitions,
             runs=members,
             has_baseline=True,
-            roles={name: frozen.role for name, frozen in manifest.described.items()},
+            holdings=holdings,
             primary=next(iter(manifest.conditions[1:]), None),
         )
         for model, members in observed.items()
     ]
-    imported: dict[tuple[str | None, str | None], list[Run]] = {}
-    for run in (run for run in runs if run.kind == "task" and run.source == "import"):
-        imported.setdefault((run.agent, run.protocol_fingerprint), []).append(run)
-    for (agent, fingerprint), alike in imported.items():
-        # Rows that memkit exported have a fingerprint, and may use the protocol's alias for the model.
-        # Other rows are grouped by the model exactly as they name it.
-        models: dict[str | None, list[Run]] = {}
-        if fingerprint:
-            models = _by_model(alike)
-        else:
-            for run in alike:
-                models.setdefault(run.model, []).append(run)
-        design = manifest.imports or ImportDesign()
-        groups += [_imported(design, agent, model, fingerprint, members) for model, members in models.items()]
-    return groups
+    return groups + _imported_groups(manifest.imports or ImportDesign(), runs)
+
+
+def _holdings(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> dict[tuple[str, str], Holding]:
+    cells: dict[tuple[str, str], list[Run]] = {}
+    for run in runs:
+        cells.setdefault((run.task, run.condition), []).append(run)
+    holdings, baseline = {}, next(iter(manifest.conditions), "")
+    for name, frozen in manifest.described.items():
+        # A preamble of its own is memory that the user wrote by hand, unless it only introduces records.
+        preamble = not frozen.records and frozen.preamble not in ("", manifest.described[baseline].preamble)
+        for task in manifest.tasks:
+            found = holding_of(frozen.records, task, records, cells.get((task, name), ()))
+            holdings[task, name] = Holding(notes=True) if preamble else found
+    return holdings
+
+
+def _imported_groups(design: ImportDesign, runs: Sequence[Run]) -> list[Group]:
+    imported = [run for run in runs if run.source == "import"]
+    splits = {run.task: run.split for run in imported if run.split}
+    alike: dict[tuple[Setup, bool, tuple[Setup, ...]], list[Run]] = {}
+    for run, one in zip(imported, place(list(map(vars, imported))), strict=True):
+        if run.kind == "task":
+            setup = one.setup._replace(model=None) if one.exported else one.setup
+            alike.setdefault((setup, one.exported, one.candidates), []).append(run)
+    groups = []
+    for (setup, exported, candidates), members in alike.items():
+        unplaced = sum(run.graded for (*_, fitting), own in alike.items() if setup in fitting for run in own)
+        for model, own in (_by_model(members) if exported else {setup.model: members}).items():
+            group = _imported(design, setup._replace(model=model), own, splits)
+            groups.append(replace(group, unclear=bool(candidates), unplaced=unplaced))
+    return sorted(groups, key=lambda group: group.unclear)
+
+
+def reported_models(runs: Sequence[Run]) -> list[str]:
+    """The models that answered, without the protocol's alias on a run that never reported its own."""
+    counted = any(run.input_tokens is not None and run.model != run.settings.get("model") for run in runs)
+
+    def reported(run: Run) -> bool:
+        if run.model != run.settings.get("model"):
+            return True
+        unread = run.input_tokens is None or "input_tokens" in run.entered
+        return run.status == "completed" and not (unread and (counted or run.source == "manual"))
+
+    return list(dict.fromkeys(run.model for run in runs if run.model and reported(run)))
 
 
 def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
@@ -115,13 +167,7 @@ def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
     A run that ended early or has no transcript may carry the protocol's alias for the model, or no model.
     A separate group for it would remove failures from the real group, so it joins the previous run's group.
     """
-    # For a run that did not complete, trust the model's name only if it came from a transcript.
-    named = (
-        run
-        for run in runs
-        if _names_model(run) and (run.status == "completed" or run.model != run.settings.get("model"))
-    )
-    models = list(dict.fromkeys(run.model for run in named))
+    models = reported_models(runs)
     current = models[0] if models else next((run.model for run in runs), None)
     found: dict[str | None, list[Run]] = {current: []}
     for run in runs:
@@ -130,36 +176,27 @@ def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
     return found
 
 
-def _names_model(run: Run) -> bool:
-    untold = run.source == "manual" and (run.input_tokens is None or "input_tokens" in run.entered)
-    return bool(run.model) and not (untold and run.model == run.settings.get("model"))
-
-
-def _imported(
-    design: ImportDesign, agent: str | None, model: str | None, fingerprint: str | None, runs: Sequence[Run]
-) -> Group:
+def _imported(design: ImportDesign, setup: Setup, runs: Sequence[Run], stated: Mapping[str, str]) -> Group:
     present = {run.condition for run in runs}
     first = [name for name in (design.baseline, design.primary) if name in present]
     conditions = list(dict.fromkeys([*first, *sorted(present)]))
-    splits = dict.fromkeys((run.task for run in runs), "dev") | {
-        run.task: run.split for run in runs if run.split
-    }
+    splits = {run.task: stated.get(run.task, "dev") for run in runs}
     cells = {(run.task, run.condition) for run in runs}
     available = {task: [name for name in conditions if (task, name) in cells] for task in splits}
-    primary = design.primary if len(set(first)) == 2 else None
-    baseline = design.baseline in present
-    roles = {name: next(iter(table.roles), None) for name, table in BUILT_IN.items()}
+    held = {
+        name: imported_holding(name, [run for run in runs if run.condition == name]) for name in conditions
+    }
     return Group(
-        "import",
-        agent,
-        model,
-        fingerprint,
-        conditions,
-        splits,
-        available,
-        None,
-        runs,
-        baseline,
-        primary,
-        roles,
+        source="import",
+        agent=setup.agent,
+        model=setup.model,
+        fingerprint=setup.protocol_fingerprint,
+        conditions=conditions,
+        splits=splits,
+        available=available,
+        repetitions=None,
+        runs=runs,
+        has_baseline=design.baseline in present,
+        primary=design.primary if len(set(first)) == 2 else None,
+        holdings={(task, name): held[name] for task in splits for name in conditions},
     )

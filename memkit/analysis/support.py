@@ -34,6 +34,7 @@ def recommend(
         not deciding
         or deciding.verdict in ("inconclusive", "withheld")
         or deciding.no_room
+        or (deciding.driven_by and deciding.verdict == "no-meaningful-difference")
         or not groups[0].shows_memory(deciding.condition)
     ):
         advice = _next_step(deciding, groups, margin, risks)
@@ -61,6 +62,8 @@ def _next_step(
     group = groups[0]
     if not group.shows_memory(deciding.condition):
         return "compare a condition that has a useful record with a baseline that has no stale record"
+    if deciding.driven_by:
+        return f"remove the cause of the {deciding.driven_by.causes}, and run the study again"
     if every_run_passed(group):
         return "add harder tasks, because the agent passed every graded run"
     if deciding.verdict == "withheld":
@@ -116,6 +119,11 @@ def high_risks(
         risks.append(
             f"each {kind} has fewer than three graded runs under at least one of the compared conditions"
         )
+    if group and group.unplaced:
+        risks.append(
+            f"the comparison may lack {plural(group.unplaced, 'graded run')} whose agent, model or protocol "
+            "is not named"
+        )
     imported = bool(group and group.source == "import")
     if invalid := sum(run.status == "invalid" and (run.source == "import") == imported for run in runs):
         risks.append(
@@ -134,7 +142,8 @@ def uncertainty(deciding: Comparison | None, findings: Sequence[TaskFinding]) ->
             f"minus that of {deciding.baseline} is {points(deciding.difference)} percentage points, with a "
             f"95% interval of {points_between(deciding.interval)}."
         )
-    yield from deciding.notes
+    driven = deciding.driven_by and deciding.driven_by.explanation  # which is a warning
+    yield from (note for note in deciding.notes if note != driven)
     yield from (f"The verdict is not stable: {upset}." for upset in deciding.upset_by)
     own = (one for one in findings if one.group == deciding.group and one.baseline_always_passes)
     if ceiling := list(dict.fromkeys(one.task for one in own)):

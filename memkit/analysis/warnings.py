@@ -88,7 +88,9 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
                 f"The runs form {len(groups)} groups that differ in agent, model or protocol. Each is "
                 f"reported separately, and the claim gate looks only at the first ({groups[0].label})."
             )
-    for group in (group for group in groups if group.source == "import" and not group.primary):
+    for group in (
+        group for group in groups if group.source == "import" and not (group.primary or group.unclear)
+    ):
         yield (
             f"The runs ({group.label}) do not include both the baseline and the primary condition. To name "
             "the two conditions to compare, import with --baseline and --primary."
@@ -100,17 +102,17 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
     if not groups:
         return
     group = groups[0]
-    if group.roles.get(group.conditions[0]) == "stale":
+    if group.has_stale(group.conditions[0]):
         yield (
             "The baseline is stale memory, so the comparison does not show how the agent does without memory."
         )
-    seen = [
-        run.retrieved for run in group.runs if run.condition == group.primary and run.retrieved is not None
-    ]
+    primary = [run.retrieved for run in group.runs if run.condition == group.primary and run.graded]
+    seen = [retrieved for retrieved in primary if retrieved is not None]
     if sum(seen) < len(seen) / 2:
+        unknown = f" (it is unknown for {len(primary) - len(seen)} more)" if len(primary) > len(seen) else ""
         yield (
-            f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record, so the "
-            "record alone cannot explain a difference from the baseline."
+            f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record{unknown}, so "
+            "the record alone cannot explain a difference from the baseline."
         )
     if group.source == "import":
         for key in ("agent_version", "skill_version"):
@@ -158,10 +160,13 @@ def about_the_claim(
     deciding: Comparison | None,
     comparisons: Sequence[Comparison],
     findings: Sequence[TaskFinding],
+    groups: Sequence[Group],
     margin: float,
 ) -> Iterator[str]:
     if not deciding:
         return
+    if deciding.driven_by:
+        yield deciding.driven_by.explanation
     if deciding.split != "holdout":
         yield (
             "There are no holdout tasks (tasks kept back for the final test), so the verdict rests on dev "
@@ -188,8 +193,14 @@ def about_the_claim(
             f"the pass rate by {points(one.difference or 0)} points on {one.split} tasks (verdict: "
             f"{one.verdict})"
         )
-        if one.condition == "stale-memory" and (one.verdict == "harms" or (one.difference or 0) <= -margin):
-            yield f"There are signs of harm under stale memory: it moved {change}."
+        worse = one.verdict == "harms" or (one.difference or 0) <= -margin
+        if worse and groups[0].has_stale(one.condition):
+            yield f"There are signs of harm under stale memory: {one.condition} moved {change}."
+        elif _placebo_matches(groups[0], one, deciding, margin):
+            yield (
+                f"An unrelated record did about as well as {deciding.condition}, so the gain may not come "
+                f"from what the memory says: {one.condition} moved {change}."
+            )
         elif one.primary and one is not deciding and one.verdict == "harms":
             yield (
                 f"The dev and holdout tasks disagree: {one.condition} moved {change}."
@@ -203,6 +214,16 @@ def about_the_claim(
             f"{condition} misled the agent: failures with a trace of the outdated advice were more common "
             f"than in the baseline on {few(tasks)}."
         )
+
+
+def _placebo_matches(group: Group, one: Comparison, deciding: Comparison, margin: float) -> bool:
+    return (
+        not one.primary
+        and one.split == deciding.split
+        and one.verdict == deciding.verdict == "helps"
+        and (deciding.difference or 0) - (one.difference or 0) < margin
+        and all(held.placebo for held in group.held(one.condition))
+    )
 
 
 def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[str]) -> Iterator[str]:

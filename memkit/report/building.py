@@ -11,8 +11,10 @@ from memkit.analysis.comparisons import compare
 from memkit.analysis.contrasts import contrasts_of
 from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
-from memkit.analysis.groups import groups_of
+from memkit.analysis.groups import groups_of, reported_models
+from memkit.analysis.placement import placement_notes, placement_warnings
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
+from memkit.analysis.unknowns import with_unknowns
 from memkit.analysis.upgrades import upgrade_notes, upgrade_warnings
 from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
@@ -39,15 +41,17 @@ LIMITATIONS = [
 def build_report(study: str | Path | Study) -> Report:
     study = as_study(study)
     manifest, labels = study.manifest, journal.read(study.path, journal.Label)
-    runs = with_reviewed_criteria(study.runs(), labels)
+    runs = with_reviewed_criteria(with_unknowns(study.runs()), labels)
     contrasts = contrasts_of(manifest.described)
-    groups, margin = groups_of(manifest, runs), manifest.settings.get("margin", DEFAULT_MARGIN)
+    changes, proofs = changes_since(study), study.proofs()
+    records = {proof.task: {record.id: record.role for record in proof.records} for proof in proofs}
+    groups, margin = groups_of(manifest, runs, records), manifest.settings.get("margin", DEFAULT_MARGIN)
     captures = describe_captures(runs, study.captured_records())
     unmet = {
         (one.task, name): one.remark
         for one in captures
         for name, frozen in manifest.described.items()
-        if one.remark and frozen.role == role_of_capture(one.condition)
+        if one.remark and role_of_capture(one.condition) in frozen.records
     }
     comparisons = [one for group in groups for one in compare(group, margin)]
     whole = {one.conditions: one.whole_system for one in contrasts}
@@ -57,7 +61,6 @@ def build_report(study: str | Path | Study) -> Report:
     controls, deciding = count_controls(manifest, runs), support.deciding_comparison(comparisons, groups)
     scripted = manifest.calibration or any(group.scripted for group in groups)
     risks = support.high_risks(groups, runs, deciding, scripted)
-    changes, proofs = changes_since(study), study.proofs()
     graded = [run for run in runs if run.graded]
     described = [run for run in graded if manifest.imports_only or run.source != "import"]
     fingerprint = manifest.fingerprint
@@ -69,7 +72,7 @@ def build_report(study: str | Path | Study) -> Report:
         notice=CALIBRATION if scripted else None,
         agent=manifest.agent,
         agent_versions=sorted({run.agent_version for run in described if run.agent_version}),
-        models=sorted({run.model for run in described if run.model}),
+        models=sorted(reported_models(described) or {run.model for run in described if run.model}),
         skill_version=None if manifest.imports_only else ", ".join(manifest.skill_versions),
         memory_systems=[]
         if manifest.imports_only
@@ -103,9 +106,10 @@ def build_report(study: str | Path | Study) -> Report:
         warnings=[
             *warnings.about_later_changes(changes),
             *warnings.about_the_runs(manifest, runs, groups),
+            *placement_warnings(groups),
             *upgrade_warnings(manifest, runs),
             *warnings.about_the_groups(groups),
-            *warnings.about_the_claim(deciding, comparisons, findings, margin),
+            *warnings.about_the_claim(deciding, comparisons, findings, groups, margin),
             *warnings.about_the_controls(controls, shipped_controls()),
             *(
                 f"For the task {task} under {condition}, {remark}."
@@ -115,6 +119,7 @@ def build_report(study: str | Path | Study) -> Report:
         ],
         notes=[
             *warnings.notes_on(runs),
+            *placement_notes(groups),
             *upgrade_notes(manifest, runs),
             *(f"Fixture {proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],

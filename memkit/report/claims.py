@@ -4,7 +4,7 @@ from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import RULE, TaskFinding
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section
-from memkit.words import few, p_value, points, points_between
+from memkit.words import few, p_value, plural, points, points_between
 
 MEASURES = {"elapsed_s": "seconds", "tokens": "tokens", "cost_usd": "cost"}
 
@@ -89,9 +89,11 @@ def comparisons(report: Report) -> Section:
 
 
 def _comparison_notes(one: Comparison) -> list[str]:
+    on_effort = {gap.explanation for gap in one.gaps}  # these stand above the table of ratios
+    notes = [note for note in one.notes if note not in on_effort]
     if one.left_out and one.tasks:
-        return [*one.notes, f"These tasks had too few graded runs and were left out: {few(one.left_out)}."]
-    return one.notes
+        notes.append(f"These tasks had too few graded runs and were left out: {few(one.left_out)}.")
+    return notes
 
 
 def ratios(report: Report) -> Section:
@@ -101,6 +103,7 @@ def ratios(report: Report) -> Section:
             (ratio.measure, ratio.runs): f"{ratio.ratio:.2f} "
             + ("({:.2f} to {:.2f})".format(*ratio.interval) if ratio.interval else "(no interval)")
             + f", n={ratio.tasks}"
+            + (f", {plural(ratio.missing, 'run')} unknown" if ratio.missing else "")
             for ratio in one.ratios
         }
         rows += [
@@ -111,13 +114,17 @@ def ratios(report: Report) -> Section:
                 *(texts.get((measure, runs), NOT_AVAILABLE) for runs in ("graded", "passing")),
             ]
             for measure, name in MEASURES.items()
-            if any(key[0] == measure for key in texts)
+            if (measure, "graded") in texts or any(gap.measure == measure for gap in one.gaps)
         ]
     legend = (
         "Each figure is the condition's median divided by the baseline's, averaged over n tasks, with a "
         "95% interval. A figure below 1 is a saving. Passing runs are also shown separately, because "
         "failing quickly is not a saving."
     )
+    for one in (one for one in report.comparisons if one.gaps):
+        legend += (
+            f" For {one.condition} on {one.split} tasks: {' '.join(gap.explanation for gap in one.gaps)}"
+        )
     return Section(
         "Does it save effort?",
         legend,

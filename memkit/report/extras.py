@@ -1,7 +1,7 @@
 """The report's tables of conditions, retrieval, what was left behind, measures and criteria."""
 
 from memkit.analysis.extras import Mean
-from memkit.report.figures import rate_text, spread_text
+from memkit.report.figures import rate_text, spread_text, unknown_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
 
@@ -32,9 +32,11 @@ def pulled(report: Report) -> Section:
         [
             *(cell.task, cell.condition, mean(one.precision), mean(one.recall), mean(one.opened_recall)),
             " / ".join(f"{count.median:g}" for count in (one.listed, one.opened) if count),
-            rate_text(one.poison),
+            rate_text(one.poison, cell.graded),
             NOT_AVAILABLE if one.stability is None else f"{one.stability:.2f}",
-            f"~{cell.context_tokens_estimate.median:.0f}" if cell.context_tokens_estimate else NOT_AVAILABLE,
+            f"~{context.median:.0f}{unknown_text(context.n, cell.graded)}"
+            if (context := cell.context_tokens_estimate)
+            else NOT_AVAILABLE,
         ]
         for cell in report.tasks
         if (one := cell.pulled)
@@ -67,10 +69,10 @@ def left_behind(report: Report) -> Section:
         [
             *(cell.task, cell.condition),
             *(spread_text(count, cell.graded, 0) for count in (cell.created, cell.modified, cell.deleted)),
-            *(rate_text(cell.duplicates), rate_text(cell.stale_claims)),
+            *(rate_text(cell.duplicates, cell.graded), rate_text(cell.stale_claims, cell.graded)),
         ]
         for cell in report.tasks
-        if cell.created
+        if cell.created or cell.modified or cell.deleted
     ]
     legend = (
         "The numbers of files that the agent created, modified and deleted are shown as minimum / median / "

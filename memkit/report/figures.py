@@ -4,10 +4,14 @@ from memkit.analysis.rates import Rate, Spread
 from memkit.report.text import NOT_AVAILABLE
 
 
+def unknown_text(known: int, graded: int) -> str:
+    return f", {graded - known} unknown" if graded > known else ""
+
+
 def rate_text(rate: Rate | None, graded: int = 0) -> str:
     if not rate:
         return NOT_AVAILABLE
-    return f"{rate.count}/{rate.n}" + (f", {graded - rate.n} unknown" if graded > rate.n else "")
+    return f"{rate.count}/{rate.n}" + unknown_text(rate.n, graded)
 
 
 def spread_text(spread: Spread | None, graded: int, decimals: int | None) -> str:
@@ -19,4 +23,4 @@ def spread_text(spread: Spread | None, graded: int, decimals: int | None) -> str
         else f"{value:.{decimals}f}"
         for value in (spread.min, spread.median, spread.max)
     )
-    return figures + (f" (n={spread.n})" if spread.n != graded else "")
+    return figures + (f" (n={spread.n}){unknown_text(spread.n, graded)}" if graded > spread.n else "")

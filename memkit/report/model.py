@@ -16,7 +16,6 @@ from memkit.analysis.findings import TaskFinding
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group
 from memkit.analysis.reviews import Reviewed
-from memkit.models.condition import STANDARD
 from memkit.models.run import Run
 from memkit.storage.study_folder import Study
 
@@ -107,11 +106,11 @@ class Report(BaseModel, frozen=True):
 
     @property
     def has_choice(self) -> bool:
-        """Whether any run had more to pick from than its task's own record."""
-        return any(
-            len(run.record_ids) > 1 or run.condition not in STANDARD
-            for run in self.runs
-            if run.kind == "task"
+        """Whether any run had anything but its task's own record, or got it in another way."""
+        return (
+            any(len(run.record_ids) > 1 for run in self.runs if run.kind == "task")
+            or any(one.whole_system for one in self.contrasts)
+            or any(held.unrelated or held.notes for one in self.groups for held in one.holdings.values())
         )
 
     @property

@@ -83,11 +83,14 @@ class StudyPage:
         report = self.report
         if report.calibration:
             return "Calibration only: no verdict on memory"
-        if report.high_risks or not report.deciding_comparison:
+        if report.high_risks or not (deciding := report.deciding_comparison):
             return "No claim can be made"
-        return HEADLINES[report.deciding_comparison.verdict].format(
-            condition=report.deciding_comparison.condition
-        )
+        headline = HEADLINES[deciding.verdict].format(condition=deciding.condition)
+        if deciding.driven_by:
+            return f"{headline}, but {deciding.driven_by.causes} may drive this result"
+        if deciding.verdict == "helps" and not report.groups[0].shows_memory(deciding.condition):
+            return f"{headline}, but that does not show a gain from memory"
+        return headline
 
     @property
     def links_out(self) -> bool:

@@ -179,4 +179,9 @@ def _forecasts(plan: Plan) -> list[str]:
             f"to {spell(one.high)} if every run matched the pilot's lowest or highest value)"
         )
         lines.append(f"{title}: {basis or NOT_AVAILABLE}.")
+        if one and one.missing:
+            lines[-1] += (
+                f" This may be too low, because the figure is unknown or incomplete in "
+                f"{plural(one.missing, 'run')} of the pilot."
+            )
     return lines

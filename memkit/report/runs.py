@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from memkit.analysis.controls import counted_verdict
+from memkit.analysis.unknowns import with_unknowns
 from memkit.errors import MemkitError
 from memkit.memory.call_log import HelperCall
 from memkit.models.run import Run
@@ -37,7 +38,7 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     if mixed:
         headers.append("source")
     lines = []
-    for run in runs:
+    for run in with_unknowns(runs):
         values = [
             run.run_id,
             run.task,
@@ -49,7 +50,7 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
             run.retrieved,
             run.applicability,
             run.elapsed_s,
-            run.total_tokens,
+            _used(run, run.total_tokens),
         ]
         if mixed:
             values.append(run.source)
@@ -82,9 +83,10 @@ def _verdict(run: Run, study: Study, runs: Sequence[Run]) -> list[str]:
 
 def render_run(study: str | Path | Study, run_id: str) -> str:
     study = as_study(study)
-    run = study.run(run_id)
-    blocks = [f"Run {run.run_id}", "\n".join(f"{name:<15} {text}" for name, text in facts_of(run))]
-    sections = evidence_of(study, run, study.runs() if run.control else ()) if run.folder else {}
+    found, runs = study.run(run_id), study.runs()
+    run = next(one for one in with_unknowns(runs) if one.run_id == found.run_id)
+    blocks = [f"Run {one_line(run.run_id)}", "\n".join(f"{name:<15} {text}" for name, text in facts_of(run))]
+    sections = evidence_of(study, run, runs) if run.folder else {}
     blocks += [
         f"{title}\n{textwrap.indent(excerpt(text, SHOWN_LINES), '    ')}" for title, text in sections.items()
     ]
@@ -102,7 +104,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "source": origins[run.source],
         "status": run.status + (f" ({run.reason})" if run.reason else ""),
         "passed": run.passed,
-        "records": ", ".join(run.record_ids) or "none",
+        "records": ", ".join(run.record_ids) or (None if run.source == "import" else "none"),
         "retrieved": run.retrieved,
         "applicability": run.applicability,
         "shortcut trace": run.shortcut_trace,
@@ -115,10 +117,9 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         ),
         **({"stale claims": "; ".join(run.stale_claims)} if run.stale_claims else {}),
         "seconds": run.elapsed_s,
-        "tokens": f"at least {run.total_tokens}"
-        if run.usage_partial and run.total_tokens
-        else run.total_tokens,
-        "cost in USD": f"{run.cost_usd} (from the {run.cost_source})" if run.cost_source else run.cost_usd,
+        "tokens": _used(run, run.total_tokens),
+        "cost in USD": _used(run, run.cost_usd)
+        + (f" (from the {run.cost_source})" if run.cost_source else ""),
         "interventions": "; ".join([word(run.interventions), *run.intervention_notes]),
         **({"entered": f"by the evaluator: {', '.join(run.entered)}"} if run.entered else {}),
         "agent": (
@@ -129,7 +130,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "folder": run.folder,
     }
     pairs = [*facts.items(), *(("note", note) for note in run.notes)]
-    return [(name, one_line(word(value))) for name, value in pairs]
+    return [(one_line(name), one_line(word(value))) for name, value in pairs]
 
 
 def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, str]:
@@ -160,6 +161,10 @@ def _notice(study: Study, runs: Sequence[Run]) -> str:
         run.agent == "scripted" or run.settings.get("scripted") for run in runs
     )
     return CALIBRATION + "\n\n" if scripted else ""
+
+
+def _used(run: Run, amount: float | None) -> str:
+    return f"at least {amount}" if run.usage_partial and amount is not None else word(amount)
 
 
 def _paths(paths: list[str] | None) -> str | None:

@@ -28,11 +28,15 @@ class Scatter:
     logarithmic: bool
     cells: list[Point]
     conditions: list[Point]
+    unknown: int  # graded runs without a value
+    left_out: int  # cells
 
 
 def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tokens") -> Scatter | None:
     known: list[tuple[Cell, Spread, float]] = [
-        (cell, getattr(cell, key), (cell.passed or 0) / cell.graded) for cell in cells if getattr(cell, key)
+        (cell, getattr(cell, key), (cell.passed or 0) / cell.graded)
+        for cell in cells
+        if getattr(cell, key) and key not in cell.incomparable
     ]
     if not known:
         return None
@@ -67,7 +71,11 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
                 (_height(min(rates)), _height(max(rates))),
             )
             large.append(Point(series, title, place(median), _height(mean), x_range, y_range))
-    return Scatter([(place(tick), _short(tick)) for tick in ticks], logarithmic, small, large)
+    unknown = sum(cell.graded - (getattr(cell, key).n if getattr(cell, key) else 0) for cell in cells)
+    left_out = sum(bool(cell.graded) for cell in cells) - len(known)
+    return Scatter(
+        [(place(tick), _short(tick)) for tick in ticks], logarithmic, small, large, unknown, left_out
+    )
 
 
 def _height(rate: float) -> float:

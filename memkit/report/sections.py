@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from memkit.analysis.cells import Cell
-from memkit.analysis.rates import Rate
+from memkit.analysis.rates import Rate, Spread
 from memkit.report import claims, extras
 from memkit.report.figures import rate_text, spread_text
 from memkit.report.model import Report
@@ -109,8 +109,8 @@ def effort(report: Report) -> Section:
         [
             *(cell.task, cell.condition, passed_of(cell), _percent(cell.interval), str(cell.ungraded)),
             spread_text(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
-            spread_text(cell.tokens, cell.graded, 0),
-            *([spread_text(cell.cost_usd, cell.graded, 4)] if priced else []),
+            _usage(cell, cell.tokens, 0),
+            *([_usage(cell, cell.cost_usd, 4)] if priced else []),
         ]
         for cell in report.tasks
     ]
@@ -119,10 +119,18 @@ def effort(report: Report) -> Section:
         "minimum / median / maximum over all graded runs, including failed ones. If only some runs have a "
         "value, n says how many."
     )
+    if any(cell.usage_partial for cell in report.tasks):
+        legend += " A run that was cut off counts with what it had reported, so it may have used more."
     return Section("How much time and how many tokens did it take?", legend, headers, rows)
 
 
+def _usage(cell: Cell, spread: Spread | None, decimals: int) -> str:
+    cut_off = f", {cell.usage_partial} cut off" if spread and cell.usage_partial else ""
+    return spread_text(spread, cell.graded, decimals) + cut_off
+
+
 def use_of_memory(report: Report) -> Section:
+    baseline = {cell.task: cell.graded for cell in report.tasks if cell.condition == report.conditions[0]}
     headers = [
         "task",
         "condition",
@@ -135,11 +143,11 @@ def use_of_memory(report: Report) -> Section:
         [
             *(cell.task, cell.condition, rate_text(cell.retrieved, cell.graded)),
             _counts(cell.applicability.model_dump() if cell.applicability else {}),
-            _beside(cell.looked_first, cell.baseline_looked_first),
-            _beside(cell.shortcut_trace, cell.baseline_shortcut_trace),
+            _beside(cell.looked_first, cell.graded, cell.baseline_looked_first, baseline[cell.task]),
+            _beside(cell.shortcut_trace, cell.graded, cell.baseline_shortcut_trace, baseline[cell.task]),
         ]
         for cell in report.tasks
-        if cell.role and (cell.source != "import" or cell.retrieved or cell.shortcut_trace)
+        if _has_record(cell, report.conditions[0])
     ]
     legend = (
         "Each rate counts only the graded runs in which memkit could observe it. 'Applicability' says "
@@ -149,6 +157,14 @@ def use_of_memory(report: Report) -> Section:
         "can do either without memory, so the baseline's rate is given in parentheses."
     )
     return Section("Was the record retrieved, and how was it applied?", legend, headers, rows)
+
+
+def _has_record(cell: Cell, baseline: str) -> bool:
+    if cell.source != "import":
+        return bool(cell.role)
+    # A file does not say what a condition held, so show whatever it says of the record's use.
+    described = cell.retrieved or cell.applicability or cell.shortcut_trace
+    return bool(described and (cell.role or cell.condition != baseline))
 
 
 def captures(report: Report) -> Section:
@@ -174,7 +190,11 @@ def controls(report: Report) -> Section:
             entry.control,
             *map(str, (entry.pass_, entry.fail, entry.not_exercised, entry.needs_review, entry.ungraded)),
             _counts(entry.helper_enforced) if entry.helper_enforced else "nothing",
-            rate_text(entry.false_matches) if entry.counts_false_matches else "",
+            rate_text(
+                entry.false_matches, entry.pass_ + entry.fail + entry.not_exercised + entry.needs_review
+            )
+            if entry.counts_false_matches
+            else "",
         ]
         for entry in report.controls
     ]
@@ -241,8 +261,12 @@ def _percent(interval: tuple[float, float] | None) -> str:
     return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
 
 
-def _beside(rate: Rate | None, baseline: Rate | None) -> str:
-    return f"{rate_text(rate)} ({rate_text(baseline)})" if rate or baseline else NOT_AVAILABLE
+def _beside(rate: Rate | None, graded: int, baseline: Rate | None, baseline_graded: int) -> str:
+    return (
+        f"{rate_text(rate, graded)} ({rate_text(baseline, baseline_graded)})"
+        if rate or baseline
+        else NOT_AVAILABLE
+    )
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.gate import Assessment
 from memkit.analysis.groups import Group
+from memkit.analysis.holdings import Holding
 from memkit.analysis.support import every_run_passed
 from memkit.analysis.verdicts import FEWEST_UNTIED
 from memkit.words import p_value, plural, points, points_between
@@ -33,6 +34,10 @@ def summarise(
         parts = [_counts(one)]
         if not too_easy:
             parts.append(_conclusion(one, margin))
+        if one.driven_by:
+            parts.append(one.driven_by.explanation)
+        if one.verdict == "helps" and not groups[0].shows_memory(one.condition):
+            parts.append(_not_from_memory(groups[0], one))
         if one.whole_system:
             parts.append(
                 "These conditions differ in more than their records, so this compares whole systems."
@@ -58,9 +63,15 @@ def summarise(
     return [*sentences, f"These runs do not support deploying {deciding.condition}{caveat}."]
 
 
+def _not_from_memory(group: Group, one: Comparison) -> str:
+    if group.has_stale(one.baseline):
+        return "The baseline has a stale record, so this is not a gain over having no memory."
+    return f"That is not a gain from memory, because {one.condition} has no useful record for most tasks."
+
+
 def _too_easy(group: Group) -> str:
     runs = "run" if all(run.graded for run in group.runs) else "graded run"
-    if any(run.graded and run.condition == "no-memory" for run in group.runs):
+    if any(run.graded and group.holdings[run.task, run.condition] == Holding() for run in group.runs):
         even = "without memory"
     else:
         even = f"under the baseline, {group.conditions[0]}"
