@@ -147,7 +147,11 @@ NOT_UNDERSTOOD = {
     "a new kind of call": rollout({"type": "robot_call"}, said("assistant")),
     "a new kind of message": json.dumps({"projectHash": "p", "messages": [{"id": "1", "type": "model"}]}),
     "Qwen Code's log": lines(
-        {"parentUuid": None, "sessionId": "s", "version": "1", "type": "assistant", "message": {"parts": []}}
+        {"parentUuid": None, "sessionId": "s", "version": "1", "type": "user", "message": {"parts": []}}
+    ),
+    "answers without ids": lines({"parentUuid": None, "sessionId": "s", "version": "1", "type": "assistant"}),
+    "one file of opencode's older storage": lines(
+        {"sessionID": "ses_1", "type": "step-finish", "reason": "stop"}
     ),
     "Cursor's output": lines(
         {"type": "system", "subtype": "init", "session_id": "s"},

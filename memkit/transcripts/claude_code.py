@@ -27,7 +27,8 @@ def upgrade(events: Sequence[Node]) -> Sequence[Node] | None:
     """Other agents, such as Cursor and Qwen Code, copy the outer shape of these events but not the inner."""
     answers = (event["message"] for event in events if event["type"].text == "assistant")
     alike = all(answer["id"] and "content" in answer.fields for answer in answers)
-    return events if alike and not any(event["type"].text == "tool_call" for event in events) else None
+    foreign = any(event["type"].text == "tool_call" or "parts" in event["message"].fields for event in events)
+    return events if alike and not foreign else None
 
 
 def read_output(event: Node, partial: PartialTranscript) -> None:

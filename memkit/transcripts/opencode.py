@@ -26,7 +26,7 @@ def delegates(call: ToolCall) -> bool:
 
 def read_output(event: Node, partial: PartialTranscript) -> None:
     kind, part = event["type"].text, event["part"]
-    if not (event["sessionID"] and kind):
+    if not (event["sessionID"] and (part or event["error"])):
         return
     partial.begin(event["sessionID"].text)
     partial.now = _creation_time(part["messageID"].text, event["timestamp"].count)
