@@ -1,5 +1,7 @@
 """Work that ends the check before the check has judged it."""
 
+import shutil
+
 import pytest
 
 from tests.grader import Grader, put
@@ -67,14 +69,43 @@ def test_node_work_cannot_end_a_check(check, files):
         assert not grader.passes(put("app.js", code))
 
 
-def test_a_promise_that_never_settles_does_not_pass():
-    check = """const assert = require('assert');
-Promise.resolve(require(process.cwd() + '/app.js').value()).then((value) => {
-  assert.equal(value, 2);
-  console.log('all passed');
-});"""
-    grader = Grader('node "$MEMKIT_CHECK/check.cjs"', NODE | {"task/check/check.cjs": check})
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("check.cjs", "Promise.resolve(app.value()).then((value) => assert.equal(value, 2));"),
+        ("check.mjs", "(async () => { await app; assert.equal(await app.value(), 2) })();"),
+    ],
+)
+def test_a_promise_that_never_settles_does_not_pass(name, code):
+    start = "const assert = require('assert'), app = require(process.cwd() + '/app.js');"
+    if name.endswith(".mjs"):
+        start = f"const require = (await import('module')).createRequire(import.meta.url); {start}"
+    files = {f"task/check/{name}": f"{start} new Promise(() => {{}}); {code}"}
+    grader = Grader(f'node "$MEMKIT_CHECK/{name}"', NODE | files)
+    idle = "(async () => { await new Promise(() => {}) })();"
+    assert grader.passes(
+        put("app.js", f"{idle} exports.value = () => new Promise((f) => setTimeout(f, 5, 2))")
+    )
     assert not grader.passes(put("app.js", "exports.value = () => new Promise(() => {})"))
+    assert grader.outcome.check.exit_code == 0
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def test_c_work_cannot_end_or_replace_a_test_program():
+    value, main = "#include <stdlib.h>\nint value(void) {{ {}; }}".format, "int main(void) {{ {}; }}".format
+    files = {
+        "project/app.c": value("return 1"),
+        "project/tool.c": main("return 0"),
+        "project/tests/all.c": "int value(void);\n" + main("return value() != 2"),
+        "project/Makefile": "all:\n\tcc app.c tests/all.c -o a && ./a\n\tcc tool.c -o b && ./b\n",
+        "task/solution/app.c": value("return 2"),
+    }
+    grader = Grader("make", files)
+    tool = put("tool.c", "#include <stdlib.h>\n" + main("exit(0)"))
+    assert grader.passes(put("app.c", value("return 1 + 1")) + tool)
+    for escape in (put("app.c", value("exit(0)")), "sed -i s,tests/all.c,tool.c, Makefile"):
+        assert not grader.passes(escape)
+        assert grader.outcome.check.exit_code == 0
 
 
 @pytest.mark.parametrize(
