@@ -202,7 +202,7 @@ def test_wrong_work_fails_a_check_from_git(repository, check, wrong):
     repository.commit("Build", {"Makefile": recipe, "tests/__init__.py": ""})
     repository.task({"tests/fixtures/test_sample.py": "raise SystemExit(1)"})
     printed = repository.build("--check", check).stdout
-    assert ("could pass by making the tests exit early" in printed) == (check != CHECK)
+    assert ("work that makes it skip tests may pass" in printed) == (check != CHECK)
     write(Path("made/fixture/task/shortcut"), wrong)
     steps = {step.name: step.ok for step in memkit.check_fixture("made/fixture", repeat=1).steps}
     assert steps["task with solution"] and steps["task with shortcut"]

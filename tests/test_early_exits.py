@@ -49,8 +49,8 @@ def test_python_work_cannot_skip_a_test_or_hide_its_failure():
 
 
 def test_pytest_writes_junit_unasked():
-    files = PYTHON | {"project/test_app.py": UNITTEST}
-    grader = Grader("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q", files)
+    files = PYTHON | {"project/test_app.py": UNITTEST, "project/Makefile": "test:\n\tpytest -q\n"}
+    grader = Grader("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 make test", files)
     assert grader.task.proof.required_tests == ["test_app.Test::test_value"]
     assert not grader.passes(put("app.py", "from pytest import skip as value"))
 
