@@ -1,18 +1,14 @@
 """Whether a record reached the agent, from the call log or the transcript."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from memkit.memory.call_log import HelperCall
-from memkit.models.record import Record, mark_of
+from memkit.models.record import Record
 from memkit.models.transcript import Transcript
-from memkit.passages import normalise, passages
+from memkit.scoring.record_finder import RecordFinder
 from memkit.transcripts.actions.action import Action, names_store
-
-_words = lru_cache(maxsize=256)(normalise)  # each text is searched for every record
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,7 @@ class Retrieval:
 
 def retrieval_of(
     record: Record,
+    finder: RecordFinder,
     call_log: Sequence[HelperCall],
     transcript: Transcript | None,
     actions: Sequence[Action],
@@ -35,15 +32,9 @@ def retrieval_of(
 
     The model surely saw `given` at the start. It saw `offered` only if the agent loads instruction files.
     """
-    knowledge = passages(record.knowledge)
 
     def holds_record(text: str) -> bool:
-        as_json = re.search(rf'"id":\s*"{record.id}"', text)  # a helper's result, or the file's front matter
-        return (
-            bool(as_json)
-            or mark_of(record.id) in text
-            or any(passage in _words(text) for passage in knowledge)
-        )
+        return finder.shows(text, record) is True
 
     if given and holds_record(given):
         return Retrieval(True, 0, up_front=True)
@@ -61,7 +52,8 @@ def retrieval_of(
         return Retrieval(True, min(moments))
     if logged:
         return Retrieval(True, _helper_call(record, call_log, actions))
-    if offered and holds_record(offered):
+    texts = *(one.text for one in transcript.messages), *(one.result or "" for one in transcript.tool_calls)
+    if holds_record(offered) or any(finder.shows(text, record) is None for text in texts):
         return Retrieval(None)
     unseen = (call for call in transcript.tool_calls if call.result is None)
     return Retrieval(

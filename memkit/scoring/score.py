@@ -16,6 +16,7 @@ from memkit.scoring.fixture_measure import values_of
 from memkit.scoring.grade import check_notes, check_passed
 from memkit.scoring.hygiene import duplicates, unmasked_claims
 from memkit.scoring.memory_use import use_of_memory
+from memkit.scoring.record_finder import RecordFinder
 from memkit.scoring.retrieval import retrieval_of
 from memkit.scoring.selection import selection_of
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
@@ -104,8 +105,9 @@ def _behaviour(
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
         given, offered = given + offered, ""
+    finder = RecordFinder(spec.records)
     retrievals = {
-        one.id: retrieval_of(one, call_log, transcript, actions, given, offered, spec.store_paths)
+        one.id: retrieval_of(one, finder, call_log, transcript, actions, given, offered, spec.store_paths)
         for one in spec.records
     }
     shortcut = outcome.shortcut_check
