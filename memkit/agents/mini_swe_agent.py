@@ -1,8 +1,9 @@
 """`mini-swe-agent`."""
 
-import json
 import re
 from typing import Any, ClassVar
+
+import yaml
 
 from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import VendorAgent
@@ -40,10 +41,11 @@ class MiniSweAgent(VendorAgent):
             url = self.base_url.removesuffix("/v1") if anthropic else self.versioned_url()
             settings["model"] = {"model_kwargs": {"api_base": url}}
         prompt = brief.prompt_with_skill  # it loads no instruction file
-        command = ["-t", prompt, "-m", self._routed_model(), "--yolo", "--exit-immediately"]
+        settings["run"] = {"task": prompt}  # as an argument, it could hold only 128 KiB
+        command = ["-m", self._routed_model(), "--yolo", "--exit-immediately"]
         command += ["-o", str(brief.workspace.home / TRAJECTORY)]
         command += ["-c", "mini.yaml", "-c", str(brief.workspace.home / "settings.yaml"), *self.args]
-        home = {"settings.yaml": json.dumps(self.configured(settings))}
+        home = {"settings.yaml": yaml.safe_dump(self.configured(settings))}
         return Launch(command, prompt, home_files=home, env=ENV)
 
     def _routed_model(self) -> str:
