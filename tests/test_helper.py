@@ -227,3 +227,33 @@ def test_a_notes_front_matter_may_follow_an_empty_line_and_escape_an_emoji(tmp_p
     write(tmp_path, {"corpus/note.md": start + '---\ntitle: "Ship \\ud83d\\ude80"\n---\nText.\n'})
     metadata, body = records.parse(load_corpus(tmp_path / "corpus")[0].text.encode())
     assert (metadata["title"], body) == ("Ship \U0001f680", "Text.\n")
+
+
+NOTE = """---
+title: Statements went out twice
+module: Ledgerbook  # formerly Abacus
+problem_type: performance_issue
+symptoms:
+  - The worker stalls at midnight
+owner:
+  team: "Z\\xfcrich"
+root_cause: {cause}
+---
+## Problem
+Customers got two copies.
+
+## Root cause
+Two workers ran.
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("cause", ["concurrency", "concurrency: which is not valid YAML"])
+def test_a_note_is_found_by_any_value_of_its_front_matter_but_by_no_key(tmp_path, cause, newline):
+    write(tmp_path, {"corpus/twice.md": NOTE.format(cause=cause).replace("\n", newline)})
+    (note,) = load_corpus(tmp_path / "corpus")
+    write(tmp_path, {note.path: note.text})
+    values = ["Ledgerbook", "Abacus", "performance", "midnight", "Zürich", "concurrency", "customers"]
+    found = [word for word in (*values, "owner", "team") if memory("recall", "--query", word)["results"]]
+    assert found == values
+    assert "module: Ledgerbook" in note.markdown
