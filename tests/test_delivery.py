@@ -88,7 +88,7 @@ def test_git_shows_the_same_in_every_condition(lab, own, memory, note):
         assert memory_of(lab, run)["after"][note].endswith("learned\n")
 
 
-def test_an_agent_with_no_search_tool_has_the_same_clean_status(lab, server):
+def test_the_chat_agent_has_the_same_clean_status(lab, server):
     write(lab.fixture / "project", ALLOW_LIST)
     server.replies.insert(
         0, say("", ("shell", {"command": "git status --short > status.txt; ls -A >> status.txt"}))
@@ -206,3 +206,31 @@ def test_what_only_the_withheld_record_says_is_still_a_leak(lab):
     mine = {"mine": {"records": ["lesson", "./notes"], "up_front": True}}
     (run,) = lab.run(conditions=["mine"], condition=mine)
     assert run.status == "invalid" and "the record gearbox" in run.reason
+
+
+CAUSE = "A latch holds the crank still."
+
+
+@pytest.mark.parametrize(
+    ("result", "opened", "retrieved"),
+    [
+        (f"{CAUSE}\n{LESSON_ADVICE}", ["latch"], True),
+        (f"docs/solutions/gearbox.md:{CAUSE}", ["gearbox"], False),
+        (CAUSE, [], None),
+    ],
+)
+def test_a_root_cause_that_two_records_share_does_not_pull_both(lab, result, opened, retrieved):
+    share_the_root_cause(lab)
+    read = ("bash", {"command": "grep -r crank ."}, result)
+    mine = {"mine": {"records": ["lesson", "stale"]}}
+    (run,) = lab.run(leave(trajectory(read)), conditions=["mine"], condition=mine)
+    assert (run.selection.opened, run.retrieved) == (opened, retrieved)
+
+
+def test_search_tools_are_not_told_to_skip_the_records(lab):
+    """They read the project's ignore files and .git/info/exclude, but not the repository's settings."""
+    script = "cd docs; git status --short; git -c core.excludesFile= status --short -uall; cat ../.rgignore"
+    write(lab.fixture / "project", {".ignore": "docs\n"})
+    shown = lab.read(lab.run_one(script, "with-memory")).split("\n")
+    assert shown[:3] == ["?? ../.rgignore", "?? solutions/latch.md", "# project notes"]
+    assert "!/docs/solutions/**" in shown

@@ -31,7 +31,6 @@ def _plain_url(url: str) -> str:
     return url.rstrip("/").removesuffix("/chat/completions")
 
 
-RIPGREP_RULES = ".rgignore"  # most agents search with ripgrep
 BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
@@ -72,8 +71,8 @@ class Agent(Table):
     reports_cost: ClassVar[bool] = True  # False: it is known never to
     instruction_file: ClassVar[str] = "AGENTS.md"
     loads_instructions: ClassVar[bool | None] = None  # None: unknown. If False, they go into its prompt
-    # Files that outrank .gitignore for its tools. If it has any, memory is hidden from git but not from them.
-    ignore_files: ClassVar[tuple[str, ...]] = ()
+    # Files that outrank .gitignore for its tools. Most agents search with ripgrep, and any shell may have it.
+    ignore_files: ClassVar[tuple[str, ...]] = (".rgignore",)
     started_by_hand: ClassVar[bool] = False
     built_in: ClassVar[bool] = False  # its program is part of memkit, so its version changes with memkit's
     uses_login_shell: ClassVar[bool] = False  # for its tools

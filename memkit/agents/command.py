@@ -1,19 +1,16 @@
 """`command`: any program that takes a prompt and edits the folder that it starts in."""
 
 from pathlib import Path
-from typing import ClassVar
 
 from pydantic import Field
 
-from memkit.agents.base import RIPGREP_RULES, Agent, Brief, Launch
+from memkit.agents.base import Agent, Brief, Launch
 from memkit.sandbox.programs import command_files, command_version, resolved_command
 
 KEY = "'agent.command'"
 
 
 class CommandAgent(Agent):
-    ignore_files: ClassVar[tuple[str, ...]] = (RIPGREP_RULES,)
-
     command: list[str] = Field(min_length=1)
     # A program that has never heard of $MEMKIT_SKILL would otherwise never learn of the helper.
     skill_in_prompt: bool = True

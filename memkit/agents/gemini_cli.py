@@ -4,7 +4,7 @@ import json
 from collections.abc import Container
 from typing import Any, ClassVar
 
-from memkit.agents.base import RIPGREP_RULES, Brief, Launch
+from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import VendorAgent
 from memkit.transcripts.events import Node
 
@@ -22,7 +22,8 @@ class GeminiCli(VendorAgent):
     transcript_format: ClassVar = "gemini-cli"
     reports_cost: ClassVar = False
     instruction_file: ClassVar = "GEMINI.md"
-    ignore_files: ClassVar = (RIPGREP_RULES, ".geminiignore")  # it refuses even to read an ignored file
+    # It refuses even to read an ignored file.
+    ignore_files: ClassVar = (*VendorAgent.ignore_files, ".geminiignore")
     transcript_logs: ClassVar = (".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*/*.jsonl")
     skill_folder: ClassVar = ".gemini/skills"
     plugin_folder: ClassVar = ".gemini/extensions"

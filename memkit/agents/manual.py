@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from memkit.agents.base import Agent, Brief, Launch
+from memkit.agents.gemini_cli import GeminiCli
 
 # Relative, so that the prompt is the same in every run.
 WHERE = "If `memory` is not on your PATH, run it as `../kit/bin/memory` from the project's root.\n"
@@ -12,6 +13,7 @@ WHERE = "If `memory` is not on your PATH, run it as `../kit/bin/memory` from the
 
 class ManualAgent(Agent):
     started_by_hand: ClassVar[bool] = True
+    ignore_files: ClassVar[tuple[str, ...]] = GeminiCli.ignore_files  # it may be that agent, the strictest
 
     name: str | None = None
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, model_validator
 
 from memkit import tree
-from memkit.agents.base import RIPGREP_RULES, Agent, BaseUrl, Brief, Launch
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch
 from memkit.errors import MemkitError
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
@@ -31,7 +31,6 @@ SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDR
 
 class VendorAgent(Agent):
     loads_instructions: ClassVar[bool | None] = True
-    ignore_files: ClassVar[tuple[str, ...]] = (RIPGREP_RULES,)
     uses_login_shell: ClassVar[bool] = True
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it

@@ -102,14 +102,14 @@ def written_files(delivered: Delivered, project: tree.Tree) -> dict[str, bytes]:
     return files
 
 
-def write_delivery(delivered: Delivered, folder: Path, project: tree.Tree, agent: Agent) -> None:
+def write_delivery(delivered: Delivered, folder: Path, project: tree.Tree) -> None:
     """`folder` holds a fresh copy of `project`."""
     files = written_files(delivered, project)
     for name in (name for name in files if tree.leaf(project, name)):
         (folder / name).unlink()  # writing to a link would change another file
     tree.write_files(files, folder)
     hidden = dict.fromkeys([*delivered.store_paths, *delivered.memory_files, *delivered.blocks])
-    hide_from_git(folder, project, hidden, from_git_only=bool(agent.ignore_files))
+    hide_from_git(folder, project, hidden)
 
 
 def without_delivery(

@@ -15,6 +15,7 @@ from memkit.session.blocks import Block
 EXCLUDE = ".git/info/exclude"
 # Search tools obey EXCLUDE as git does, but only git reads a list that the repository's settings name.
 GIT_ONLY = ".git/info/hidden"
+SEARCH_RULES = ".ignore"  # which search tools read, and git does not
 COMMENT = "# {}"
 
 
@@ -32,7 +33,7 @@ def ignore_blocks(
     ruling = _ruling_patterns(task, folders, [*files, *examples, *tool_files])
     paths = [*folders, *files]
     shown = Block(_showing(paths), COMMENT)
-    is_ruled = not ruling.keys().isdisjoint([*paths, *examples])
+    is_ruled = not ruling.keys().isdisjoint([*paths, *examples]) or bool(_above(task, paths, SEARCH_RULES))
     blocks = {name: shown for name in tool_files if paths and (is_ruled or name in task.project)}
     # A .gitignore that takes a path back in outranks git's other lists, so it has to take it out again.
     rules: dict[str, str] = {}
@@ -43,17 +44,13 @@ def ignore_blocks(
     return blocks | {file: Block(text, COMMENT) for file, text in rules.items()}
 
 
-def hide_from_git(folder: Path, project: tree.Tree, paths: Collection[str], *, from_git_only: bool) -> None:
+def hide_from_git(folder: Path, project: tree.Tree, paths: Collection[str]) -> None:
     """`folder` holds a copy of `project`."""
     exclude, own_store = folder / EXCLUDE, _rule(RECORD_FOLDER, "/").encode()
-    rules = "".join(map(_rule, paths)).encode()
-    if from_git_only:
-        exclude.write_bytes(exclude.read_bytes().replace(own_store, b""))  # every copy starts with that line
-        (folder / GIT_ONLY).write_bytes(rules)
-        with (folder / ".git/config").open("a") as config:
-            config.write(f"[core]\n\texcludesFile = {GIT_ONLY}\n")
-    else:
-        exclude.write_bytes(exclude.read_bytes() + rules)
+    exclude.write_bytes(exclude.read_bytes().replace(own_store, b""))  # every copy starts with that line
+    (folder / GIT_ONLY).write_bytes("".join(map(_rule, paths)).encode())
+    with (folder / ".git/config").open("a") as config:
+        config.write(f"[core]\n\texcludesFile = {GIT_ONLY}\n")
     if own := [path for path in paths if path in project]:
         inside = (name for name in project if lies_in(name, own))
         tracked = "".join(f"{name}\0" for name in inside if tree.leaf(project, name))
@@ -74,12 +71,16 @@ def _rule(path: str, ending: str = "") -> str:
     return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) + f"{ending}\n"
 
 
+def _above(task: Task, paths: Sequence[str], file: str) -> dict[str, tree.FileEntry]:
+    """The project's files of that name in the folders that lead to these paths."""
+    names = {file, *(f"{parent}/{file}" for path in paths for parent in tree.parents(path))}
+    return {name: entry for name in names if (entry := task.project.get(name)) and entry.kind == "file"}
+
+
 def _ruling_patterns(task: Task, folders: Sequence[str], files: Sequence[str]) -> dict[str, tuple[str, str]]:
     """For each path on which a .gitignore of the project decides: that file, and its pattern."""
     paths = [*folders, *files]
-    names = {".gitignore", *(f"{parent}/.gitignore" for path in paths for parent in tree.parents(path))}
-    present = {name: entry for name in names if (entry := task.project.get(name)) and entry.kind == "file"}
-    if not present:
+    if not (present := _above(task, paths, ".gitignore")):
         return {}
     with scratch() as space:
         tree.write_tree(present, space)

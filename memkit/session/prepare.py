@@ -24,7 +24,7 @@ def prepare_workspace(session: Session) -> Launch:
     for system in condition.systems:
         with memory_errors(system, "create its store"):
             system.create_store(session.store)
-    write_delivery(session.delivered, workspace.project, task.project, session.agent)
+    write_delivery(session.delivered, workspace.project, task.project)
     attachments = [_attach(session, system) for system in condition.systems]
     launch = session.agent.launch(_brief(session, any(COMMAND in one.kit_files for one in attachments)))
 

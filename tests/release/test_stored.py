@@ -12,7 +12,7 @@ from tests.release import recorded, studies, surface
 
 BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
 # How many changes of behaviour since the release affect each study. Each adds a warning when it resumes.
-DECLARED_CHANGES = {"chat": 1, "controls": 1, "subclasses": 1}
+DECLARED_CHANGES = {"chat": 2, "controls": 1, "subclasses": 2, "by-hand": 1}
 DECLARED_FOR_ALL = 1  # that run sessions
 
 

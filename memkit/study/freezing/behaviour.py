@@ -56,7 +56,7 @@ CHANGES = [
     ),
     Change(
         "the agent's own search tools now find the records, and instructions go to a file that it loads",
-        affects=lambda protocol: bool(protocol.agent.ignore_files),
+        affects=lambda protocol: not protocol.agent.is_scripted,
     ),
     Change(
         "the whole front matter of a note is now searched and given to the agent",
