@@ -41,7 +41,7 @@ LIMITATIONS = [
 def build_report(study: str | Path | Study) -> Report:
     study = as_study(study)
     manifest, labels = study.manifest, journal.read(study.path, journal.Label)
-    runs = with_reviewed_criteria(with_unknowns(study.runs()), labels)
+    runs = with_reviewed_criteria(with_unknowns(study.runs(sharing=True)), labels)
     contrasts = contrasts_of(manifest.described)
     changes, proofs = changes_since(study), study.proofs()
     records = {proof.task: {record.id: record.role for record in proof.records} for proof in proofs}

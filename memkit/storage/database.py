@@ -62,6 +62,16 @@ class RunTable:
     def all(self) -> list[Run]:
         return list(self.each())
 
+    def all_sharing(self) -> list[Run]:
+        """Equal values are one object, so the runs are only to be read. Most values repeat in every row."""
+        kept: dict[tuple[str, Any], Any] = {}
+        return [
+            Run.model_construct(
+                COLUMNS, **{name: kept.setdefault((name, row[name]), value) for name, value in _loaded(row)}
+            )
+            for row in self._db.query("select * from runs order by sequence")
+        ]
+
     def each(self) -> Iterator[Run]:
         """In the order they started."""
         return map(_loaded, self._db.query("select * from runs order by sequence"))

@@ -42,7 +42,7 @@ class Study:
         return Path(os.path.normpath(self.path / self.manifest.protocol_path))
 
     def runs(self, *, sharing: bool = False) -> list[Run]:
-        """Every attempt, in the order they started. `sharing` is accepted, and has no effect."""
+        """Every attempt, in the order they started. `sharing` saves memory if no run is changed."""
         database = self.path / DATABASE
         # SQLite takes an emptied file for a new database, which would report a study of no runs.
         if not database.exists() or not database.stat().st_size:
@@ -52,7 +52,7 @@ class Study:
                 )
             return []
         with open_runs(database, writing=False) as table:
-            return table.all()
+            return table.all_sharing() if sharing else table.all()
 
     def run(self, run_id: str) -> Run:
         """The attempt with this id, or the only one whose id starts with it."""
