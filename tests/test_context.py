@@ -161,9 +161,7 @@ def test_instructions_are_out_of_git_status_and_of_the_work(lab, own):
     assert runs[1].retrieved is None  # nothing shows that this agent loads the file
     lab.out = lab.root / "edited"
     run = lab.run_one("echo Mine. >> AGENTS.md", "with-memory", memory={"kind": "instructions"})
-    patch = lab.read(run, "diff.patch")
-    assert ("+Mine." in patch) == bool(own) and "latch" not in patch  # a file that memkit made is all memory
-    assert "Mine." in lab.read(run, "memory.json")
+    assert run.created == run.modified == [] and "Mine." in lab.read(run, "memory.json")
 
 
 def test_an_agent_that_loads_no_file_gets_instructions_in_its_prompt(lab, server):

@@ -157,6 +157,25 @@ def test_an_edit_to_the_records_in_the_projects_own_instructions_is_recorded(lab
     assert run.notes == ["the agent changed or removed what was delivered in AGENTS.md"]
 
 
+@pytest.mark.parametrize(
+    ("solution", "script", "ending"),
+    [
+        (
+            {},
+            "sed -i s/Our/My/ AGENTS.md; echo Lesson. >> AGENTS.md",
+            "+My rules.\n\\ No newline at end of file\n",
+        ),
+        ({}, "sed -i 1d AGENTS.md; printf 'Our rules.\\nMore.\\n' >> AGENTS.md", "+Our rules.\n+More.\n"),
+        ({"AGENTS.md": "Our rules.\nMore.\n"}, "echo More. >> AGENTS.md", "+Our rules.\n+More.\n"),
+    ],
+)
+def test_an_edit_to_the_projects_own_part_of_its_instructions_is_work(lab, solution, script, ending):
+    write(lab.fixture / "project", {"AGENTS.md": "Our rules."})
+    write(lab.fixture / "task/solution", solution)
+    run = lab.run_one(script, "with-memory", memory={"kind": "instructions"})
+    assert run.modified == ["AGENTS.md"] and lab.read(run, "diff.patch").endswith(ending)
+
+
 def test_a_record_that_quotes_the_end_marker_stays_out_of_the_work(lab):
     write(lab.root, {"notes/a.md": "# Markers\n<!-- end of project notes -->\nThe rest.\n"})
     write(lab.fixture / "project", {"AGENTS.md": "Our rules."})

@@ -72,10 +72,12 @@ def deliver(condition: Condition, records: Sequence[Record], agent: Agent, task:
     if not folders and any(tree.is_under(name, RECORD_FOLDER) for name in files):
         folders = [RECORD_FOLDER]
     single = [*files, *(name for layout in layouts for name in layout.files)]
-    if uses_file and any(layout.in_instructions for layout in layouts) and not belongs_to(task, file):
+    file_is_store = uses_file and any(layout.in_instructions for layout in layouts)
+    if file_is_store and not belongs_to(task, file):
         single.append(file)
     single = sorted({name for name in single if not lies_in(name, folders)})
-    blocks = {file: Block(instructions)} if instructions else {}
+    owns_rest = file_is_store and task.solution.get(file) == task.project.get(file)
+    blocks = {file: Block(instructions, owns_rest=owns_rest)} if instructions else {}
     examples = [name for layout in layouts for name in layout.examples]
     blocks |= ignore_blocks(task, folders, sorted({*single, *blocks}), examples, agent.ignore_files)
     up_front = as_one_text(records) if table.up_front else ""
