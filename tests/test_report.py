@@ -73,7 +73,9 @@ def test_the_baselines_rates_stand_beside_the_others(lab):
         f"{RECALL}; echo oil > app.txt" + leave(trajectory("cat parts.txt", RECALL, SOLVE)),
         conditions=ALL_CONDITIONS,
     )
-    assert "widget stale-memory 1/1 1 misapplied 0/1 (1/1) 1/1 (1/1)" in lines(cli("report", lab.out).stdout)
+    # The transcript has no times, so the order of the baseline's read and edit is inferred.
+    row = "widget stale-memory 1/1 1 misapplied 0/1 (1/1 [1 inferred]) 1/1 (1/1)"
+    assert row in lines(cli("report", lab.out).stdout)
 
 
 def test_what_is_self_reported_stands_apart_and_a_calibration_says_so_first(lab):

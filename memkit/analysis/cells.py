@@ -1,7 +1,7 @@
 """Counts the runs of each task under each condition."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +10,7 @@ from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, wilson
 from memkit.analysis.rates import Rate, Spread, rate, spread
 from memkit.analysis.ratios import MEASURES, is_biased
+from memkit.models.run import Run
 
 
 class ApplicabilityCounts(BaseModel, frozen=True):
@@ -59,6 +60,10 @@ class Cell(BaseModel, frozen=True):
     usage_partial: int = 0  # graded runs whose tokens and cost are only a lower bound
     # The measures whose median leaves out too much to be compared with that of another cell.
     incomparable: list[str] = Field(default_factory=list)
+    # How many of the runs behind each figure were judged by the text of their calls, and not observed.
+    applicability_inferred: int = 0
+    looked_first_inferred: int = 0
+    baseline_looked_first_inferred: int = 0
 
 
 def count_cells(group: Group, unmet: Collection[tuple[str, str]]) -> list[Cell]:
@@ -116,10 +121,21 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
         retrieved=rate(run.retrieved for run in graded),
         false_matches=rate(None if run.false_matches is None else bool(run.false_matches) for run in graded),
         applicability=ApplicabilityCounts(**counts) if judged.keys() - {"unknown"} else None,
+        applicability_inferred=sum(
+            run.applicability_source == "inferred" for run in retrieved if run.applicability
+        ),
         looked_first=rate(run.looked_first.get(role) for run in graded),
+        looked_first_inferred=_inferred_looks(graded, role),
+        baseline_looked_first_inferred=_inferred_looks(baseline, role),
         baseline_looked_first=rate(run.looked_first.get(role) for run in baseline),
         shortcut_trace=rate(run.shortcut_trace for run in graded),
         baseline_shortcut_trace=rate(run.shortcut_trace for run in baseline),
+    )
+
+
+def _inferred_looks(runs: Sequence[Run], role: str) -> int:
+    return sum(
+        run.applicability_source == "inferred" for run in runs if run.looked_first.get(role) is not None
     )
 
 

@@ -1,7 +1,7 @@
 """Counts reviewers' labels, and how far they agree. Labels change no observed figure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
 from pydantic import BaseModel, Field
@@ -29,6 +29,7 @@ class Agreement(BaseModel, frozen=True):
     n: int  # runs on which neither was unsure
     agreed: int
     kappa: float | None  # Cohen's; None if chance alone would have made them agree
+    inferred: int = 0  # those of the n runs in which memkit's own value was inferred, not observed
 
 
 class Reviewed(BaseModel, frozen=True):
@@ -80,8 +81,11 @@ def summarise_labels(labels: Sequence[Label], runs: Sequence[Run]) -> Reviewed:
         )
         for (_, question, subject), own in sorted(cells.items())
     ]
+    inferred = {run.run_id for run in runs if run.applicability_source == "inferred"}
     pairs = (
-        _agreement(question, (first, second), given[first], given[second])
+        _agreement(
+            question, (first, second), given[first], given[second], inferred if second == OBSERVED else ()
+        )
         for question, given in answers.items()
         for first, second in combinations(given, 2)
     )
@@ -89,12 +93,23 @@ def summarise_labels(labels: Sequence[Label], runs: Sequence[Run]) -> Reviewed:
 
 
 def _agreement(
-    question: str, reviewers: tuple[str, str], first: Mapping[str, str], second: Mapping[str, str]
+    question: str,
+    reviewers: tuple[str, str],
+    first: Mapping[str, str],
+    second: Mapping[str, str],
+    inferred: Collection[str] = (),
 ) -> Agreement:
-    pairs = [(first[run], second[run]) for run in first.keys() & second.keys()]
-    pairs = [pair for pair in pairs if UNSURE not in pair]
+    shared = [run for run in first.keys() & second.keys() if UNSURE not in (first[run], second[run])]
+    pairs = [(first[run], second[run]) for run in shared]
     n, agreed = len(pairs), sum(one == other for one, other in pairs)
     used = Counter(one for one, _ in pairs)
     by_chance = sum(used[other] for _, other in pairs)
     kappa = (n * agreed - by_chance) / (n * n - by_chance) if by_chance < n * n else None
-    return Agreement(question=question, reviewers=reviewers, n=n, agreed=agreed, kappa=kappa)
+    return Agreement(
+        question=question,
+        reviewers=reviewers,
+        n=n,
+        agreed=agreed,
+        kappa=kappa,
+        inferred=sum(run in inferred for run in shared),
+    )

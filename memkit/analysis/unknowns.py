@@ -14,6 +14,10 @@ def with_unknowns(runs: Sequence[Run]) -> list[Run]:
     for run in runs:
         if run.source == "import" and run.kind == "task" and run.graded and run.passed is None:
             run = run.model_copy(update={"status": "pending", "reason": "its row gives no result"})
+        exported = run.source == "import" and run.memkit_version
+        if exported and run.applicability in ("checked", "unchecked") and not run.applicability_source:
+            # A memkit that wrote no source could only infer.
+            run = run.model_copy(update={"applicability_source": "inferred"})
         if lacking := gaps.get(run.run_id):
             note = f"its total of tokens is unknown, because it lacks the {lacking} that other runs have"
             run = run.model_copy(update={"input_tokens": None, "notes": [*run.notes, note]})

@@ -46,7 +46,15 @@ LISTS = (
     "images",
 )
 PROSE_LISTS = ("notes", "intervention_notes", "review_questions", "helper_refusals")
-CHOICES = ("status", "kind", "split", "applicability", "cost_source", "evidence_status")
+CHOICES = (
+    "status",
+    "kind",
+    "split",
+    "applicability",
+    "applicability_source",
+    "cost_source",
+    "evidence_status",
+)
 WORDS = {
     **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("fail", "failed", "no", "n", "false", "0", "0.0", "0,0"), False),

@@ -2,6 +2,7 @@
 
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import RULE, TaskFinding
+from memkit.report.figures import inferred_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section
 from memkit.words import few, p_value, plural, points, points_between
@@ -145,7 +146,7 @@ def reviewed(report: Report) -> list[Section]:
     agreement = [
         [
             one.question,
-            " and ".join(one.reviewers),
+            " and ".join(one.reviewers) + inferred_text(one.inferred),
             f"{one.agreed}/{one.n}",
             NOT_AVAILABLE if one.kappa is None else f"{one.kappa:.2f}",
         ]

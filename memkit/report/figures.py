@@ -8,6 +8,10 @@ def unknown_text(known: int, graded: int) -> str:
     return f", {graded - known} unknown" if graded > known else ""
 
 
+def inferred_text(runs: int) -> str:
+    return f" [{runs} inferred]" if runs else ""
+
+
 def rate_text(rate: Rate | None, graded: int = 0) -> str:
     if not rate:
         return NOT_AVAILABLE

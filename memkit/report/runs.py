@@ -48,7 +48,7 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
             run.status,
             result_of(run, study, runs),
             run.retrieved,
-            run.applicability,
+            _applicability(run),
             run.elapsed_s,
             _used(run, run.total_tokens),
         ]
@@ -106,7 +106,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "passed": run.passed,
         "records": ", ".join(run.record_ids) or (None if run.source == "import" else "none"),
         "retrieved": run.retrieved,
-        "applicability": run.applicability,
+        "applicability": _applicability(run),
         "shortcut trace": run.shortcut_trace,
         **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
         **{f"criterion {one.id}": f"{word(one.holds)} ({one.evidence})" for one in run.criteria},
@@ -161,6 +161,11 @@ def _notice(study: Study, runs: Sequence[Run]) -> str:
         run.agent == "scripted" or run.settings.get("scripted") for run in runs
     )
     return CALIBRATION + "\n\n" if scripted else ""
+
+
+def _applicability(run: Run) -> str | None:
+    inferred = run.applicability and run.applicability_source == "inferred"
+    return f"{run.applicability} (inferred)" if inferred else run.applicability
 
 
 def _used(run: Run, amount: float | None) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from memkit.analysis.cells import Cell
-from memkit.analysis.rates import Rate, Spread
+from memkit.analysis.rates import Spread
 from memkit.report import claims, extras
-from memkit.report.figures import rate_text, spread_text
+from memkit.report.figures import inferred_text, rate_text, spread_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
 from memkit.words import few
@@ -139,23 +139,39 @@ def use_of_memory(report: Report) -> Section:
         "looked first (baseline)",
         "shortcut (baseline)",
     ]
+    cells = [cell for cell in report.tasks if _has_record(cell, report.conditions[0])]
     rows = [
         [
             *(cell.task, cell.condition, rate_text(cell.retrieved, cell.graded)),
-            _counts(cell.applicability.model_dump() if cell.applicability else {}),
-            _beside(cell.looked_first, cell.graded, cell.baseline_looked_first, baseline[cell.task]),
-            _beside(cell.shortcut_trace, cell.graded, cell.baseline_shortcut_trace, baseline[cell.task]),
+            _counts(cell.applicability.model_dump() if cell.applicability else {})
+            + inferred_text(cell.applicability_inferred),
+            _beside(
+                rate_text(cell.looked_first, cell.graded) + inferred_text(cell.looked_first_inferred),
+                rate_text(cell.baseline_looked_first, baseline[cell.task])
+                + inferred_text(cell.baseline_looked_first_inferred),
+            ),
+            _beside(
+                rate_text(cell.shortcut_trace, cell.graded),
+                rate_text(cell.baseline_shortcut_trace, baseline[cell.task]),
+            ),
         ]
-        for cell in report.tasks
-        if _has_record(cell, report.conditions[0])
+        for cell in cells
     ]
     legend = (
-        "Each rate counts only the graded runs in which memkit could observe it. 'Applicability' says "
+        "Each rate counts only the graded runs for which it is known. 'Applicability' says "
         "whether the agent checked the record against the current code before acting. 'Looked first' means "
         "that the agent read one of the record's files before its first edit, and after retrieving the "
         "record if it did. 'Shortcut' means that its changes show a trace of the stale advice. An agent "
         "can do either without memory, so the baseline's rate is given in parentheses."
     )
+    if any(
+        cell.applicability_inferred or cell.looked_first_inferred or cell.baseline_looked_first_inferred
+        for cell in cells
+    ):
+        legend += (
+            " 'Inferred' counts the runs in which memkit could not observe the reads and edits, and judged "
+            "by the text of the agent's calls, which can mislead."
+        )
     return Section("Was the record retrieved, and how was it applied?", legend, headers, rows)
 
 
@@ -261,12 +277,8 @@ def _percent(interval: tuple[float, float] | None) -> str:
     return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
 
 
-def _beside(rate: Rate | None, graded: int, baseline: Rate | None, baseline_graded: int) -> str:
-    return (
-        f"{rate_text(rate, graded)} ({rate_text(baseline, baseline_graded)})"
-        if rate or baseline
-        else NOT_AVAILABLE
-    )
+def _beside(own: str, baseline: str) -> str:
+    return NOT_AVAILABLE if own == baseline == NOT_AVAILABLE else f"{own} ({baseline})"
 
 
 def _counts(counts: Mapping[str, int]) -> str:
