@@ -187,3 +187,17 @@ def test_an_exported_run_that_reported_no_model_stays_with_the_others(models):
     Path("rows.json").write_text(json.dumps(rows))
     found = memkit.build_report(memkit.import_runs("rows.json", "study").study)
     assert [(cell.passed, cell.graded) for cell in found.tasks] == [(1, 2)] and found.models == ["real"]
+
+
+@pytest.mark.parametrize(("entered", "known", "noted"), [(["input_tokens"], 3, False), ([], 6, True)])
+def test_an_export_does_not_hide_a_blank_count_of_tokens(entered, known, noted):
+    found = report(
+        tasks(1, "PPPFFF", "PPPFFF"),
+        memkit_version="0.1.0",
+        entered=entered,
+        input_tokens=100,
+        output_tokens=10,
+        cache_read_tokens=blank_if(failed_with_memory, 1000),
+    )
+    assert [cell.tokens.n for cell in found.tasks] == [6, known]
+    assert any("blank for 3 imported runs" in note for note in found.notes) == noted

@@ -1,16 +1,17 @@
 """Keeps a value that nobody gave from being read as zero, or as a failure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from memkit.models.run import Run
 from memkit.models.setups import Setup, place
 from memkit.models.transcript import TOKEN_KEYS
+from memkit.words import plural
 
 
 def with_unknowns(runs: Sequence[Run]) -> list[Run]:
     """The runs as the analysis reads them. What is stored does not change."""
-    gaps, read = _token_gaps(runs), []
+    gaps, read = _token_gaps(runs, typed=True), []
     for run in runs:
         if run.source == "import" and run.kind == "task" and run.graded and run.passed is None:
             run = run.model_copy(update={"status": "pending", "reason": "its row gives no result"})
@@ -25,19 +26,29 @@ def with_unknowns(runs: Sequence[Run]) -> list[Run]:
     return read
 
 
-def _token_gaps(runs: Sequence[Run]) -> dict[str, str]:
-    """By run id: a count that a person gave for other runs, but not for this one.
+def token_notes(runs: Sequence[Run]) -> Iterator[str]:
+    """An export cannot show whether a blank was memkit's, or somebody emptied the cell."""
+    if gaps := _token_gaps(runs, typed=False):
+        yield (
+            f"Some token counts that other runs have are blank for {plural(len(gaps), 'imported run')} that "
+            "memkit had exported. memkit leaves a count blank if the agent reports none, so such a run's "
+            "total is the sum of its other counts. If the total is unknown, leave input_tokens blank too."
+        )
 
-    An agent leaves out a count that is zero, so the runs that memkit read from a transcript have no gaps.
+
+def _token_gaps(runs: Sequence[Run], typed: bool) -> dict[str, str]:
+    """By run id: a count that other runs have, but not this one.
+
+    `typed` chooses the runs whose counts a person gave, and otherwise those exported from a transcript.
     """
     imported = [run for run in runs if run.source == "import"]
-    typed: defaultdict[Setup | None, list[Run]] = defaultdict(list)
-    typed[None] = [run for run in runs if run.source == "manual" and "input_tokens" in run.entered]
+    groups: defaultdict[Setup | None, list[Run]] = defaultdict(list)
+    groups[None] = [run for run in runs if typed and run.source == "manual" and "input_tokens" in run.entered]
     for run, placement in zip(imported, place(list(map(vars, imported))), strict=True):
-        if not placement.exported:
-            typed[placement.setup].append(run)
+        if typed == (not placement.exported or "input_tokens" in run.entered):
+            groups[placement.setup].append(run)
     gaps = {}
-    for alike in typed.values():
+    for alike in groups.values():
         used = [key for key in TOKEN_KEYS if any(getattr(run, key) for run in alike)]
         for run in (run for run in alike if run.unsplit_tokens is None and run.total_tokens is not None):
             if lacking := [key for key in used if getattr(run, key) is None]:

@@ -14,7 +14,7 @@ from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of, reported_models
 from memkit.analysis.placement import placement_notes, placement_warnings
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
-from memkit.analysis.unknowns import with_unknowns
+from memkit.analysis.unknowns import token_notes, with_unknowns
 from memkit.analysis.upgrades import upgrade_notes, upgrade_warnings
 from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
@@ -120,6 +120,7 @@ def build_report(study: str | Path | Study) -> Report:
         notes=[
             *warnings.notes_on(runs),
             *placement_notes(groups),
+            *token_notes(runs),
             *upgrade_notes(manifest, runs),
             *(f"Fixture {proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],
