@@ -18,6 +18,7 @@ from memkit.passages import TEXT_BYTES
 
 EVENTS = flags.CLOSE_WRITE | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 NEW_FOLDERS = 500  # an agent may install thousands
+DEEPEST = 50  # levels of folders
 INSTALLED = frozenset({"node_modules", "site-packages"})
 CLOCK_TICK_S = 0.02  # a file's date may be this much earlier than its change
 
@@ -47,14 +48,14 @@ def watching_edits(root: Path, project: tree.Tree) -> Iterator[Watched]:
         if watcher:
             stack.enter_context(watcher.running())
         yield watched
-    if watcher and not watcher.lost_events:
+    if watcher and watcher.saw_the_end and not watcher.lost_events:
         watched.session, watched.changes = (began, time.time()), watcher.changes
 
 
 class _Watcher:
     def __init__(self, inotify: INotify, root: Path, project: tree.Tree) -> None:
         self.changes: dict[str, Change] = {}
-        self.lost_events = False
+        self.lost_events = self.saw_the_end = False
         self._inotify, self._root, self._project = inotify, root, project
         self._contents: dict[str, str | None] = {}  # of the project's files, as last seen
         self._folders: dict[int, str] = {}
@@ -86,6 +87,7 @@ class _Watcher:
                 with contextlib.suppress(OSError):
                     self._handle(event)
             if is_last:
+                self.saw_the_end = True
                 return
 
     def _watch(self, name: str) -> None:
@@ -117,7 +119,7 @@ class _Watcher:
 
     def _enter(self, name: str) -> None:
         """A new folder may have been filled before it is watched."""
-        if self._spare_watches and name.rpartition("/")[2] not in INSTALLED:
+        if self._spare_watches and name.count("/") < DEEPEST and name.rpartition("/")[2] not in INSTALLED:
             self._spare_watches -= 1
             self._watch(name)
             for child in (self._root / name).iterdir():
