@@ -136,6 +136,19 @@ def test_without_a_watch_on_the_files_the_answer_is_labelled_as_inferred(play, m
     assert {run.applicability_source for run in assert_judged(play, expected)} == {"inferred"}
 
 
+def test_a_misapplied_record_is_observed_even_where_the_look_was_inferred(lab):
+    document = trajectory(RECALL, "cat parts.txt", "echo oil > app.txt")
+    run = lab.run_one(f"{RECALL}; echo oil > app.txt{leave(document)}", "stale-memory")
+    assert (run.applicability, run.applicability_source) == ("misapplied", "observed")
+    assert (run.looked_first["stale"], run.looked_first_source) == (True, "inferred")
+
+
+def test_a_very_deep_folder_does_not_blind_the_watch(play):
+    deep = "mkdir -p /tmp/$(printf 'd/%.0s' $(seq 600)) && mv /tmp/d ."
+    (run,) = assert_judged(play, [([RECALL, deep, LOOKS[0], EDITS[3], "python3 -V"], "checked")])
+    assert run.applicability_source == "observed"
+
+
 def test_a_transcript_whose_clock_is_wrong_is_not_compared_with_the_files(lab):
     write(lab.fixture, {"project/parts.txt": PARTS})
     look = ("bash", {"command": "cat parts.txt"}, PARTS)

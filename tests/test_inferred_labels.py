@@ -11,11 +11,11 @@ from memkit.storage.journal import Label
 from tests.lab import cli
 
 SHEET = """\
-task,condition,passed,retrieved,applicability,applicability_source,looked_first
-t,with-memory,pass,yes,checked,{source},{{"lesson": true}}
-t,with-memory,pass,yes,unchecked,observed,{{"lesson": false}}
-t,with-memory,pass,yes,,{source},{{"lesson": null}}
-t,no-memory,fail,,,{source},{{"lesson": false}}
+task,condition,passed,retrieved,applicability,applicability_source,looked_first,looked_first_source
+t,with-memory,pass,yes,checked,{source},{{"lesson": true}},{source}
+t,with-memory,pass,yes,unchecked,observed,{{"lesson": false}},observed
+t,with-memory,pass,yes,,{source},{{"lesson": null}},{source}
+t,no-memory,fail,,,{source},{{"lesson": false}},{source}
 """
 
 

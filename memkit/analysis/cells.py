@@ -135,7 +135,7 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
 
 def _inferred_looks(runs: Sequence[Run], role: str) -> int:
     return sum(
-        run.applicability_source == "inferred" for run in runs if run.looked_first.get(role) is not None
+        run.looked_first_source == "inferred" for run in runs if run.looked_first.get(role) is not None
     )
 
 

@@ -19,6 +19,8 @@ def with_unknowns(runs: Sequence[Run]) -> list[Run]:
         if exported and run.applicability in ("checked", "unchecked") and not run.applicability_source:
             # A memkit that wrote no source could only infer.
             run = run.model_copy(update={"applicability_source": "inferred"})
+        if exported and not run.looked_first_source and set(run.looked_first.values()) - {None}:
+            run = run.model_copy(update={"looked_first_source": "inferred"})
         if lacking := gaps.get(run.run_id):
             note = f"its total of tokens is unknown, because it lacks the {lacking} that other runs have"
             run = run.model_copy(update={"input_tokens": None, "notes": [*run.notes, note]})

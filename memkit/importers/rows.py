@@ -52,6 +52,7 @@ CHOICES = (
     "split",
     "applicability",
     "applicability_source",
+    "looked_first_source",
     "cost_source",
     "evidence_status",
 )

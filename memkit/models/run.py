@@ -77,10 +77,11 @@ class Run(Usage, Identity, frozen=True):
     retrieved: bool | None = None
     false_matches: list[str] | None = None
     applicability: Applicability | None = None
-    applicability_source: EvidenceSource | None = None  # also that of `looked_first`
+    applicability_source: EvidenceSource | None = None
     shortcut_trace: bool | None = None
     # By the record's role. For a retrieved record only what followed its retrieval counts.
     looked_first: dict[str, bool | None] = Field(default_factory=dict)
+    looked_first_source: EvidenceSource | None = None
     created: list[str] | None = None
     modified: list[str] | None = None
     deleted: list[str] | None = None

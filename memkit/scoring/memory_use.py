@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from memkit.models.run import Applicability
+from memkit.models.run import Applicability, EvidenceSource
 from memkit.models.run_spec import RunSpec
 from memkit.scoring.retrieval import Retrieval
 from memkit.transcripts.actions.order import Look, Timeline
@@ -33,20 +33,22 @@ def use_of_memory(
             looks[name] = timeline.looked_before_editing(files, start)
 
     applicability: Applicability | None = None
-    sources = {look.source for look in looks.values()}
+    source: EvidenceSource | None = None
     if trace and any(retrievals[record.id].reached for record in spec.records if record.role == "stale"):
-        applicability, sources = "misapplied", {"observed"}
+        applicability, source = "misapplied", "observed"
     elif role in looks and retrieval.reached and looks[role].happened is not None:
-        applicability, sources = "checked" if looks[role].happened else "unchecked", {looks[role].source}
+        applicability, source = "checked" if looks[role].happened else "unchecked", looks[role].source
+    look_sources = {look.source for look in looks.values()}
     return {
         "retrieved": retrieval.reached,
         "false_matches": false_matches
         if false_matches or (observed and None not in others.values())
         else None,
         "applicability": applicability,
-        "applicability_source": next((one for one in ("inferred", "observed") if one in sources), None),
+        "applicability_source": source,
         "shortcut_trace": trace,
         "looked_first": {name: look.happened for name, look in looks.items()},
+        "looked_first_source": next((one for one in ("inferred", "observed") if one in look_sources), None),
     }
 
 

@@ -77,8 +77,12 @@ def m005_context_and_criteria(db: Database) -> None:
 @migrations()
 def m006_applicability_source(db: Database) -> None:
     db.execute("alter table runs add column applicability_source text")
+    db.execute("alter table runs add column looked_first_source text")
     db.execute(
         "update runs set applicability_source = case when applicability = 'misapplied' then 'observed'"
-        " else 'inferred' end where source != 'import' and (applicability is not null"
-        " or looked_first like '%: true%' or looked_first like '%: false%')"
+        " else 'inferred' end where source != 'import' and applicability is not null"
+    )
+    db.execute(
+        "update runs set looked_first_source = 'inferred' where source != 'import'"
+        " and (looked_first like '%: true%' or looked_first like '%: false%')"
     )
