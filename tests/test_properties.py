@@ -313,10 +313,7 @@ def test_totals_are_what_the_session_holds_however_often_an_event_is_repeated(ki
 def imported(file, content):
     """The runs that `memkit import` would store, without the time that a database takes."""
     file.write_bytes(content)
-    matcher = Matcher([])
-    for row, keys in read_rows(read_sheet(file, COLUMNS, REQUIRED)):
-        matcher.take(row, keys)
-    return matcher.changed
+    return Matcher([], read_rows(read_sheet(file, COLUMNS, REQUIRED))).changed
 
 
 ROW = st.fixed_dictionaries(
