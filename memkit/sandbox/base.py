@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ ROOT_INSIDE = Path("/session")
 # The shell turns a program that cannot start into exit 126 or 127. In a process namespace it is
 # process 1, so the kernel ends every other process when it ends.
 SHELL = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
+LISTEN = "listen.py"  # in the kit folder
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ class Mount:
     source: Path  # on this machine
     target: Path  # as the command sees it
     writable: bool
+
+
+@dataclass(frozen=True)
+class Port:
+    """A port on a command's own loopback, whose connections a server outside the sandbox answers."""
+
+    number: int
+    # A Unix socket in the kit folder, by its path on this machine. The server there is handed one
+    # listening socket, as in listen.py, and accepts its connections.
+    server: Path
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Command:
     mounts: list[Mount]
     network: bool
     status_fd: int  # what the wrapper writes to this descriptor is given to `Sandbox.exit_code`
+    port: Port | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,23 @@ class Sandbox(ABC):
     @abstractmethod
     def wrap(self, command: Command) -> list[str]:
         """The command line that runs `command` in this sandbox."""
+
+    def open_port(self, arguments: list[str], port: Port, workspace: Workspace) -> list[str]:
+        """The arguments that run `arguments` with the port open.
+
+        This way needs a sandbox that shares this machine's kernel. Any other opens `Command.port` in `wrap`.
+        """
+        (workspace.kit / LISTEN).write_bytes(Path(__file__).with_name(LISTEN).read_bytes())
+        kit = self.inside(workspace).kit
+        listen = [
+            sys.executable,
+            "-I",
+            "-S",
+            str(kit / LISTEN),
+            str(port.number),
+            str(kit / port.server.name),
+        ]
+        return [*listen, *arguments]
 
     def end(self, process: subprocess.Popen[bytes]) -> None:
         """Ends the wrapper and everything that it started. It is also called after a normal exit."""

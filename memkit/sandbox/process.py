@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memkit.redact import Redactor
-from memkit.sandbox.base import SHELL, Command, Mount, Sandbox
+from memkit.sandbox.base import SHELL, Command, Mount, Port, Sandbox
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.workspace import SETUP, Workspace
 
@@ -63,6 +63,7 @@ def run_command(
     stderr: CappedOutput | None = None,
     stdin: Path = Path(os.devnull),
     network: bool = False,
+    port: Port | None = None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Exit:
     """Returns once no descendant is left. Without `stderr`, both streams go to `stdout`.
@@ -73,10 +74,9 @@ def run_command(
         raise Interrupted
     inside, status = sandbox.inside(workspace), bytearray()
     env = {**_base_environment(sandbox, workspace), **env}
+    arguments = sandbox.open_port([*SHELL, *arguments], port, workspace) if port else [*SHELL, *arguments]
     status_read, status_write = os.pipe()
-    command = Command(
-        [*SHELL, *arguments], inside.project, env, _mounts(workspace, inside), network, status_write
-    )
+    command = Command(arguments, inside.project, env, _mounts(workspace, inside), network, status_write, port)
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, status_read)
         with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
