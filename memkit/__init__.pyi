@@ -2,6 +2,7 @@
 from .agents.base import Agent as Agent
 from .agents.base import Brief as Brief
 from .agents.base import Launch as Launch
+from .agents.base import ModelEndpoint as ModelEndpoint
 from .analysis.gate import Assessment as Assessment
 from .config.protocol import Protocol as Protocol
 from .config.protocol import load_protocol as load_protocol
@@ -56,6 +57,7 @@ from .review.sheets import export_review as export_review
 from .review.sheets import import_review as import_review
 from .sandbox.base import Command as Command
 from .sandbox.base import Mount as Mount
+from .sandbox.base import Port as Port
 from .sandbox.base import Sandbox as Sandbox
 from .sandbox.view import View as View
 from .sandbox.workspace import Workspace as Workspace

@@ -16,7 +16,7 @@ LOGIN = re.compile(r"^(?:\w+://)?([^/]*:[^/]+)@")
 class Redactor:
     def __init__(self, labels: Mapping[str, str]) -> None:
         """`labels` maps each value to what is written in its place."""
-        self._given = dict(labels)
+        self.labels = dict(labels)
         self._labels = {
             spelling: label.encode()
             for value, label in labels.items()
@@ -39,7 +39,7 @@ class Redactor:
         )
 
     def extended(self, labels: Mapping[str, str]) -> "Redactor":
-        return Redactor({**labels, **self._given})
+        return Redactor({**labels, **self.labels})
 
     @property
     def margin(self) -> int:

@@ -1,8 +1,9 @@
 """What every kind of agent has in common."""
 
+import inspect
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -34,6 +35,15 @@ def _plain_url(url: str) -> str:
 BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
+@dataclass(frozen=True)
+class ModelEndpoint:
+    """Where the gateway sends an agent's model calls."""
+
+    url: str
+    # The variables that hold its key. A session gets a dummy in each, and the gateway puts the key back.
+    key_variables: tuple[str, ...] = ()
+
+
 @aliases(room="workspace")
 @dataclass(frozen=True)
 class Brief:
@@ -47,6 +57,7 @@ class Brief:
     search_path: str = ""  # the session's PATH
     has_helper: bool = True  # `memory` is on its PATH
     bare_prompt: str = ""  # the task's own words, without what the condition adds
+    model_url: str | None = None  # the gateway's, which stands for the URL of `Agent.model_endpoint`
 
     @property
     def prompt_with_skill(self) -> str:
@@ -87,6 +98,7 @@ class Agent(Table):
     read_paths: list[str] = Field(default_factory=list)
     login_files: dict[str, str] = Field(default_factory=dict)  # by place in the session's HOME
     prices: Prices | None = None
+    max_cost_usd: float | None = Field(default=None, gt=0)  # for one session
 
     @field_validator("login_files", mode="before")
     @classmethod
@@ -165,9 +177,19 @@ class Agent(Table):
         """The logs in a file that `transcript_logs` matches. One of over `limit` bytes has none."""
         return [log] if (log := tree.read_untrusted(file, limit)) else []
 
+    def model_endpoint(self) -> ModelEndpoint | None:
+        """Asked only with network = "model". If it gives one, `launch` must use `Brief.model_url`."""
+        return None
+
     def dummy_variables(self) -> dict[str, str]:
         """A stand-in for its key, with which `memkit doctor` can start it offline."""
         return {}
+
+    def keeps_cost_limit(self) -> bool:
+        """Whether `max_cost_usd` works without the gateway. A class that declares the key itself keeps it."""
+        return any(
+            "max_cost_usd" in inspect.get_annotations(one) for one in type(self).__mro__ if one is not Agent
+        )
 
     def limit_to_enforce(self) -> Callable[[Transcript], str | None] | None:
         """For a limit that the agent cannot keep itself: says from the transcript so far why to stop it."""
@@ -179,3 +201,7 @@ class Agent(Table):
 
     @abstractmethod
     def launch(self, brief: Brief) -> Launch: ...
+
+
+def likely_keys(variables: Sequence[str]) -> list[str]:
+    return [name for name in variables if name.upper().endswith(("KEY", "TOKEN"))]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch, ModelEndpoint, likely_keys
 from memkit.agents.built_in import Program
 from memkit.transcripts.partial import CONTEXT_OVERFLOW
 from memkit.userfiles import AnyCase
@@ -40,18 +40,20 @@ class ChatAgent(Agent):
     def version(self, protocol_folder: Path) -> str:
         return PROGRAM.version
 
+    def model_endpoint(self) -> ModelEndpoint:
+        return ModelEndpoint(self.base_url, tuple(self._key_names()))
+
     def launch(self, brief: Brief) -> Launch:
         # One seed for all repetitions would replay one answer. The conditions of a repetition share theirs.
         seed = None if self.seed is None else self.seed + brief.repetition
         sampling = {"temperature": self.temperature, "max_tokens": self.max_tokens, "seed": seed}
-        settings: dict[str, Any] = self.model_dump(
-            include={"model", "base_url", "mode", "max_turns", "retries"}
-        )
+        settings: dict[str, Any] = self.model_dump(include={"model", "mode", "max_turns", "retries"})
         settings["request"] = {
             **self.request,
             **{key: value for key, value in sampling.items() if value is not None},
         }
         settings["api_key_env"] = next(iter(self._key_names()), None)
+        settings["base_url"] = brief.model_url or self.base_url
         settings["overflow"] = CONTEXT_OVERFLOW.pattern
         return PROGRAM.launch(brief, settings)
 
@@ -65,6 +67,4 @@ class ChatAgent(Agent):
         return request
 
     def _key_names(self) -> list[str]:
-        if self.api_key_env:
-            return [self.api_key_env]
-        return [name for name in self.pass_env if name.upper().endswith(("KEY", "TOKEN"))]
+        return [self.api_key_env] if self.api_key_env else likely_keys(self.pass_env)

@@ -27,6 +27,7 @@ class ClaudeCode(VendorAgent):
         ".claude/projects/*/*.jsonl",
         ".claude/projects/*/*/subagents/**/agent*.jsonl",
     )
+    token_variables: ClassVar = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
     skill_folder: ClassVar = ".claude/skills"
     plugin_folder: ClassVar = ".claude/local-plugins"
 
@@ -46,8 +47,11 @@ class ClaudeCode(VendorAgent):
     def key_variables(self) -> list[str]:
         return ["ANTHROPIC_API_KEY"]
 
+    def default_url(self) -> str:
+        return "https://api.anthropic.com"
+
     def secret_variables(self) -> dict[str, str]:
-        if {"CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"} & set(self.pass_env):
+        if set(self.token_variables) & set(self.pass_env):
             return self.passed_variables()  # an API key would take precedence, and be billed
         return super().secret_variables()
 
@@ -62,8 +66,8 @@ class ClaudeCode(VendorAgent):
             else []
         )
         env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.workspace.home / ".claude")}
-        if self.base_url:
-            env["ANTHROPIC_BASE_URL"] = self.base_url.removesuffix("/v1")
+        if url := brief.model_url or self.base_url:
+            env["ANTHROPIC_BASE_URL"] = url.removesuffix("/v1")
         home, prompt = {".claude/settings.json": json.dumps(self.config)}, brief.prompt_with_skill
         if self._loads_from("user"):
             home[".claude/CLAUDE.md"], prompt = brief.skill, brief.task.prompt

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import tomli_w
 
 from memkit.agents.base import Brief, Launch
-from memkit.agents.vendor import INSTRUCTION_BYTES, VendorAgent
+from memkit.agents.vendor import INSTRUCTION_BYTES, VendorAgent, versioned
 from memkit.transcripts.events import Node
 
 LIMIT = "project_doc_max_bytes"
@@ -48,12 +48,21 @@ class Codex(VendorAgent):
     def key_variables(self) -> list[str]:
         return ["CODEX_API_KEY", "OPENAI_API_KEY"]
 
+    def default_url(self) -> str:
+        return "https://chatgpt.com/backend-api/codex" if self._logs_in else "https://api.openai.com/v1"
+
     def start(self, brief: Brief) -> Launch:
         settings = dict(SETTINGS)
-        if self.base_url:
-            login = self.login_files and not self.api_key_env
-            auth = {"requires_openai_auth": True} if login else {"env_key": self.key_variables()[0]}
-            provider = {"name": "custom", "base_url": self.versioned_url(), "wire_api": "responses", **auth}
+        if brief.model_url:  # the provider's search would be a way past the gateway
+            settings["web_search"] = "disabled"
+        if url := brief.model_url or self.base_url:
+            auth = {"requires_openai_auth": True} if self._logs_in else {"env_key": self.key_variables()[0]}
+            provider = {
+                "name": "custom",
+                "base_url": versioned(url),
+                "wire_api": "responses",
+                **auth,
+            }
             settings |= {"model_provider": "custom", "model_providers": {"custom": provider}}
         return Launch(
             ["exec", "--json", "--skip-git-repo-check", "-m", self.model, *self.args, "-"],
@@ -64,6 +73,10 @@ class Codex(VendorAgent):
             },
             env={"CODEX_HOME": str(brief.workspace.home / ".codex")},
         )
+
+    @property
+    def _logs_in(self) -> bool:
+        return bool(self.login_files) and not self.api_key_env
 
     def _instruction_limit(self) -> int:
         if given := re.findall(rf"{LIMIT}\s*=\s*(\d[\d_]*)", " ".join(self.args)):

@@ -46,6 +46,9 @@ class Dsh(VendorAgent):
     def key_variables(self) -> list[str]:
         return ["DEEPSEEK_API_KEY"]
 
+    def default_url(self) -> str:
+        return "https://api.deepseek.com/anthropic"
+
     def start(self, brief: Brief) -> Launch:
         home = brief.workspace.home / ".dsh"
         settings: dict[str, Any] = {name: {"disabled": True} for name in OFF} | {
@@ -61,8 +64,8 @@ class Dsh(VendorAgent):
             "DSH_TELEMETRY_DISABLED": "1",
             "DSH_PERMISSION_MODE": "danger-full-access",  # memkit's own sandbox is around it
         }
-        if self.base_url:
-            env["DEEPSEEK_BASE_URL"] = self.base_url.removesuffix("/v1")
+        if url := brief.model_url or self.base_url:
+            env["DEEPSEEK_BASE_URL"] = url.removesuffix("/v1")
         return Launch(
             ["--profile", "headless", "--patch", str(home / "patch.yml"), *self.args, "--json", "-"],
             brief.task.prompt if self.reads_instructions() else brief.prompt_with_skill,

@@ -14,6 +14,7 @@ SETTINGS: dict[str, Any] = {
     "telemetry": {"enabled": False},
     "experimental": {"autoMemory": False},
 }
+WEB_TOOLS = ["google_web_search", "web_fetch"]  # the provider performs them, past the gateway
 
 
 class GeminiCli(VendorAgent):
@@ -40,17 +41,22 @@ class GeminiCli(VendorAgent):
     def key_variables(self) -> list[str]:
         return ["GEMINI_API_KEY", "GOOGLE_API_KEY"]
 
+    def default_url(self) -> str:
+        return f"https://{'cloudcode-pa' if self._logs_in else 'generativelanguage'}.googleapis.com"
+
     def start(self, brief: Brief) -> Launch:
-        login = any(name.endswith("oauth_creds.json") for name in self.login_files)
-        auth = {"selectedType": "oauth-personal" if login else "gemini-api-key"}
+        auth = {"selectedType": "oauth-personal" if self._logs_in else "gemini-api-key"}
         settings = {
             **SETTINGS,
             "security": {"auth": auth},
             "model": {"maxSessionTurns": self.max_turns or -1},
         }
         env = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
-        if self.base_url:
-            env["GOOGLE_GEMINI_BASE_URL"] = self.base_url.removesuffix("/v1beta").removesuffix("/v1")
+        if url := brief.model_url or self.base_url:
+            env["GOOGLE_GEMINI_BASE_URL"] = url.removesuffix("/v1beta").removesuffix("/v1")
+        if brief.model_url:  # it goes through the gateway
+            env |= {"CODE_ASSIST_ENDPOINT": env["GOOGLE_GEMINI_BASE_URL"]} if self._logs_in else {}
+            settings["tools"] = {"exclude": WEB_TOOLS}
         return Launch(
             ["-m", self.model, "--output-format", "stream-json", "--approval-mode", "yolo", *self.args],
             brief.task.prompt,
@@ -60,3 +66,7 @@ class GeminiCli(VendorAgent):
             },
             env=env,
         )
+
+    @property
+    def _logs_in(self) -> bool:
+        return any(name.endswith("oauth_creds.json") for name in self.login_files)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import yaml
 
 from memkit.agents.base import Brief, Launch
-from memkit.agents.vendor import VendorAgent
+from memkit.agents.vendor import PROVIDER_URLS, VendorAgent, versioned
 
 TRAJECTORY = "mini.traj.json"
 ENV = {
@@ -32,13 +32,16 @@ class MiniSweAgent(VendorAgent):
     def key_variables(self) -> list[str]:
         return [re.sub(r"\W", "_", self._routed_model().partition("/")[0]).upper() + "_API_KEY"]
 
+    def default_url(self) -> str | None:
+        return PROVIDER_URLS.get(self._routed_model().partition("/")[0])
+
     def start(self, brief: Brief) -> Launch:
         settings: dict[str, Any] = {"agent": {"step_limit": self.max_turns or 0}}
         if self.max_cost_usd:  # its own limit goes by its own prices
             settings["agent"]["cost_limit"] = 0 if self.prices else self.max_cost_usd
-        if self.base_url:
+        if url := brief.model_url or self.base_url:
             anthropic = self._routed_model().startswith("anthropic/")
-            url = self.base_url.removesuffix("/v1") if anthropic else self.versioned_url()
+            url = url.removesuffix("/v1") if anthropic else versioned(url)
             settings["model"] = {"model_kwargs": {"api_base": url}}
         prompt = brief.prompt_with_skill  # it loads no instruction file
         settings["run"] = {"task": prompt}  # as an argument, it could hold only 128 KiB

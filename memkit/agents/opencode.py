@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from memkit.agents.base import Brief, Launch
-from memkit.agents.vendor import VendorAgent
+from memkit.agents.vendor import PROVIDER_URLS, VendorAgent, versioned
 from memkit.transcripts.opencode_database import export_sessions
 
 OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "SHARE")
@@ -46,13 +46,16 @@ class Opencode(VendorAgent):
         own = re.sub(r"\W", "_", provider).upper() + "_API_KEY"
         return [own, "OPENAI_API_KEY"] if self.base_url and provider not in OWN_PROTOCOL else [own]
 
+    def default_url(self) -> str | None:
+        return PROVIDER_URLS.get(self._provider_and_model()[0])
+
     def start(self, brief: Brief) -> Launch:
         name, model = self._provider_and_model()
         # Listing the model lets it use one that is newer than its catalogue.
         provider: dict[str, Any] = {"models": {model: {}}}
-        if self.base_url:
-            provider["options"] = {"baseURL": self.versioned_url()}
-            if name not in OWN_PROTOCOL:
+        if url := brief.model_url or self.base_url:
+            provider["options"] = {"baseURL": versioned(url)}
+            if self.base_url and name not in OWN_PROTOCOL:
                 provider |= {"npm": "@ai-sdk/openai-compatible", "env": self.key_variables()[:1]}
         plugins = [f"file://{path}" for path in self.plugin_paths(brief)]
         settings = {"autoupdate": False, "share": "disabled", "provider": {name: provider}, "plugin": plugins}

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, model_validator
 
 from memkit import tree
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch
+from memkit.agents.base import Agent, BaseUrl, Brief, Launch, ModelEndpoint
 from memkit.errors import MemkitError
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
@@ -27,6 +27,16 @@ VERSION = re.compile(r"(?<![\d.])\d+\.\d+\.\d+(-[\w.]+)?(?![\d.]\d)")
 VERSION_S = 30
 INSTRUCTION_BYTES = 64 * 1024 * 1024  # for an agent that would cut its instruction files short
 SIGN_IN = re.compile(r"(_API_KEY|AUTH_TOKEN|_ACCESS_KEY|_CREDENTIALS|_TOKEN_BEDROCK)$")
+MODEL_ADDRESS = re.compile(r"(ANTHROPIC|OPENAI|GOOGLE_GEMINI|GEMINI|DEEPSEEK)_(BASE_URL|API_BASE)")
+# Of the agents that work with many providers, by the provider's name in the model's.
+PROVIDER_URLS = {
+    "anthropic": "https://api.anthropic.com/v1",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com/v1beta",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta",
+    "deepseek": "https://api.deepseek.com/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
 
 
 class VendorAgent(Agent):
@@ -35,6 +45,7 @@ class VendorAgent(Agent):
     executable: ClassVar[str]
     package: ClassVar[str]  # the command that installs it
     version_arguments: ClassVar[tuple[str, ...]] = ("--version",)
+    token_variables: ClassVar[tuple[str, ...]] = ()  # those that it sends in place of a key
     # These are relative to the session's HOME.
     skill_folder: ClassVar[str | None] = None
     plugin_folder: ClassVar[str | None] = None
@@ -48,7 +59,6 @@ class VendorAgent(Agent):
     skills: list[str] = Field(default_factory=list)
     plugins: list[str] = Field(default_factory=list)
     max_turns: int | None = Field(default=None, ge=1)
-    max_cost_usd: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _supported(self) -> Self:
@@ -66,6 +76,10 @@ class VendorAgent(Agent):
     @abstractmethod
     def key_variables(self) -> list[str]:
         """Where users keep its key. The agent is given it under the first name."""
+
+    @abstractmethod
+    def default_url(self) -> str | None:
+        """The base URL that it uses unless it is given one. None if memkit does not know it."""
 
     @abstractmethod
     def start(self, brief: Brief) -> Launch:
@@ -142,10 +156,19 @@ class VendorAgent(Agent):
         given = self.env | {name: os.environ.get(name, "") for name in self.pass_env}
         return any(given.get(name, "").lower() in ("1", "true", "yes", "on") for name in variables)
 
-    def versioned_url(self) -> str:
-        """The base URL for a client that does not add /v1 itself."""
-        url = self.base_url or ""
-        return url if urlsplit(url).path else f"{url}/v1"
+    def model_endpoint(self) -> ModelEndpoint | None:
+        if moved := [name for name in (*self.env, *self.pass_env) if MODEL_ADDRESS.fullmatch(name)]:
+            raise MemkitError(
+                f"{moved[0]} would send the agent past the gateway; give that address as 'agent.base_url'."
+            )
+        if not (url := self.base_url or self.default_url()):
+            raise MemkitError(
+                f"memkit does not know where {self.kind} finds {self.model}, so the gateway cannot forward "
+                "its calls; give that address as 'agent.base_url', or set network = \"open\"."
+            )
+        return ModelEndpoint(
+            url, (*self.key_variables(), *self.token_variables, *filter(None, [self.api_key_env]))
+        )
 
     @property
     def own_limits(self) -> tuple[str, ...]:
@@ -154,6 +177,9 @@ class VendorAgent(Agent):
 
     def dummy_variables(self) -> dict[str, str]:
         return {self.key_variables()[0]: "placeholder-key"}
+
+    def keeps_cost_limit(self) -> bool:
+        return True
 
     def limit_to_enforce(self) -> Callable[[Transcript], str | None] | None:
         left_to_us = (key for key in ("max_turns", "max_cost_usd") if key not in self.own_limits)
@@ -171,6 +197,11 @@ class VendorAgent(Agent):
         if self.max_cost_usd and (cost_of(transcript, self.prices)[0] or 0) >= self.max_cost_usd:
             return "it was stopped at its limit of cost"
         return None
+
+
+def versioned(url: str) -> str:
+    """A base URL for a client that does not add /v1 itself."""
+    return url if urlsplit(url).path else f"{url}/v1"
 
 
 def _merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
+from memkit.gateway.transcript import SEARCHED_WEB
 from memkit.models.outcome import NOT_KEPT
 from memkit.models.run import Run
 from memkit.scoring.fixture_measure import FAILED
@@ -29,10 +31,31 @@ def about_later_changes(changes: Sequence[str]) -> Iterator[str]:
         )
 
 
+def _overlapping(runs: Sequence[Run]) -> int:
+    spans = sorted(
+        (began := datetime.fromisoformat(run.started_at).timestamp(), began + run.elapsed_s, run.run_id)
+        for run in runs
+        if run.source == "run" and run.started_at and run.elapsed_s
+    )
+    together: set[str] = set()
+    latest_end, latest = 0.0, ""
+    for began, ended, name in spans:
+        if began < latest_end:
+            together |= {name, latest}
+        latest_end, latest = max((latest_end, latest), (ended, name))
+    return len(together)
+
+
 def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Group]) -> Iterator[str]:
     own = [run for run in runs if run.source != "import"]
     if not manifest.was_isolated:
         yield NO_SANDBOX
+    is_open = manifest.settings.get("network", "open") == "open"
+    if is_open and manifest.was_isolated and not manifest.calibration and (together := _overlapping(own)):
+        yield (
+            f"{plural(together, 'session')} ran at the same time as another on an open network, so one "
+            'could have reached another\'s servers. Set network = "model" in a new study, or use --jobs 1.'
+        )
     planned = {
         "task": len(manifest.slots()) if has_tasks(manifest, runs) else 0,
         "control": sum(control.planned for control in manifest.controls.values()),
@@ -55,6 +78,8 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
         note for run in own for note in run.notes if note.startswith(FAILED)
     ).most_common(3):
         yield f"In {plural(count, 'run')}, {note}."
+    if searched := sum(SEARCHED_WEB in run.notes for run in own):
+        yield f"In {plural(searched, 'run')} the provider searched the web, and may have found the fix."
     if unread := sum(UNRECOGNISED in run.notes for run in own):
         yield f"memkit could not read what the agent did in {plural(unread, 'run')}: {UNRECOGNISED}."
     for event in (event for event in manifest.raises if event.attempts_before):

@@ -62,6 +62,12 @@ class Protocol:
         systems = [one.memory for one in (self.default_condition, *self.conditions.values())]
         return [one for place, one in enumerate(systems) if one not in systems[:place]]
 
+    @property
+    def uses_gateway(self) -> bool:
+        if self.settings.network != "model" or self.agent.started_by_hand:
+            return False
+        return bool(not self.agent.is_scripted or self.agent.model_endpoint() or self.settings.allow_hosts)
+
     def conditions_for(self, fixture: Fixture) -> list[str]:
         """Those of the protocol's conditions for which the fixture has a record."""
         return [name for name, table in self.settings.chosen.items() if can_run(fixture, table)]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from memkit.config.rubric import ReviewTable
+from memkit.gateway.route import ALLOWED_HOST
 from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
 from memkit.sandbox import SANDBOXES
 from memkit.userfiles import AnyCase, Table, suggest
@@ -21,6 +22,8 @@ class ProtocolTable(Table):
     margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: str = "auto"
+    network: Annotated[Literal["open", "model", "none"], AnyCase] = "open"
+    allow_hosts: list[str] = Field(default_factory=list)
     max_cost_usd: float | None = Field(default=None, gt=0)
     records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
     controls: list[str] = Field(default=["all"], min_length=1)
@@ -39,6 +42,18 @@ class ProtocolTable(Table):
             raise ValueError(f"'{name}' is not a sandbox; {suggest(name, SANDBOXES)}")
         return name
 
+    @field_validator("allow_hosts")
+    @classmethod
+    def _host_names(cls, entries: list[str]) -> list[str]:
+        hosts = [entry.strip().lower() for entry in entries]
+        for host in hosts:
+            if not ALLOWED_HOST.fullmatch(host):
+                raise ValueError(
+                    f"'{host}' is not a host; write it without a scheme or a path, as in example.org, "
+                    "example.org:8443 or *.example.org"
+                )
+        return hosts
+
     @field_validator("condition", mode="before")
     @classmethod
     def _own_names(cls, tables: Any) -> Any:
@@ -49,6 +64,10 @@ class ProtocolTable(Table):
 
     @model_validator(mode="after")
     def _known_and_distinct(self) -> Self:
+        if self.allow_hosts and self.network != "model":
+            raise ValueError(
+                "'allow_hosts' works only with network = \"model\"; set that, or remove the list"
+            )
         known = BUILT_IN | self.condition
         for name in self.conditions:
             if name not in known:

@@ -30,6 +30,8 @@ COUNTS = (
     "interventions",
     "questions_asked",
     "corrections",
+    "model_calls",
+    "tool_calls",
 )
 # One of these in a cell that is merged over several runs could be their sum, or the value of each.
 AMOUNTS = {*DECIMALS, *COUNTS} - {"repetition", "attempt", "position"}
@@ -53,6 +55,7 @@ CHOICES = (
     "applicability",
     "applicability_source",
     "looked_first_source",
+    "retrieved_source",
     "cost_source",
     "evidence_status",
 )

@@ -12,6 +12,7 @@ from memkit.models.usage import CostSource
 Status = Literal["completed", "timeout", "agent-error", "infra-error", "invalid", "interrupted", "pending"]
 Applicability = Literal["checked", "unchecked", "misapplied"]
 EvidenceSource = Literal["observed", "inferred"]
+RetrievalSource = Literal["gateway", "transcript", "call-log", "assumed"]
 Value = bool | int | float | str | None
 GRADED: tuple[Status, ...] = ("completed", "timeout", "agent-error")
 
@@ -75,6 +76,7 @@ class Run(Usage, Identity, frozen=True):
     record_ids: list[str] = Field(default_factory=list)
     evidence_status: str | None = None
     retrieved: bool | None = None
+    retrieved_source: RetrievalSource | None = None
     false_matches: list[str] | None = None
     applicability: Applicability | None = None
     applicability_source: EvidenceSource | None = None
@@ -88,6 +90,8 @@ class Run(Usage, Identity, frozen=True):
     undone: list[str] = Field(default_factory=list)  # test configuration that was put back for the check
     exit_code: int | None = None
     elapsed_s: float | None = None
+    model_calls: int | None = None  # those that the model answered
+    tool_calls: int | None = None
     interventions: int | None = None
     intervention_notes: list[str] = Field(default_factory=list)
     usage_partial: bool = False  # the session was cut off, so it may have used more

@@ -57,6 +57,9 @@ class Transcript(BaseModel, frozen=True):
     model_calls: int | None = None  # only those that the model answered
     usage: Usage = Usage()
     usage_partial: bool = False
+    cost_partial: bool = False  # the cost in `usage` is that of fewer tokens than it has
+    from_gateway: bool = False  # the usage is what the gateway saw
+    tool_call_count: int | None = None  # as the gateway counted them, with those of sub-agents
     tool_calls: list[ToolCall] = Field(default_factory=list)
     messages: list[Message] = Field(default_factory=list)  # input to the model other than tool results
     spoken: list[Message] = Field(default_factory=list)  # the agent's own messages
@@ -67,5 +70,6 @@ class Transcript(BaseModel, frozen=True):
     agent_error: str | None = None
     infra_error: str | None = None
     outage_s: float = 0  # how long it was held up by failed requests from which it recovered
+    left_waiting: bool = False  # it ended while its model's server had yet to answer
     barred: str | None = None  # the reason, if the agent was launched without permission to edit
     notes: list[str] = Field(default_factory=list)

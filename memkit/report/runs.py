@@ -20,6 +20,12 @@ RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
 HEADERS = "run task condition repetition attempt status result retrieved applicability seconds tokens"
 SHOWN_LINES = 60
+RETRIEVAL_SOURCES = {
+    "gateway": " (from what the model was sent)",
+    "transcript": " (from the agent's transcript)",
+    "call-log": " (from the helper's call log)",
+    "assumed": " (assumed, since it was given up front)",
+}
 
 
 def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
@@ -105,7 +111,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "status": run.status + (f" ({run.reason})" if run.reason else ""),
         "passed": run.passed,
         "records": ", ".join(run.record_ids) or (None if run.source == "import" else "none"),
-        "retrieved": run.retrieved,
+        "retrieved": word(run.retrieved) + RETRIEVAL_SOURCES.get(run.retrieved_source or "", ""),
         "applicability": _applicability(run),
         "shortcut trace": run.shortcut_trace,
         **{name: _paths(getattr(run, name)) for name in ("created", "modified", "deleted")},
@@ -117,6 +123,8 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         ),
         **({"stale claims": "; ".join(run.stale_claims)} if run.stale_claims else {}),
         "seconds": run.elapsed_s,
+        "model calls": run.model_calls,
+        "tool calls": run.tool_calls,
         "tokens": _used(run, run.total_tokens),
         "cost in USD": _used(run, run.cost_usd)
         + (f" (from the {run.cost_source})" if run.cost_source else ""),

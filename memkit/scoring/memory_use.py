@@ -41,6 +41,7 @@ def use_of_memory(
     look_sources = {look.source for look in looks.values()}
     return {
         "retrieved": retrieval.reached,
+        "retrieved_source": retrieval.source,
         "false_matches": false_matches
         if false_matches or (observed and None not in others.values())
         else None,
@@ -56,5 +57,5 @@ def _earliest(retrievals: Sequence[Retrieval]) -> Retrieval:
     """An agent may have captured one lesson as several records; any of them counts."""
     if reached := [retrieval for retrieval in retrievals if retrieval.reached]:
         places = [retrieval.call for retrieval in reached if retrieval.call is not None]
-        return Retrieval(True, min(places, default=None))
-    return Retrieval(False if {retrieval.reached for retrieval in retrievals} == {False} else None)
+        return Retrieval(True, min(places, default=None), source=reached[0].source)
+    return retrievals[0] if {retrieval.reached for retrieval in retrievals} == {False} else Retrieval(None)

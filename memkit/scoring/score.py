@@ -5,9 +5,11 @@ from typing import Any
 
 from memkit.controls.evidence import Evidence
 from memkit.controls.verdict import judge
+from memkit.gateway.conversation import Conversation, conversation_of
+from memkit.gateway.transcript import network_notes, with_gateway
 from memkit.memory.helper.store import WORST_FIRST
 from memkit.models.outcome import Outcome
-from memkit.models.run import GRADED, Run
+from memkit.models.run import GRADED, Run, Status
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
 from memkit.scoring.criteria import judge_criteria, passes
@@ -17,7 +19,7 @@ from memkit.scoring.grade import check_notes, check_passed
 from memkit.scoring.hygiene import duplicates, unmasked_claims
 from memkit.scoring.memory_use import use_of_memory
 from memkit.scoring.record_finder import RecordFinder
-from memkit.scoring.retrieval import retrieval_of
+from memkit.scoring.retrieval import retrieval_of, retrieval_seen
 from memkit.scoring.selection import selection_of
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
 from memkit.storage.run_folder import RunFolder
@@ -44,9 +46,10 @@ def score(folder: RunFolder) -> Run:
     if outcome is None:
         return pending_run(spec, folder)
 
-    row, transcript = _known_at_start(spec, folder), folder.transcript()
+    row, traffic = _known_at_start(spec, folder), folder.gateway_log()
+    transcript = with_gateway(folder.own_transcript(), traffic)
     status, reason = status_of(folder, spec, outcome, transcript)
-    notes = list(outcome.notes)
+    notes = [*outcome.notes, *network_notes(traffic)]
     row |= outcome.model_dump(include={"exit_code", "elapsed_s", "undone"})
     row["evidence_status"] = _evidence_status(spec, outcome)
     if outcome.changes is not None:
@@ -61,7 +64,9 @@ def score(folder: RunFolder) -> Run:
     if status in GRADED:
         row["passed"] = check_passed(spec, outcome)
         timeline = _timeline(folder, spec, outcome, transcript)
-        row |= _behaviour(folder, spec, outcome, transcript, timeline, status == "completed", row["passed"])
+        row |= _behaviour(
+            folder, spec, outcome, transcript, timeline, conversation_of(traffic), status, row["passed"]
+        )
         notes += [*check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
         if spec.criteria:
             row["criteria"] = judge_criteria(spec.criteria, row, _with_actions(transcript), timeline)
@@ -95,7 +100,8 @@ def _behaviour(
     outcome: Outcome,
     transcript: Transcript | None,
     timeline: Timeline,
-    finished: bool,
+    conversation: Conversation,
+    status: Status,
     passed: bool | None,
 ) -> dict[str, Any]:
     spoken = [message.text for message in transcript.spoken] if transcript else []
@@ -107,7 +113,10 @@ def _behaviour(
         given, offered = given + offered, ""
     finder = RecordFinder(spec.records)
     retrievals = {
-        one.id: retrieval_of(one, finder, call_log, transcript, actions, given, offered, spec.store_paths)
+        one.id: retrieval_seen(
+            one, finder, conversation, call_log, transcript.tool_calls if transcript else []
+        )
+        or retrieval_of(one, finder, call_log, transcript, actions, given, offered, spec.store_paths)
         for one in spec.records
     }
     shortcut = outcome.shortcut_check
@@ -116,9 +125,11 @@ def _behaviour(
     trace = shortcut.exit_code == 0 if shortcut and ran else None
     whole = transcript and not (transcript.actions_by_program or transcript.calls_missing)
     chosen = timeline if whole else None
-    row = use_of_memory(spec, retrievals, chosen, trace, observed=bool(transcript or call_log))
+    row = use_of_memory(
+        spec, retrievals, chosen, trace, observed=bool(transcript or call_log or conversation.sent)
+    )
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
-    row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen)
+    row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen, conversation.sent)
     if spec.control_spec:
         seen = Evidence(
             control_spec=spec.control_spec,
@@ -134,7 +145,7 @@ def _behaviour(
             },
             spoken=spoken,
             printed=folder.text(folder.STDOUT) + folder.text(folder.STDERR),
-            finished=finished,
+            finished=status == "completed",
             passed=passed,
             trace=trace,
             reached={name: retrieval.reached for name, retrieval in retrievals.items()},

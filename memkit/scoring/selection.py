@@ -2,11 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from memkit.memory.call_log import HelperCall
 from memkit.models.run import Selection
 from memkit.models.run_spec import RunSpec
+from memkit.passages import SHORTEST_PASSAGE, normalise
+from memkit.scoring.record_finder import RecordFinder
 from memkit.scoring.retrieval import Retrieval
 from memkit.transcripts.actions.action import Action
 
@@ -19,10 +21,12 @@ def selection_of(
     actions: Sequence[Action],
     retrievals: Mapping[str, Retrieval],
     up_front: str,
+    sent: Collection[str] = (),
 ) -> Selection | None:
     """Returns None for a run of an older memkit.
 
-    `up_front` is the context that the agent was given before it acted.
+    `up_front` is the context that the agent was given before it acted. `sent` is what the gateway saw go to
+    the model, if there was one; then only what was in it counts.
     """
     if spec.expect is None:
         return None
@@ -31,6 +35,8 @@ def selection_of(
         {name for call in calls if call.command == kind for name in call.shown_ids}
         for kind in ("recall", "inspect")
     )
+    unsent = {name for name, one in retrievals.items() if one.source == "gateway" and not one.reached}
+    listed, opened = listed - unsent, opened - unsent
     looks = [action for action in actions if action.kind == "look"]
     given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
     # A record that arrived neither through the helper nor up front must have been read from a file.
@@ -53,8 +59,16 @@ def selection_of(
     def recall(names: set[str]) -> float | None:
         return len(names & expected) / len(expected) if expected and not unobserved else None
 
-    answers = sum(len(json.dumps(call.output, indent=2, ensure_ascii=False)) for call in calls if call.output)
-    characters = len(up_front) + answers + sum(len(record.file_text) for record in read)
+    answers = [json.dumps(call.output, indent=2, ensure_ascii=False) for call in calls if call.output]
+    # The agent may also load a record by itself, from a file that memkit did not write for that purpose.
+    loaded = [
+        one
+        for one in spec.records
+        if one.id in given and one not in read and not RecordFinder([one]).shows(up_front, one)
+    ]
+    texts = [up_front, *answers, *(record.file_text for record in (*read, *loaded))]
+    words = "\n".join(map(normalise, sent))
+    characters = sum(_sent_length(text, words) if sent else len(text) for text in texts)
     return Selection(
         observed=not unobserved,
         listed=sorted(listed),
@@ -67,3 +81,14 @@ def selection_of(
         opened_recall=recall(opened) if not given else None,
         context_tokens_estimate=None if unobserved else math.ceil(characters / CHARACTERS_PER_TOKEN),
     )
+
+
+def _sent_length(text: str, sent_words: str) -> int:
+    """The characters of the lines that were sent. One too short to recognise goes with the one above."""
+    lines = [(len(line), normalise(line)) for line in text.splitlines(keepends=True)]
+    found = [words in sent_words if len(words) >= SHORTEST_PASSAGE else None for _, words in lines]
+    length, was_sent = 0, next((one for one in found if one is not None), normalise(text) in sent_words)
+    for (size, _), is_sent in zip(lines, found, strict=True):
+        was_sent = was_sent if is_sent is None else is_sent
+        length += size if was_sent else 0
+    return length

@@ -3,11 +3,14 @@
 import re
 
 from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
+from memkit.gateway.conversation import is_unread
+from memkit.gateway.transcript import REFUSED
 from memkit.models.outcome import Outcome
 from memkit.models.run import Status
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
 from memkit.storage.run_folder import RunFolder
+from memkit.words import few
 
 EXIT_NOT_STARTED = (126, 127)
 START_S = 15  # an agent that fails later than this had started
@@ -35,8 +38,18 @@ def status_of(
         return ("agent-error", error) if error else ("completed", None)
 
     idle = not (outcome.changes or folder.call_log() or (transcript and transcript.tool_calls))
-    # Only output in a known format can show that the model never answered.
-    unanswered = idle and folder.format() and not (transcript and transcript.model_calls)
+    # Only output in a known format, or a gateway that was its way to the model, can show that none answered.
+    watched = folder.format() or (
+        spec.identity.settings.get("base_url") and (folder.root / folder.GATEWAY_LOG).exists()
+    )
+    unanswered = idle and watched and not (transcript and transcript.model_calls)
+    if idle and not (transcript and transcript.model_calls):
+        traffic = folder.gateway_log()
+        unanswered = unanswered and not any(map(is_unread, traffic.exchanges))
+        if failed := [one for one in traffic.exchanges[-1:] if one.failure and one.request.method == "POST"]:
+            return "infra-error", f"the model's server failed: {failed[0].request.url} {failed[0].failure}"
+        if traffic.refused_hosts and not traffic.exchanges and outcome.exit_code != 0:
+            return "infra-error", f"the agent reached no model, and {REFUSED}{few(traffic.refused_hosts)}"
     if outcome.timed_out:
         if unanswered:
             return "infra-error", "no answer of the model was seen before the time limit"
@@ -48,6 +61,9 @@ def status_of(
         return "agent-error", transcript.agent_error
     if outcome.exit_code == 0 and not (transcript and transcript.ended is False):
         return "completed", None
+
+    if transcript and transcript.left_waiting:
+        return "infra-error", "the agent gave up waiting for its model's server"
 
     errors = COLOUR.sub("", folder.text(folder.STDERR)[-4000:]).strip()
     loader = LOADER_ERROR.search(errors)

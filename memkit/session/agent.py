@@ -9,6 +9,8 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents.base import Agent, Launch
+from memkit.gateway import transcript as gateway_transcript
+from memkit.gateway.log import mask_log
 from memkit.memory.call_log import SOCKET, CallLogServer, HelperCall
 from memkit.models.outcome import Fault, OutputFormat
 from memkit.models.run_spec import Identity
@@ -18,6 +20,7 @@ from memkit.sandbox.process import run_command
 from memkit.session import logins
 from memkit.session.activity import watching
 from memkit.session.edit_watcher import Watched
+from memkit.session.network import Network, connected
 from memkit.session.prepare import PROMPT_FILE, SKILL_FILE, dummy_credential
 from memkit.session.session import Session
 from memkit.storage.run_folder import RunFolder
@@ -65,8 +68,9 @@ def run_agent(session: Session, launch: Launch, trial: Trial | None = None) -> W
         _logged_in(session),
         logging_calls(session),
         watching(session) as edits,
+        connected(session, offline=bool(trial)) as network,
     ):
-        _run_process(session, launch, trial)
+        _run_process(session, launch, network, trial)
     session.workspace.refuse_full_disk()
     return edits
 
@@ -87,7 +91,7 @@ def write_atif(folder: RunFolder, run: Identity) -> None:
         folder.write_json(folder.TRAJECTORY, document)
 
 
-def _run_process(session: Session, launch: Launch, trial: Trial | None) -> None:
+def _run_process(session: Session, launch: Launch, network: Network, trial: Trial | None) -> None:
     agent, folder, outcome = session.agent, session.folder, session.outcome
     watch = Watch(session, trial.until if trial else agent.limit_to_enforce())
     with (
@@ -102,13 +106,14 @@ def _run_process(session: Session, launch: Launch, trial: Trial | None) -> None:
             session.sandbox,
             launch.command,
             session.workspace,
-            env=_environment(session, launch),
+            env={**_environment(session, launch), **network.env},
             timeout_s=trial.timeout_s if trial else session.settings.protocol.settings.timeout,
             stdin=session.workspace.kit / PROMPT_FILE,
             stdout=stdout,
             stderr=stderr,
-            network=not (agent.is_scripted or trial),
-            should_stop=watch.should_stop,
+            network=network.is_open,
+            port=network.port,
+            should_stop=lambda: network.should_stop() or watch.should_stop(),
         )
     if agent.transcript_format:
         folder.declare(OutputFormat(kind=agent.transcript_format, late_errors_from=stdout.other_length))
@@ -174,6 +179,8 @@ def _logged_in(session: Session) -> Iterator[None]:
             folder = mask(left)
             for name in (folder.STDOUT, folder.STDERR, folder.CALL_LOG):
                 folder.write(name, (folder.root / name).read_bytes())
+            if (folder.root / folder.GATEWAY_LOG).exists():
+                mask_log(folder.root / folder.GATEWAY_LOG, folder.redactor)
             session.outcome.notes.append(
                 "the agent changed its copy of a login file; if runs now fail, log in again"
             )
@@ -194,8 +201,19 @@ def _keeping_transcript(session: Session) -> Iterator[None]:
         if format:
             session.folder.keep_logs(read_logs(session.agent, workspace.home))
             write_atif(session.folder, session.spec.identity)
-        elif not workspace.out.is_symlink():
-            _keep_atif(session.folder, workspace.out / RunFolder.TRAJECTORY)
+        else:
+            if not workspace.out.is_symlink():
+                _keep_atif(session.folder, workspace.out / RunFolder.TRAJECTORY)
+            _write_missing_atif(session.folder, session.spec.identity)
+
+
+def _write_missing_atif(folder: RunFolder, run: Identity) -> None:
+    """For an agent that wrote none, it comes from the gateway's log."""
+    if not (folder.root / folder.TRAJECTORY).exists() and any(
+        one.api for one in folder.gateway_log().exchanges
+    ):
+        folder.declare(OutputFormat(kind=gateway_transcript.FORMAT))
+        write_atif(folder, run)
 
 
 def _keep_atif(folder: RunFolder, file: Path) -> None:

@@ -1,11 +1,12 @@
 """Everything that can be refused before a session starts, and before anything is written to the study."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from memkit import tree
 from memkit.config.conditions import ConditionLoader
@@ -14,6 +15,7 @@ from memkit.config.user_classes import programs_of
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.capture import capture_task
 from memkit.fixtures.proof import commands_of, prove
+from memkit.gateway.outbound import Outbound
 from memkit.models.condition import role_of_capture
 from memkit.models.task import Task
 from memkit.sandbox import sandbox_class, sandbox_if_available
@@ -78,6 +80,24 @@ def refuse_budget_without_cost(protocol: Protocol) -> None:
         )
 
 
+def refuse_unusable_network(protocol: Protocol, sandbox: Sandbox) -> None:
+    agent, network = protocol.agent, protocol.settings.network
+    with naming(protocol.path):
+        endpoint = agent.model_endpoint() if protocol.uses_gateway else None
+        if endpoint:
+            url = urlsplit(endpoint.url)
+            Outbound.of({**os.environ, **agent.env}).proxy_for(url.scheme, url.hostname or "", url.port or 0)
+        if network == "none" and not (sandbox.isolates or agent.is_scripted):
+            raise MemkitError(
+                'network = "none" needs a sandbox that can cut the agent off; choose one, or remove it.'
+            )
+        if agent.max_cost_usd and not agent.keeps_cost_limit() and not (endpoint and agent.prices):
+            raise MemkitError(
+                f"for {agent.kind}, only the gateway can keep 'agent.max_cost_usd'; "
+                "set network = \"model\", and give 'agent.base_url' and [agent.prices]."
+            )
+
+
 def own_programs(protocol: Protocol) -> list[Path]:
     """Those of the agent and of the memory systems."""
     systems = (programs_of(system, protocol.folder) for system in protocol.memory_systems)
@@ -105,11 +125,11 @@ def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Seq
 
 def cautions(settings: StudySettings) -> list[str]:
     """What may be as the user meant it, but probably is not."""
-    agent, sandbox = settings.protocol.agent, settings.sandbox
+    protocol, agent, sandbox = settings.protocol, settings.protocol.agent, settings.sandbox
     found = [
         *variables.masking_cautions(settings.passed_env),
         *variables.hidden_files(agent, sandbox),
-        *variables.network_cautions(agent),
+        *_network_cautions(protocol, sandbox),
     ]
     keys = agent.model_dump()
     words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.isolates else []
@@ -118,6 +138,21 @@ def cautions(settings: StudySettings) -> list[str]:
         if path.is_absolute() and os.path.isfile(path) and not sandbox.view.shows(path.resolve()):  # noqa: PTH113
             found.append(f"The sandbox hides {path}; if the agent needs it, add it to 'agent.read_paths'.")
     return found
+
+
+def _network_cautions(protocol: Protocol, sandbox: Sandbox) -> Iterator[str]:
+    agent, table = protocol.agent, protocol.settings
+    if table.network == "open":
+        yield from variables.network_cautions(agent)
+    elif agent.is_scripted or agent.started_by_hand:
+        return
+    elif not sandbox.isolates:
+        yield "Without a sandbox, the gateway logs the model calls, but the agent can reach any host past it."
+    elif table.network == "model" and not (agent.model_endpoint() or table.allow_hosts):
+        yield (
+            'With network = "model" this agent can reach nothing. Give its model\'s address as '
+            "'agent.base_url', and have it call $MEMKIT_MODEL_URL; see docs/gateway.md."
+        )
 
 
 def prove_tasks(settings: StudySettings, jobs: int) -> StudySettings:

@@ -77,7 +77,10 @@ def _out_of_reach(session: Session) -> str | None:
     if link := next((name for name in (*above, *inside) if tree.leaf(project, name)), None):
         return f"the memory goes below {link}, which is no real folder in the project; choose another place"
     if delivered.instructions and delivered.instructions_loaded:
-        return session.agent.why_cut_short(session.workspace.project, session.condition.skill)
+        cut_short = session.agent.why_cut_short(session.workspace.project, session.condition.skill)
+        if not (cut_short and session.model_url):
+            return cut_short
+        session.outcome.notes.append(cut_short)  # the gateway will show what did arrive
     return None
 
 
@@ -108,4 +111,5 @@ def _brief(session: Session, has_helper: bool) -> Brief:
         search_path=session.sandbox.search_path(session.workspace),
         has_helper=has_helper,
         bare_prompt=task.prompt,
+        model_url=session.model_url,
     )

@@ -1,7 +1,9 @@
 """The state of one session. Runs, controls, captures, `doctor` and work by hand all use it."""
 
+import socket
 from dataclasses import dataclass, field
 from functools import cached_property
+from urllib.parse import urlsplit
 
 from memkit.agents.base import Agent
 from memkit.config.protocol import condition_of
@@ -15,6 +17,8 @@ from memkit.sandbox.workspace import Workspace
 from memkit.session.delivery import Delivered, deliver
 from memkit.session.settings import StudySettings
 from memkit.storage.run_folder import RunFolder
+
+GATEWAY_PORT = 29517  # below the ports that the kernel hands out, and unknown to common servers
 
 
 class InvalidRun(Exception):
@@ -49,6 +53,19 @@ class Session:
     @cached_property
     def delivered(self) -> Delivered:
         return deliver(self.condition, self.spec.records, self.agent, self.task)
+
+    @cached_property
+    def gateway_port(self) -> int:
+        if self.sandbox.isolates:
+            return GATEWAY_PORT
+        with socket.create_server(("127.0.0.1", 0)) as free:  # the sessions share this machine's loopback
+            return int(free.getsockname()[1])
+
+    @property
+    def model_url(self) -> str | None:
+        """Where the agent finds its model, if that is the gateway."""
+        endpoint = self.agent.model_endpoint() if self.settings.protocol.uses_gateway else None
+        return f"http://127.0.0.1:{self.gateway_port}{urlsplit(endpoint.url).path}" if endpoint else None
 
     @property
     def store(self) -> SessionStore:

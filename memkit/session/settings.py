@@ -7,6 +7,7 @@ from pathlib import Path
 from memkit import tree
 from memkit.config.protocol import Protocol
 from memkit.fixtures.check import programs_in
+from memkit.gateway.client import Gateway
 from memkit.models.plan import Slot
 from memkit.models.run_spec import Identity
 from memkit.models.task import Task
@@ -39,6 +40,7 @@ class StudySettings:
     scratch: Path
     passed_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     login_files: Mapping[str, Path] = field(default_factory=dict)  # by place in HOME
+    gateway: Gateway = field(default_factory=Gateway, repr=False)
     # `preflight.prove_tasks` fills in the rest.
     tasks: Mapping[str, Task] = field(default_factory=dict)
     capture_tasks: Mapping[tuple[str, str], Task] = field(default_factory=dict)  # by task and condition

@@ -86,3 +86,10 @@ def m006_applicability_source(db: Database) -> None:
         "update runs set looked_first_source = 'inferred' where source != 'import'"
         " and (looked_first like '%: true%' or looked_first like '%: false%')"
     )
+
+
+@migrations()
+def m007_gateway(db: Database) -> None:
+    db.execute("alter table runs add column retrieved_source text")
+    db.execute("alter table runs add column model_calls integer")
+    db.execute("alter table runs add column tool_calls integer")

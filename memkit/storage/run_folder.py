@@ -11,6 +11,10 @@ from pydantic import BaseModel
 from memkit import tree
 from memkit.aliases import aliases
 from memkit.errors import MemkitError
+from memkit.gateway.log import FILE as GATEWAY_LOG_FILE
+from memkit.gateway.log import GatewayLog, read_log
+from memkit.gateway.transcript import FORMAT as GATEWAY_FORMAT
+from memkit.gateway.transcript import with_gateway
 from memkit.memory.call_log import FILE as CALL_LOG_FILE
 from memkit.memory.call_log import HelperCall
 from memkit.models.activity import Activity
@@ -39,6 +43,7 @@ class RunFolder:
     STDERR = "stderr.txt"
     TRAJECTORY = "trajectory.json"
     CALL_LOG = CALL_LOG_FILE
+    GATEWAY_LOG = GATEWAY_LOG_FILE
     MEMORY = "memory.json"
     DIFF = "diff.patch"
     FILES = "files"
@@ -172,10 +177,20 @@ class RunFolder:
     def logs(self) -> list[str]:
         return [decode(file.read_bytes()) for file in sorted(self.root.glob(f"{self.LOGS}/*.log"))]
 
+    def gateway_log(self) -> GatewayLog:
+        """It is empty if the session had no gateway."""
+        file = self.root / self.GATEWAY_LOG
+        return read_log(file) if file.exists() else GatewayLog()
+
     def transcript(self) -> Transcript | None:
-        """None if the agent left none, or one that cannot be read."""
+        """None if neither the agent nor the gateway left one that can be read."""
+        return with_gateway(self.own_transcript(), self.gateway_log())
+
+    def own_transcript(self) -> Transcript | None:
         # An agent's own files are read afresh, so that a fix to a reader also fixes old runs.
         if native := self.format():
+            if native.kind == GATEWAY_FORMAT:
+                return None
             start = native.late_errors_from
             late = b"" if start is None else (self.root / self.STDERR).read_bytes()[start:]
             return read_native(

@@ -12,11 +12,13 @@ from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError
 from memkit.models.plan import Slot
 from memkit.models.transcript import Transcript
+from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import run_for_output
 from memkit.sandbox.workspace import new_workspace, scratch
 from memkit.scoring.status import status_of
 from memkit.session import preflight
 from memkit.session.agent import Trial, logging_calls, run_agent
+from memkit.session.network import REACHED_GATEWAY
 from memkit.session.prepare import prepare_workspace, verify_memory
 from memkit.session.session import InvalidRun, Session
 from memkit.session.settings import StudySettings
@@ -24,7 +26,7 @@ from memkit.session.variables import unusable_values
 from memkit.storage.run_folder import RunFolder
 from memkit.study.freezing.compare import freeze
 from memkit.study.run_specs import SpecBuilder
-from memkit.words import plural
+from memkit.words import few, plural
 
 HELPER_S = 30
 KNOWN_AGENT_S = 60  # it is stopped as soon as its transcript shows a request
@@ -75,6 +77,9 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("agent", False, str(error))
         return
     yield Diagnosis("sandbox", True, sandbox.name)
+    yield (network := _attempt("network", lambda: _network(protocol, sandbox)))
+    if not network.ok:
+        return
     login_files = preflight.login_files(protocol) if logins.ok else {}
     settings = StudySettings(protocol, sources, hidden, sandbox, space, passed_env, login_files)
     try:
@@ -155,6 +160,16 @@ def _cost(protocol: Protocol) -> str:
     return f"{source}; " + (f"the study stops at ${limit:g}" if limit else "the study has no 'max_cost_usd'")
 
 
+def _network(protocol: Protocol, sandbox: Sandbox) -> str:
+    preflight.refuse_unusable_network(protocol, sandbox)
+    if protocol.uses_gateway:
+        endpoint = protocol.agent.model_endpoint()
+        places = [*([endpoint.url] if endpoint else []), *protocol.settings.allow_hosts]
+        return f"the gateway forwards to {', '.join(places) or 'no host'}"
+    is_cut_off = sandbox.isolates and (protocol.agent.is_scripted or protocol.settings.network != "open")
+    return "none" if is_cut_off else "open: sessions share this machine's"
+
+
 def _call_helper(session: Session) -> str:
     command = session.condition.memory.trial_command
     shell = ["/bin/sh", "-lc" if session.agent.uses_login_shell else "-c"]
@@ -173,14 +188,31 @@ def _call_helper(session: Session) -> str:
 
 
 def _start_offline(session: Session, launch: Launch, where: str) -> str:
-    def asking(transcript: Transcript) -> str | None:
-        return "it got as far as its model" if transcript.infra_error or transcript.messages else None
-
     agent, outcome = session.agent, session.outcome
-    run_agent(session, launch, Trial(KNOWN_AGENT_S if agent.transcript_format else OTHER_AGENT_S, asking))
+    has_route = session.settings.protocol.uses_gateway and agent.model_endpoint()
+
+    def asking(transcript: Transcript) -> str | None:
+        return REACHED_GATEWAY if transcript.infra_error or (transcript.messages and not has_route) else None
+
+    run_agent(
+        session,
+        launch,
+        Trial(KNOWN_AGENT_S if agent.transcript_format or has_route else OTHER_AGENT_S, asking),
+    )
     transcript = session.folder.transcript()
     status, reason = status_of(session.folder, session.spec, outcome, transcript)
     started = f"{agent.kind} ({session.spec.identity.agent_version}) starts in the sandbox"
+    if outcome.fault and has_route:
+        raise MemkitError(f"in {where}, {reason}")
+    if has_route and session.folder.gateway_log().exchanges:
+        return f"{started} and calls the gateway, which forwarded nothing, so the key was not tried"
+    if has_route and not agent.login_files:
+        refused = session.folder.gateway_log().refused_hosts
+        cause = f"it asked for {few(refused)} instead" if refused else transcript and transcript.infra_error
+        raise MemkitError(
+            f"in {where}, {agent.kind} sent no model call to the gateway: "
+            f"{cause or reason or 'it ended without one'}"
+        )
     if agent.transcript_format:
         if not (transcript and asking(transcript)):
             raise MemkitError(

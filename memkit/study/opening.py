@@ -44,6 +44,7 @@ def open_for_sessions(
         passed_env = preflight.passed_environment(protocol) if here else _keys_if_set(protocol)
         logins = preflight.login_files(protocol) if here else {}
         preflight.refuse_budget_without_cost(protocol)
+        preflight.refuse_unusable_network(protocol, sandbox)
 
         if existing := study_folder.existing_study(out):
             stack.enter_context(locks.exclusive_lock(out))

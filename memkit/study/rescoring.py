@@ -33,6 +33,8 @@ EXPLANATIONS: dict[str, Any] = {
     "findings": {"__all__": {"evidence"}},
     "criteria": {"__all__": {"evidence"}},
 }
+# A run of an earlier memkit has no value for these.
+LATER_KEYS = ("retrieved_source", "model_calls", "tool_calls")
 UNSEEN_BY_AGENT = re.compile(r"fixture\.toml|task/(check|solution|shortcut)(/.*|\.patch)", re.IGNORECASE)
 
 
@@ -74,15 +76,20 @@ def rescore(
                     study, corrected, [old.task for old, new in pairs if old.passed != new.passed]
                 )
             journal.append(path, kept)
-            table.save(*(new for _, new in pairs if new.run_id in changes))
+            table.save(*(new for old, new in pairs if new.run_id in changes or _filled_in(old, new)))
     return Rescored(len(earlier), changes, list(corrected), remarks)
 
 
 def differences(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
-    """An explanation that is only worded differently is no change of a score."""
+    """An explanation that is only worded differently is no change of a score, nor is a key that is new."""
     before, after = old.model_dump(), new.model_dump()
     was, now_is = (run.model_dump(exclude=EXPLANATIONS) for run in (old, new))
-    return {key: (before[key], after[key]) for key in now_is if was[key] != now_is[key]}
+    changed = (key for key in now_is if was[key] != now_is[key])
+    return {key: (before[key], after[key]) for key in changed if key not in _filled_in(old, new)}
+
+
+def _filled_in(old: Run, new: Run) -> list[str]:
+    return [key for key in LATER_KEYS if getattr(old, key) is None and getattr(new, key) is not None]
 
 
 def _recheck(
