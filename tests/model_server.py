@@ -2,6 +2,7 @@
 
 import json
 import threading
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.wire import Turn, render
@@ -13,6 +14,14 @@ USAGE = {
     "prompt_tokens_details": {"cached_tokens": 40},
     "completion_tokens_details": {"reasoning_tokens": 10},
 }
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """The first half of a turn. Then the connection ends, as if the reply were over or as a break."""
+
+    turn: Turn
+    cleanly: bool = False
 
 
 def say(text, *calls, usage=USAGE, finish="stop"):
@@ -37,10 +46,14 @@ class Handler(BaseHTTPRequestHandler):
         server.keys.append(
             self.headers["Authorization"] or self.headers["x-api-key"] or self.headers["x-goog-api-key"]
         )
+        server.paths.append(self.path)
         reply = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
         reply = reply(json.dumps(server.requests[-1])) if callable(reply) else reply
         if reply is HANG:
             server.closing.wait()
+            return
+        if isinstance(reply, Dropped):
+            self.drop(reply)
             return
         headers = {}
         if isinstance(reply, Turn):
@@ -57,6 +70,15 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body.encode())
 
+    def drop(self, reply):
+        kind, body = render(reply.turn, self.path, self.server.requests[-1], len(self.server.requests))
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        if not reply.cleanly:
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2].encode())
+
     def log_message(self, *_):
         pass
 
@@ -64,10 +86,14 @@ class Handler(BaseHTTPRequestHandler):
 class ModelServer(ThreadingHTTPServer):
     """Gives its replies in order, and the last one for ever. A function chooses one by the request."""
 
-    def __init__(self):
+    request_queue_size = 128
+
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.replies, self.requests, self.keys = [say("Nothing to do.")], [], []
-        self.served = []
+        self.served, self.paths = [], []
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

@@ -16,9 +16,22 @@ import pytest
 import memkit
 from memkit.executors.dask import worker
 from memkit.executors.dask.executor import DaskExecutor
-from tests.lab import ALL_CONDITIONS, MEMKIT, REPOSITORY, SOLVE, cli, contents, is_running, wait_until, write
+from tests.gateway_lab import api_agent, shell
+from tests.lab import (
+    ALL_CONDITIONS,
+    MEMKIT,
+    RECALL,
+    REPOSITORY,
+    SOLVE,
+    cli,
+    contents,
+    is_running,
+    wait_until,
+    write,
+)
 from tests.model_server import HANG, say
 from tests.test_saved_work import assert_checked_late, hang_the_check, paid_session
+from tests.wire import Turn
 
 KEY = "sk-only-the-workers-have-this-0123"
 OPTIONS = ["--no-dashboard", "--host", "127.0.0.1"]
@@ -187,6 +200,21 @@ def test_a_script_travels_keys_do_not_and_a_worker_without_one_is_refused(lab, c
         process.send_signal(signal.SIGTERM)
     assert not is_running(marker)
     assert [run.status for run in memkit.open_study("stopped").runs()] == ["interrupted"]
+
+
+def test_a_worker_runs_its_own_gateway_with_its_own_key(lab, cluster, server, monkeypatch):
+    agent = api_agent(lab, server, monkeypatch)
+    cluster.add_worker(MODEL_KEY=KEY)
+    server.replies = [shell(f"env; {RECALL}; {SOLVE}"), Turn()]
+    protocol = lab.protocol(agent=agent, network="model", conditions=["with-memory"])
+    (run,) = memkit.run_study(protocol, lab.out, scheduler=cluster.address).runs()
+    assert (run.passed, run.retrieved, run.retrieved_source, run.total_tokens) == (
+        True,
+        True,
+        "gateway",
+        2548,
+    )
+    assert set(server.keys) == {f"Bearer {KEY}"} and KEY not in str(server.requests)
 
 
 def test_a_scheduler_that_is_not_there_or_no_dask_is_a_clear_error(lab, monkeypatch):

@@ -73,8 +73,8 @@ def test_the_baselines_rates_stand_beside_the_others(lab):
         f"{RECALL}; echo oil > app.txt" + leave(trajectory("cat parts.txt", RECALL, SOLVE)),
         conditions=ALL_CONDITIONS,
     )
-    # The transcript has no times, so the order of the baseline's read and edit is inferred.
-    row = "widget stale-memory 1/1 1 misapplied 0/1 (1/1 [1 inferred]) 1/1 (1/1)"
+    # The transcript has no times, so the order of a read and an edit is inferred.
+    row = "widget stale-memory 1/1 1 misapplied 0/1 [1 inferred] (1/1 [1 inferred]) 1/1 (1/1)"
     assert row in lines(cli("report", lab.out).stdout)
 
 

@@ -158,6 +158,34 @@ def jobs(bench: Bench) -> Iterator[Figure]:
     )
 
 
+def gateway(bench: Bench) -> Iterator[Figure]:
+    program = Path(__file__).with_name("model_calls.py")
+
+    def call_ms(network: str, pause_s: float) -> float:
+        with subprocess.Popen(
+            [sys.executable, program, "serve", "32", str(pause_s)], stdout=subprocess.PIPE
+        ) as model:
+            try:
+                url = f"http://127.0.0.1:{int(next(iter(model.stdout or ())))}/v1"
+                _, out = bench.study(
+                    workloads.calling_protocol(bench.small(), 32, program, url, network), 32, 32
+                )
+            finally:
+                model.kill()
+        return 1000 * median(
+            float(line) for file in out.glob("runs/*/stdout.txt") for line in file.read_text().split()
+        )
+
+    for name, pause_s in (("a model that takes 1 s", 1), ("a model that answers at once", 0)):
+        through, direct = call_ms("model", pause_s), call_ms("open", pause_s)
+        yield Figure(
+            f"Added by the gateway, with {name}, in ms",
+            f"{through:.1f} ms, {direct:.1f} ms",
+            through - direct,
+            10,
+        )
+
+
 def demo(bench: Bench) -> Iterator[Figure]:
     times = sorted(bench.timed(MEMKIT, "demo").seconds for _ in range(3))
     yield Figure("`memkit demo`, in s", f"{times[0]:.1f} to {times[-1]:.1f} s", median(times), 30)
@@ -177,7 +205,7 @@ def report(bench: Bench) -> Iterator[Figure]:
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    part.__name__: part for part in (overhead, start, recall, large, jobs, demo, report)
+    part.__name__: part for part in (overhead, start, recall, large, jobs, gateway, demo, report)
 }
 
 

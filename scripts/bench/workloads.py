@@ -48,6 +48,17 @@ def protocol(fixture: Path, sessions: int, script: str = ONE_LINE, shown: Sequen
     return file
 
 
+def calling_protocol(fixture: Path, sessions: int, program: Path, url: str, network: str) -> Path:
+    file, script = fixture.with_suffix(".toml"), fixture.with_name("agent") / program.name
+    write_files({script.name: program.read_bytes()}, script.parent)
+    file.write_text(
+        f'fixtures = ["{fixture.name}"]\nconditions = ["no-memory"]\nrepetitions = {sessions}\n'
+        f'sandbox = "bubblewrap"\nnetwork = "{network}"\n[agent]\nkind = "command"\nbase_url = "{url}"\n'
+        f"command = {json.dumps([sys.executable, str(script), 'call'])}\n"
+    )
+    return file
+
+
 def sheet(file: Path, runs: int, tasks: int) -> Path:
     """Made-up runs to import. The cells are unequal, which is the slowest case for the exact tests."""
     chance, rates = random.Random(0), {"no-memory": 0.5, "with-memory": 0.6, "stale-memory": 0.4}

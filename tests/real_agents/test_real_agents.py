@@ -19,12 +19,13 @@ SKILL = {"marked-skill/SKILL.md": "---\nname: marked-skill\ndescription: Nothing
 PRICES = {"input": 2, "output": 10, "cache_read": 1, "cache_write": 3}
 
 
-def assert_tokens_are_those_served(run, served):
+def assert_tokens_are_those_served(run, served, by_gateway=False):
     assert (run.input_tokens, run.cache_read_tokens, run.cache_write_tokens or 0) == tuple(
         sum(getattr(turn, name) for turn in served) for name in ("uncached", "read", "written")
     )
     assert run.output_tokens + (run.reasoning_tokens or 0) == sum(turn.completion for turn in served)
-    assert run.reasoning_tokens == (None if run.agent == "dsh" else sum(turn.reasoning for turn in served))
+    hidden = run.agent == "dsh" and not by_gateway  # its own log does not give them
+    assert run.reasoning_tokens == (None if hidden else sum(turn.reasoning for turn in served))
 
 
 def test_three_conditions_as_far_as_the_hidden_check(lab, server, kind, program, agent, harbor_trajectory):
@@ -104,7 +105,7 @@ def test_a_limit_of_turns_ends_the_run(lab, server, program, agent):
 
 
 def test_doctor_starts_it_and_calls_no_model(lab, server, program, agent):
-    result = cli("doctor", lab.protocol(agent=agent))
+    result = cli("doctor", lab.protocol(agent=agent, network="model"))
     assert result.exit_code == 0 and f"({program.version}) starts in the sandbox" in result.stdout, (
         result.output
     )

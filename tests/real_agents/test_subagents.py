@@ -50,10 +50,13 @@ def test_a_sub_agents_tokens_and_calls_count_once(lab, server, kind, program, ag
         return turn(request) if callable(turn) else turn
 
     server.replies = [reply]
-    run = lab.run_one(agent=agent)
+    run = lab.run_one(agent=agent, network="model")
     folder = memkit.open_study(lab.out).folder(run)
     assert (run.status, run.passed, run.usage_partial, run.notes) == ("completed", True, False, [])
-    assert_tokens_are_those_served(run, server.served)
+    assert_tokens_are_those_served(run, server.served, by_gateway=True)
+    own = folder.own_transcript()
+    assert_tokens_are_those_served(run.model_copy(update=own.usage.model_dump()), server.served)
+    assert (run.model_calls, own.usage_partial) == (len(server.served), False)
     calls = folder.transcript().tool_calls
     (edit,), (look,) = ([call for call in calls if word in str(call.arguments)] for word in ("tee", "parts"))
     assert calls.index(edit) < calls.index(look) and edit.turn != look.turn and "fixed" in edit.result
