@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +18,10 @@ from memkit.errors import MemkitError
 from memkit.models.task import TaskDescription
 from memkit.models.transcript import Transcript
 from memkit.models.usage import Prices
+from memkit.sandbox.base import Sandbox
+from memkit.sandbox.programs import StartsPrograms
 from memkit.sandbox.workspace import Workspace
-from memkit.userfiles import Table, resolve_path
+from memkit.userfiles import resolve_path
 
 
 def _plain_url(url: str) -> str:
@@ -58,6 +61,7 @@ class Brief:
     has_helper: bool = True  # `memory` is on its PATH
     bare_prompt: str = ""  # the task's own words, without what the condition adds
     model_url: str | None = None  # the gateway's, which stands for the URL of `Agent.model_endpoint`
+    python: str = sys.executable  # Python 3.11 or later, as the session finds it
 
     @property
     def prompt_with_skill(self) -> str:
@@ -75,7 +79,7 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-class Agent(Table):
+class Agent(StartsPrograms):
     """The [agent] table of a protocol. A subclass adds its own keys as fields."""
 
     calibration: ClassVar[bool] = False  # no model takes part, so its runs are evidence about none
@@ -149,6 +153,10 @@ class Agent(Table):
     def programs(self, protocol_folder: Path) -> list[Path]:
         """The files that start the agent. The sandbox shows them and their installations."""
         return []
+
+    def version_in(self, sandbox: Sandbox, protocol_folder: Path) -> str:
+        """As `version`, for a sandbox that has programs of its own."""
+        return self.version(protocol_folder)
 
     def shown_paths(self, protocol_folder: Path) -> list[Path]:
         paths = [resolve_path(protocol_folder, name) for name in self.read_paths]

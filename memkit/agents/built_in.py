@@ -1,7 +1,6 @@
 """Copies one of agents/programs into a session and starts it."""
 
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +42,7 @@ class Program:
             f"programs/{name}": source for name, source in {"__init__.py": b"", **self.sources}.items()
         }
         return Launch(
-            command=[sys.executable, "-I", "-S", "-B", str(program), str(settings_file)],
+            command=[brief.python, "-I", "-S", "-B", str(program), str(settings_file)],
             prompt=brief.task.prompt,
             files={
                 program.name: archive(

@@ -38,7 +38,7 @@ class CommandAgent(Agent):
         return self.scripted
 
     def programs(self, protocol_folder: Path) -> list[Path]:
-        return list(command_files(self.command, protocol_folder, KEY).values())
+        return list(command_files(self.command, protocol_folder, KEY, self.in_image).values())
 
     def version(self, protocol_folder: Path) -> str:
         return command_version(self.programs(protocol_folder), self.shown_paths(protocol_folder))
@@ -54,7 +54,7 @@ class CommandAgent(Agent):
         return super().secret_variables() | {name: os.environ[name] for name in self._key_names()}
 
     def launch(self, brief: Brief) -> Launch:
-        command = resolved_command(self.command, brief.protocol_folder, KEY)
+        command = resolved_command(self.command, brief.protocol_folder, KEY, self.in_image)
         prompt = brief.prompt_with_skill if self.skill_in_prompt else brief.task.prompt
         return Launch(command, prompt, env={"MEMKIT_MODEL_URL": self.base_url} if self.base_url else {})
 

@@ -17,8 +17,9 @@ from memkit.errors import MemkitError
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
 from memkit.sandbox import sandbox_if_available
+from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import run_for_output
-from memkit.sandbox.programs import find_program
+from memkit.sandbox.programs import find_program, is_images_program
 from memkit.sandbox.view import build_view
 from memkit.sandbox.workspace import new_workspace, scratch
 from memkit.userfiles import resolve_path
@@ -90,7 +91,7 @@ class VendorAgent(Agent):
         # Tools run in login shells, and Debian's /etc/profile would take the helper off their PATH.
         profile = f"export PATH={shlex.quote(brief.search_path)}\n"
         return Launch(
-            command=[str(self.programs(brief.protocol_folder)[0]), *own.command],
+            command=[self._first_word(brief.protocol_folder), *own.command],
             prompt=own.prompt,
             files=own.files,
             home_files={".profile": profile, ".zprofile": profile, **own.home_files},
@@ -98,18 +99,41 @@ class VendorAgent(Agent):
         )
 
     def programs(self, protocol_folder: Path) -> list[Path]:
+        if self.in_image and is_images_program(self.program or self.executable):
+            return []
         hint = f"install it with `{self.package}`, or give its path as 'agent.program'"
-        return [find_program(self.program or self.executable, protocol_folder, "'agent'", hint)]
+        return [
+            find_program(self.program or self.executable, protocol_folder, "'agent'", hint, self.in_image)
+        ]
 
     def version(self, protocol_folder: Path) -> str:
         programs = self.programs(protocol_folder)
         sandbox = sandbox_if_available()(build_view((), programs, self.shown_paths(protocol_folder)))
+        return (
+            self._stated_version(sandbox, protocol_folder)[0] or f"sha256:{tree.hash_file(programs[0])[:12]}"
+        )
+
+    def version_in(self, sandbox: Sandbox, protocol_folder: Path) -> str:
+        version, errors = self._stated_version(sandbox, protocol_folder)
+        if not version:
+            raise MemkitError(
+                f"{self._first_word(protocol_folder)} does not state its version ({errors}). Install it in "
+                f"the image with `{self.package}`, or give its path there as 'agent.program'."
+            )
+        return version
+
+    def _first_word(self, protocol_folder: Path) -> str:
+        return next(map(str, self.programs(protocol_folder)), self.program or self.executable)
+
+    def _stated_version(self, sandbox: Sandbox, protocol_folder: Path) -> tuple[str | None, str]:
+        """With the last line of its errors."""
         with scratch() as space, new_workspace(space) as workspace:
             env = {"DSH_HOME": str(sandbox.inside(workspace).home)}  # dsh does nothing without it
-            command = [str(programs[0]), *self.version_arguments]
-            ending, output, _ = run_for_output(sandbox, command, workspace, VERSION_S, env)
+            command = [self._first_word(protocol_folder), *self.version_arguments]
+            ending, output, errors = run_for_output(sandbox, command, workspace, VERSION_S, env)
         found = VERSION.search(output.decode(errors="replace")) if ending.code == 0 else None
-        return found[0] if found else f"sha256:{tree.hash_file(programs[0])[:12]}"
+        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        return found[0] if found else None, last_line or "it printed no error"
 
     def secret_variables(self) -> dict[str, str]:
         passed, names = super().secret_variables(), self.key_variables()

@@ -46,6 +46,20 @@ def protocol(name: str | None) -> None:
         click.echo("\n".join(f"memkit:{name}" for name in memkit.shipped_protocols()))
 
 
+@click.command()
+def containerfile() -> None:
+    """Print the recipe of a container image that has the agents.
+
+    The image has each agent that memkit has an adapter for, at the version that it was tested with.
+    Name it in a protocol with sandbox = "container".
+
+    \b
+    Example:
+      memkit containerfile | docker build --tag memkit-agents -
+    """
+    click.echo(memkit.containerfile(), nl=False)
+
+
 @click.group()
 def fixture() -> None:
     """Create fixtures and check that they work.
@@ -224,4 +238,4 @@ def _list_pairs(repository: Path, tests: tuple[str, ...], limit: int) -> None:
         )
 
 
-COMMANDS: list[click.Command] = [init, protocol, fixture]
+COMMANDS: list[click.Command] = [init, protocol, containerfile, fixture]

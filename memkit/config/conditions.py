@@ -10,10 +10,12 @@ from memkit.config.corpus import note_files
 from memkit.config.protocol_table import ProtocolTable
 from memkit.config.record_catalog import folders_named
 from memkit.config.user_classes import checked_call
-from memkit.errors import MemkitError
+from memkit.errors import MemkitError, naming
 from memkit.memory.base import MemorySystem
 from memkit.memory.systems import load_system
 from memkit.models.condition import Condition
+from memkit.sandbox import sandbox_class
+from memkit.sandbox.base import Sandbox
 from memkit.userfiles import read_text, resolve_path
 
 
@@ -80,8 +82,13 @@ class ConditionLoader:
 
         return {name: tree.sha256(repr(texts(name, place)).encode()) for name, place in self.files().items()}
 
+    @property
+    def sandbox(self) -> type[Sandbox]:
+        with naming(self.path):
+            return sandbox_class(self.settings.sandbox)
+
     def _memory(self, table: Mapping[str, Any], section: str) -> tuple[MemorySystem, str]:
-        system = load_system(table, self.path, section)
+        system = load_system(table, self.path, section, self.sandbox)
         if system.skill:
             return system, self.text(system.skill, f"{section}.skill")
         return system, checked_call(system, "default_skill", returns=str)

@@ -68,6 +68,11 @@ class Protocol:
             return False
         return bool(not self.agent.is_scripted or self.agent.model_endpoint() or self.settings.allow_hosts)
 
+    @property
+    def fixture_images(self) -> list[str | None]:
+        """Of its fixtures, and of those that give a placebo. None for each that has no image of its own."""
+        return [one.settings.image for one in (*self.fixtures, *self.catalog.fixtures.values())]
+
     def conditions_for(self, fixture: Fixture) -> list[str]:
         """Those of the protocol's conditions for which the fixture has a record."""
         return [name for name, table in self.settings.chosen.items() if can_run(fixture, table)]
@@ -134,7 +139,7 @@ def load_protocol(path: str | Path) -> Protocol:
         loader, frozen_copy = ConditionLoader(file, read_toml(file, ProtocolTable)), None
         folders = fixture_folders(file, loader.settings.fixtures)
     path, settings = loader.path, loader.settings
-    agent, default = load_agent(settings.agent, path), loader.default()
+    agent, default = load_agent(settings.agent, path).for_sandbox(loader.sandbox), loader.default()
     conditions = {name: loader.condition(name, default) for name in settings.conditions}
     fixtures = [load_fixture(folder) for folder in folders]
     with naming(path):

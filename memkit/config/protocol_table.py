@@ -9,6 +9,7 @@ from memkit.config.rubric import ReviewTable
 from memkit.gateway.route import ALLOWED_HOST
 from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
 from memkit.sandbox import SANDBOXES
+from memkit.sandbox.container.table import ContainerTable
 from memkit.userfiles import AnyCase, Table, suggest
 
 DEFAULT_MARGIN = 0.15
@@ -22,6 +23,7 @@ class ProtocolTable(Table):
     margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: str = "auto"
+    container: ContainerTable = ContainerTable()
     network: Annotated[Literal["open", "model", "none"], AnyCase] = "open"
     allow_hosts: list[str] = Field(default_factory=list)
     max_cost_usd: float | None = Field(default=None, gt=0)
@@ -67,6 +69,11 @@ class ProtocolTable(Table):
         if self.allow_hosts and self.network != "model":
             raise ValueError(
                 "'allow_hosts' works only with network = \"model\"; set that, or remove the list"
+            )
+        kind = SANDBOXES.get(self.sandbox)
+        if self.container != ContainerTable() and kind and not kind.has_own_programs:
+            raise ValueError(
+                '[container] works only with sandbox = "container"; set that, or remove the table'
             )
         known = BUILT_IN | self.condition
         for name in self.conditions:

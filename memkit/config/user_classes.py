@@ -8,7 +8,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from memkit.agents.base import Agent
-from memkit.errors import MemkitError, cause_of, is_users_module
+from memkit.errors import MemkitError, cause_of, is_users_module, naming
 from memkit.memory.base import MemorySystem
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import Interrupted
@@ -42,6 +42,22 @@ def checked_call(owner: Agent | MemorySystem, method: str, *arguments: Any, retu
             f"{returns.__name__}."
         )
     return value
+
+
+def version_of(agent: Agent, sandbox: Sandbox, protocol_folder: Path) -> str:
+    """A study has one version of its agent, so each of its images must have the same."""
+    if not sandbox.images or not agent.in_image:
+        return str(checked_call(agent, "version", protocol_folder, returns=str))
+    versions: dict[str, str] = {}
+    for name in sandbox.images:
+        with naming(f"the image {name}"):
+            versions[name] = checked_call(
+                agent, "version_in", sandbox.with_image(name), protocol_folder, returns=str
+            )
+    if len(set(versions.values())) > 1:
+        listed = ", ".join(f"{version} in {name}" for name, version in versions.items())
+        raise MemkitError(f"{agent.kind} has the version {listed}; install the same one in each image.")
+    return versions.popitem()[1]
 
 
 def programs_of(owner: Agent | MemorySystem, protocol_folder: Path) -> list[Path]:

@@ -65,7 +65,7 @@ def _programs(owner: Agent | MemorySystem, folder: Path) -> Parts:
     if not (command or is_users_module(type(owner).__module__)):
         return {}  # a vendor's program states its version
     programs = [program for program in programs_of(owner, folder) if program.is_file()]
-    return _program_code(programs, command if isinstance(command, list) else [])
+    return _program_code(programs, command if isinstance(command, list) else [], owner.in_image)
 
 
 def _default_settings(owner: Agent | MemorySystem) -> Parts:
@@ -103,9 +103,10 @@ def _refuse_stale(module: str, digest: str) -> None:
         )
 
 
-def _program_code(programs: Sequence[Path], command: Sequence[str]) -> Parts:
+def _program_code(programs: Sequence[Path], command: Sequence[str], in_image: bool) -> Parts:
+    """The libraries of an image are frozen with its digest."""
     interpreters = [one for one in programs if INTERPRETER.fullmatch(one.name)]
-    if interpreters == programs and "-m" in command[:-1]:
+    if not in_image and interpreters == programs and "-m" in command[:-1]:
         code, module = PythonCode(_site_packages(interpreters)), command[command.index("-m") + 1]
         code.add_modules([module, f"{module}.__main__"])
         return _python_parts(code, PROGRAM_MODULE, PROGRAM_LIBRARY)
@@ -114,7 +115,7 @@ def _program_code(programs: Sequence[Path], command: Sequence[str]) -> Parts:
         if is_script(file := program.resolve()):
             # An installer writes this machine's path into the first line.
             digest = tree.sha256(re.sub(rb"\A#!.*", b"", file.read_bytes()))
-            parts |= _loaded_by(file, interpreters or [interpreter_of(file)])
+            parts |= _loaded_by(file, [] if in_image else interpreters or [interpreter_of(file)])
         else:
             digest = tree.hash_file(file)
         parts[PROGRAM + program.name] = digest[:12]

@@ -14,8 +14,8 @@ from memkit.memory.call_log import HelperCall
 from memkit.memory.helper.record import HelperError, check_path
 from memkit.models.record import Record, Role
 from memkit.sandbox.base import Sandbox
+from memkit.sandbox.programs import StartsPrograms
 from memkit.sandbox.workspace import Workspace
-from memkit.userfiles import Table
 
 FILE_BYTES = 4 * 1024 * 1024  # of a store's text that a run keeps
 STORE_BYTES = 64 * 1024 * 1024
@@ -55,7 +55,7 @@ class SessionStore:
         return self.sandbox.inside(self.workspace)
 
 
-class MemorySystem(Table):
+class MemorySystem(StartsPrograms):
     """A [memory] table. A subclass adds its own keys as fields, and overrides the steps that it needs.
 
     The methods stand in the order in which they are called. This class itself is `none`: it delivers nothing.

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 import time
 from functools import cache, lru_cache
 from pathlib import Path
@@ -41,8 +40,9 @@ def helper_hash() -> str:
 def helper_files(store: SessionStore, external: list[str] | None) -> dict[str, bytes]:
     """The files for the kit folder. With `external`, that command answers in the place of our helper."""
     kit = store.inside.kit
+    place = store.sandbox.python, kit
     # The socket is named in the program and not in a variable, since agents filter their tools' environment.
-    socket = str(kit / SOCKET)
+    socket = str(store.sandbox.socket_address(store.workspace, SOCKET))
     if store.by_hand:
         settings = {
             "call_log": str(store.inside.out / FILE),
@@ -53,19 +53,19 @@ def helper_files(store: SessionStore, external: list[str] | None) -> dict[str, b
         }
         start = START_BY_HAND.format(settings=str(kit / SETTINGS))
         modules = ("file_call_log.py", "concurrent_edit.py", "external_helper.py")
-        return {**_program(kit, start, *modules), SETTINGS: json.dumps(settings).encode()}
+        return {**_program(*place, start, *modules), SETTINGS: json.dumps(settings).encode()}
     if external:
-        return _program(kit, START_EXTERNAL.format(socket=socket, external=external), "external_helper.py")
-    return _program(kit, START_OWN.format(socket=socket))
+        return _program(*place, START_EXTERNAL.format(socket=socket, external=external), "external_helper.py")
+    return _program(*place, START_OWN.format(socket=socket))
 
 
 @lru_cache(maxsize=4)  # it is the same in every isolated session
-def _program(kit: Path, start: str, *more_modules: str) -> dict[str, bytes]:
+def _program(python: str, kit: Path, start: str, *more_modules: str) -> dict[str, bytes]:
     modules = {
         "__main__.py": f"import sys\n{start}".encode(),
         "memory/__init__.py": b"",
         **{f"memory/helper/{name}": source for name, source in helper_source().items()},
         **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in more_modules},
     }
-    command = shlex.join([sys.executable, "-I", "-S", "-B", str(kit / PROGRAM)])
+    command = shlex.join([python, "-I", "-S", "-B", str(kit / PROGRAM)])
     return {PROGRAM: archive(modules), COMMAND: f'#!/bin/sh\nexec {command} "$@"\n'.encode()}

@@ -87,3 +87,8 @@ class Task(TaskDescription):
     measure: str | None = None
     criteria: list[Criterion] = field(default_factory=list)
     control_spec: ControlSpec | None = None
+
+    @property
+    def image(self) -> str | None:
+        """Its sessions run in the image in which it was proved."""
+        return self.checker.sandbox.image_name

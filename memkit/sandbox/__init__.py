@@ -5,11 +5,13 @@ import pkgutil
 from memkit.errors import MemkitError, import_failure
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.bubblewrap import Bubblewrap
+from memkit.sandbox.container.sandbox import Container
 from memkit.sandbox.local import Local
 
 SANDBOXES: dict[str, type[Sandbox]] = {
     "auto": Bubblewrap,
     "bubblewrap": Bubblewrap,
+    "container": Container,
     "none": Local,
 }
 

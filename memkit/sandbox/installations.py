@@ -45,11 +45,21 @@ def needs_of(programs: Collection[Path], private: Collection[Path]) -> Needs:
     return needs
 
 
-def shebang_problem(program: Path) -> str | None:
+def own_code(program: Path, private: Collection[Path]) -> list[Path]:
+    """As `needs_of`, for a place that has its own interpreters and installed libraries."""
+    files = list(dict.fromkeys([program, program.resolve()]))
+    return [*files, *(path for file in files for path in _project_of(file, private))]
+
+
+def _project_of(program: Path, private: Collection[Path]) -> list[Path]:
+    return [] if (program.parent.parent / "pyvenv.cfg").exists() else installation_of(program, private)
+
+
+def shebang_problem(program: Path, in_image: bool = False) -> str | None:
     line = _first_line(program)
     if line.startswith("#!") and line.endswith("\r\n"):
         return "its #! line ends in CRLF; save it with Unix line ends"
-    if (interpreter := _interpreter(line)) and not shutil.which(interpreter):
+    if not in_image and (interpreter := _interpreter(line)) and not shutil.which(interpreter):
         return f"its #! line names {interpreter}, which was not found; install that or correct the line"
     return None
 

@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from memkit.errors import MemkitError
 from memkit.redact import Redactor
-from memkit.sandbox.base import SHELL, Command, Mount, Port, Sandbox
+from memkit.sandbox.base import Command, Mount, Port, Sandbox
 from memkit.sandbox.output import CappedOutput
 from memkit.sandbox.workspace import SETUP, Workspace
 
@@ -37,8 +38,9 @@ class Exit:
 class Stopwatch:
     """Leaves out the time for which memkit was stopped, as by Ctrl-Z or a laptop's sleep."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_running: Callable[[], bool] = lambda: True) -> None:
         self.suspended_s = 0.0
+        self._is_running, self._was_running = is_running, is_running()
         self._elapsed_s, self._at, self._busy = 0.0, time.clock_gettime(CLOCK), time.thread_time()
 
     def read(self) -> float:
@@ -46,9 +48,9 @@ class Stopwatch:
         at, busy = time.clock_gettime(CLOCK), time.thread_time()
         if at - self._at - (busy - self._busy) > SUSPENDED_S:
             self.suspended_s += at - self._at
-        else:
+        elif self._was_running:
             self._elapsed_s += at - self._at
-        self._at, self._busy = at, busy
+        self._at, self._busy, self._was_running = at, busy, self._is_running()
         return self._elapsed_s
 
 
@@ -74,17 +76,18 @@ def run_command(
         raise Interrupted
     inside, status = sandbox.inside(workspace), bytearray()
     env = {**_base_environment(sandbox, workspace), **env}
-    arguments = sandbox.open_port([*SHELL, *arguments], port, workspace) if port else [*SHELL, *arguments]
+    arguments = [*sandbox.shell, *arguments]
+    arguments = sandbox.open_port(arguments, port, workspace) if port else arguments
     status_read, status_write = os.pipe()
     command = Command(arguments, inside.project, env, _mounts(workspace, inside), network, status_write, port)
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, status_read)
         with os.fdopen(status_write, "wb"), stdin.open("rb") as prompt:
-            stopwatch = Stopwatch()
+            stopwatch = Stopwatch(lambda: sandbox.is_running(bytes(status)))
             process = subprocess.Popen(
                 sandbox.wrap(command),
                 cwd=workspace.project,
-                env=env,
+                env=sandbox.wrapper_environment(command),
                 stdin=prompt,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
@@ -102,6 +105,8 @@ def run_command(
         elapsed_s = stopwatch.read()
     if cut_short and sandbox.stop.is_set():
         raise Interrupted
+    if failure := sandbox.failure(bytes(status)):
+        raise MemkitError(f"the sandbox failed: {failure}")
     code = None if cut_short else sandbox.exit_code(process.returncode, bytes(status))
     return Exit(code, cut_short, round(elapsed_s, 3), stopwatch.suspended_s)
 
@@ -177,5 +182,5 @@ def _base_environment(sandbox: Sandbox, workspace: Workspace) -> dict[str, str]:
         "TZ": "UTC",
         "TERM": "dumb",
         **({"MEMKIT_SETUP": str(inside.root / SETUP)} if SETUP in inside.attached else {}),
-        **sandbox.view.env,
+        **sandbox.variables,
     }

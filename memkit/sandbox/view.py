@@ -4,13 +4,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from memkit.bundle import BUNDLE
 from memkit.errors import MemkitError
-from memkit.sandbox.installations import needs_of
+from memkit.sandbox.installations import Needs, needs_of, own_code
 from memkit.sandbox.script_imports import MARKERS
 
 SYSTEM = (
@@ -36,9 +36,16 @@ class View:
     links: dict[Path, Path]
     path: tuple[str, ...]  # the PATH variable
     env: dict[str, str]
+    real_paths: dict[Path, Path] = field(default_factory=dict)  # of what was asked for, by the name used
 
     def shows(self, path: Path) -> bool:
         return _shows(self.rules, path)
+
+    def showing(self, paths: Collection[Path]) -> "View":
+        """Also shows these, unless a rule names them already."""
+        real = {path: path.resolve() for path in paths}
+        rules = dict.fromkeys(real.values(), True) | self.rules
+        return replace(self, rules=rules, real_paths=self.real_paths | real)
 
     @cached_property
     def boundaries(self) -> list[tuple[Path, bool]]:
@@ -54,9 +61,15 @@ class View:
 
 
 def build_view(
-    hidden_paths: Collection[Path], programs: Collection[Path] = (), read_paths: Collection[Path] = ()
+    hidden_paths: Collection[Path],
+    programs: Collection[Path] = (),
+    read_paths: Collection[Path] = (),
+    with_system: bool = True,
 ) -> View:
-    """Shows the system, memkit's Python, `programs` with their installations, and `read_paths`."""
+    """Shows the system, memkit's Python, `programs` with their installations, and `read_paths`.
+
+    Without the system, it shows no interpreter, and of a program only the code around it.
+    """
     python = Path(sys.executable)
     hidden = {
         path.resolve()
@@ -75,9 +88,14 @@ def build_view(
                 f"{path} is your HOME or part of a fixture, protocol or study, which no agent may see. "
                 "Move what the agent needs into a folder of its own."
             )
-    needs = needs_of([python, *programs], loose | private)
-    wanted = [*map(Path, SYSTEM), *needs.paths, *read_paths]
-    shown = {path.resolve() for path in set(wanted) if path.exists()}
+    if with_system:
+        needs = needs_of([python, *programs], loose | private)
+        wanted = [*map(Path, SYSTEM), *needs.paths, *read_paths]
+    else:
+        needs = Needs([path for program in programs for path in own_code(program, loose | private)])
+        wanted = [*(path for path in needs.paths if not holds_system(path)), *read_paths]
+    real_paths = {path: path.resolve() for path in wanted if path.exists()}
+    shown = set(real_paths.values())
 
     beside_secrets = {path.parent for path in hidden if _is_within(path, shown)}
     hidden |= {
@@ -100,7 +118,14 @@ def build_view(
     ]
     first = [folder for folder in needs.interpreter_folders if str(folder) not in SYSTEM_PATH]
     folders = map(str, (*first, python.parent, *inherited, *SYSTEM_PATH))
-    return View(rules, dict(_links_to(dict.fromkeys(wanted))), tuple(dict.fromkeys(folders)), needs.env)
+    links = dict(_links_to(dict.fromkeys(wanted)))
+    return View(rules, links, tuple(dict.fromkeys(folders)), needs.env, real_paths)
+
+
+def holds_system(path: Path) -> bool:
+    """Whether this is, or lies above, a folder with the system's own programs or libraries."""
+    folders = map(Path, (*SYSTEM, *SYSTEM_PATH, "/usr/lib", "/usr/local/lib"))
+    return any(folder.is_relative_to(one) for folder in folders for one in (path, path.resolve()))
 
 
 def _is_within(path: Path, folders: set[Path]) -> bool:

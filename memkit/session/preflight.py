@@ -21,7 +21,6 @@ from memkit.models.task import Task
 from memkit.sandbox import sandbox_class, sandbox_if_available
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.certificates import certificate_files
-from memkit.sandbox.view import build_view
 from memkit.session import variables
 from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
@@ -108,19 +107,23 @@ def agent_sandbox(protocol: Protocol, hidden_paths: Sequence[Path], sources: Seq
     """The agent sees its own program, and those of the checks so that it can run the project."""
     agent, name = protocol.agent, "none" if protocol.agent.started_by_hand else protocol.settings.sandbox
     with naming(protocol.path):
-        programs = own_programs(protocol)
-        programs += dict.fromkeys(program for source in sources for program in source.programs)
-        certificates = certificate_files(variables.given_to(agent))
-        view = build_view(hidden_paths, programs, [*agent.shown_paths(protocol.folder), *certificates])
+        wanted, programs = sandbox_class(name), own_programs(protocol)
+        tools = dict.fromkeys(program for source in sources for program in source.programs)
+        read_paths = [*agent.shown_paths(protocol.folder), *certificate_files(variables.given_to(agent))]
+        view = wanted.view_of(hidden_paths, programs, read_paths, tools)
         if agent.is_scripted and name == "auto":
             return sandbox_if_available()(view)
-        wanted = sandbox_class(name)
     if problem := wanted.unavailable():
         raise MemkitError(
             f"{protocol.path}: {problem} Without a sandbox the agent could read the answers and write "
             'anywhere. To accept that risk, set sandbox = "none".'
         )
-    return wanted(view)
+    return configured(wanted(view), protocol)
+
+
+def configured(sandbox: Sandbox, protocol: Protocol) -> Sandbox:
+    with naming(protocol.path):
+        return sandbox.configured(protocol.settings.container, protocol.fixture_images)
 
 
 def cautions(settings: StudySettings) -> list[str]:
@@ -130,6 +133,11 @@ def cautions(settings: StudySettings) -> list[str]:
         *variables.masking_cautions(settings.passed_env),
         *variables.hidden_files(agent, sandbox),
         *_network_cautions(protocol, sandbox),
+    ]
+    found += [
+        f'{one.task} names the image {one.settings.image}, which only sandbox = "container" uses.'
+        for one in protocol.fixtures
+        if one.settings.image and not settings.check_sandbox.images
     ]
     keys = agent.model_dump()
     words = [*keys.get("command", [])[1:], *keys.get("args", [])] if sandbox.isolates else []
@@ -158,7 +166,7 @@ def _network_cautions(protocol: Protocol, sandbox: Sandbox) -> Iterator[str]:
 def prove_tasks(settings: StudySettings, jobs: int) -> StudySettings:
     """Proves every source, and copies all that sessions read, so that a later edit reaches none of them."""
     protocol, space = settings.protocol, settings.scratch
-    tasks = prove_all(settings.sources, _check_sandbox(settings), settings.hidden_paths, space, jobs)
+    tasks = prove_all(settings.sources, settings.check_sandbox, settings.hidden_paths, space, jobs)
     captures = {
         (slot.task, slot.condition): capture_task(
             tasks[slot.task], role_of_capture(slot.condition), space / f"capture-{slot.task}-{slot.condition}"
@@ -175,7 +183,7 @@ def prove_all(
 ) -> dict[str, Task]:
     # What a check sees never depends on the agent, so this is the same proof as that of `fixture check`.
     programs = [source.programs for source in sources]
-    views = {needed: build_view(hidden_paths, needed) for needed in set(programs)}
+    views = {needed: sandbox.view_of(hidden_paths, tools=needed) for needed in set(programs)}
 
     def prove_one(index: int, source: TaskSource) -> Task:
         (space / str(index)).mkdir()
@@ -195,13 +203,3 @@ def prove_all(
     if failures:
         raise MemkitError("\n\n".join(failures))
     return {task.name: task for task in tasks}
-
-
-def _check_sandbox(settings: StudySettings) -> Sandbox:
-    """An agent that is started by hand has no sandbox, but the checks of its work do."""
-    protocol, sandbox = settings.protocol, settings.sandbox
-    # Dependencies that were installed in the sandbox would not work for that agent.
-    if protocol.agent.started_by_hand and not any(fixture.settings.setup for fixture in protocol.fixtures):
-        with naming(protocol.path):
-            return sandbox_if_available(protocol.settings.sandbox)(sandbox.view, sandbox.stop)
-    return sandbox

@@ -110,6 +110,7 @@ def _brief(session: Session, has_helper: bool) -> Brief:
         protocol_folder=session.settings.protocol.folder,
         search_path=session.sandbox.search_path(session.workspace),
         has_helper=has_helper,
+        python=session.sandbox.python,
         bare_prompt=task.prompt,
         model_url=session.model_url,
     )

@@ -37,9 +37,9 @@ class Session:
     def agent(self) -> Agent:
         return self.settings.protocol.agent
 
-    @property
+    @cached_property
     def sandbox(self) -> Sandbox:
-        return self.settings.sandbox
+        return self.settings.sandbox.with_image(self.task.image)
 
     @property
     def task(self) -> Task:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from memkit import tree
 from memkit.config.protocol import Protocol
+from memkit.errors import naming
 from memkit.fixtures.check import programs_in
 from memkit.gateway.client import Gateway
 from memkit.models.plan import Slot
 from memkit.models.run_spec import Identity
 from memkit.models.task import Task
 from memkit.redact import Redactor
+from memkit.sandbox import sandbox_if_available
 from memkit.sandbox.base import Sandbox
 
 
@@ -49,6 +52,17 @@ class StudySettings:
     @property
     def redactor(self) -> Redactor:
         return Redactor.for_variables(self.passed_env)
+
+    @cached_property
+    def check_sandbox(self) -> Sandbox:
+        """An agent that is started by hand has no sandbox, but the checks of its work do."""
+        protocol, sandbox = self.protocol, self.sandbox
+        # Dependencies that were installed in the sandbox would not work for that agent.
+        if not protocol.agent.started_by_hand or any(one.settings.setup for one in protocol.fixtures):
+            return sandbox
+        with naming(protocol.path):
+            own = sandbox_if_available(protocol.settings.sandbox)(sandbox.view, sandbox.stop)
+            return own.configured(protocol.settings.container, protocol.fixture_images)
 
     def task_of(self, run: Slot | Identity) -> Task:
         return self.capture_tasks[run.task, run.condition] if run.kind == "capture" else self.tasks[run.task]

@@ -109,6 +109,7 @@ class Manifest(BaseModel, frozen=True):
     other_conditions: dict[str, FrozenCondition] = Field(default_factory=dict)
     # Hashes of the user's classes and programs, by owner and part. None: an older study, until it resumes.
     code: dict[str, dict[str, str]] | None = None
+    images: dict[str, str] = Field(default_factory=dict)  # the digest of each, by name
     edits_during_runs: list[str] = Field(default_factory=list)  # of that code; undoing one does not clear it
 
     @property
@@ -131,7 +132,7 @@ class Manifest(BaseModel, frozen=True):
             return self.first_fingerprint
         frozen = {"tasks", "sandbox", "agent_version", "skill_sha256", "helper_sha256", "installed_sha256"}
         later = ("frozen_conditions", "context_files", "placebos", "behaviour", "other_conditions", "code")
-        frozen |= {key for key in later if getattr(self, key)}
+        frozen |= {key for key in (*later, "images") if getattr(self, key)}
         settings = {key: value for key, value in self.settings.items() if key != "name"}
         return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
             :12

@@ -76,7 +76,7 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
     except MemkitError as error:
         yield Diagnosis("agent", False, str(error))
         return
-    yield Diagnosis("sandbox", True, sandbox.name)
+    yield Diagnosis("sandbox", True, sandbox.description)
     yield (network := _attempt("network", lambda: _network(protocol, sandbox)))
     if not network.ok:
         return
@@ -102,7 +102,7 @@ def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
     helpers: dict[str, Diagnosis] = {}
     starts: dict[str, Diagnosis] = {}
     faults = []
-    for slot in _first_of_each_condition([*protocol.slots(), *capture_slots(protocol)]):
+    for slot in _first_of_each_condition([*protocol.slots(), *capture_slots(protocol)], settings):
         where = "a capture session" if slot.kind == "capture" else f"the condition {slot.condition}"
         try:
             with _prepared(specs, slot) as (session, launch):
@@ -110,7 +110,7 @@ def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
                 if memory.trial_command and repr(memory) not in helpers:
                     helpers[repr(memory)] = _attempt("helper", partial(_call_helper, session))
                 files = sorted(name for name in delivered.files if not delivered.in_store(name))
-                key = repr((session.condition.systems, files))
+                key = repr((session.condition.systems, files, session.task.image))
                 if settings.sandbox.isolates and key not in starts:
                     starts[key] = _attempt("agent", partial(_start_offline, session, launch, where))
         except (MemkitError, InvalidRun) as error:
@@ -125,10 +125,11 @@ def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
         )
 
 
-def _first_of_each_condition(slots: Sequence[Slot]) -> list[Slot]:
-    first: dict[tuple[str, str], Slot] = {}
+def _first_of_each_condition(slots: Sequence[Slot], settings: StudySettings) -> list[Slot]:
+    """In each image."""
+    first: dict[tuple[str, str, str | None], Slot] = {}
     for slot in slots:
-        first.setdefault((slot.kind, slot.condition), slot)
+        first.setdefault((slot.kind, slot.condition, settings.task_of(slot).image), slot)
     return list(first.values())
 
 

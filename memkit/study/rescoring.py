@@ -15,7 +15,6 @@ from memkit.models.run import GRADED, Run
 from memkit.models.task import Task
 from memkit.redact import Redactor
 from memkit.sandbox import sandbox_class, sandbox_if_available
-from memkit.sandbox.view import build_view
 from memkit.sandbox.workspace import scratch
 from memkit.scoring.score import score
 from memkit.session import artifacts, preflight
@@ -26,7 +25,7 @@ from memkit.storage.database import open_runs
 from memkit.storage.manifest import Correction, now
 from memkit.storage.study_folder import Study, as_study
 from memkit.study import recovery
-from memkit.study.freezing.compare import fixture_hashes
+from memkit.study.freezing.compare import changed_images, fixture_hashes
 
 EXPLANATIONS: dict[str, Any] = {
     "verdict_reason": True,
@@ -108,7 +107,13 @@ def _recheck(
         return {}
     sources = [source for source in preflight.fixture_sources(protocol) if source.name in corrected]
     hidden = preflight.paths_to_hide(protocol, study.path, sources)
-    sandbox = sandbox_if_available(protocol.settings.sandbox)(build_view(hidden))
+    kind = sandbox_if_available(protocol.settings.sandbox)
+    sandbox = preflight.configured(kind(kind.view_of(hidden)), protocol)
+    if study.manifest.images and sandbox.images != study.manifest.images:
+        changes = "; ".join(changed_images(study.manifest.images, sandbox.images)) or "an image is left out"
+        raise MemkitError(
+            f"The checks of {study.path} must run in the same images again, but {changes}. Undo that."
+        )
     if study.manifest.was_isolated and not sandbox.isolates:
         problem = sandbox_class(protocol.settings.sandbox).unavailable() or "The protocol now has none."
         raise MemkitError(f"The checks of {study.path} ran in a sandbox, and must do so again. {problem}")

@@ -16,6 +16,7 @@ from typing import Any
 import memkit
 from memkit import tree
 from memkit.config.protocol import Protocol
+from memkit.config.user_classes import version_of
 from memkit.config.user_code import AGENT, FILE, READ_PATH, SANDBOX, code_of, memory_of
 from memkit.errors import MemkitError
 from memkit.limits import GIB, SHIPMENT_BYTES
@@ -49,7 +50,8 @@ def facts_of(settings: StudySettings) -> dict[str, str]:
     protocol = settings.protocol
     facts = {
         "the sandbox": settings.sandbox.name,
-        "the agent's version": protocol.agent.version(protocol.folder),
+        **{f"the image {name}": digest for name, digest in settings.sandbox.images.items()},
+        "the agent's version": version_of(protocol.agent, settings.sandbox, protocol.folder),
     }
     for name, condition in {"the protocol": protocol.default_condition, **protocol.conditions}.items():
         facts[f"the memory system of {name}"] = condition.memory.frozen_name(protocol.folder)

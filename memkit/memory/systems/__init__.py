@@ -9,6 +9,7 @@ from memkit.memory.base import MemorySystem
 from memkit.memory.systems.helper import ExternalHelper
 from memkit.memory.systems.instructions import Instructions
 from memkit.memory.systems.solutions import Solutions, WithHelper
+from memkit.sandbox.base import Sandbox
 from memkit.userfiles import load_kind
 
 DEFAULT = "solutions"
@@ -20,10 +21,12 @@ SYSTEMS: dict[str, type[MemorySystem]] = {
 }
 
 
-def load_system(table: Mapping[str, Any], protocol: Path, section: str) -> MemorySystem:
+def load_system(
+    table: Mapping[str, Any], protocol: Path, section: str, sandbox: type[Sandbox] = Sandbox
+) -> MemorySystem:
     """The system that a table of the file at `protocol` describes."""
     given = {"kind": DEFAULT} | {key.lower(): value for key, value in table.items()}
-    system = load_kind(given, SYSTEMS, MemorySystem, protocol, section)
+    system = load_kind(given, SYSTEMS, MemorySystem, protocol, section).for_sandbox(sandbox)
     for path in system.owned_paths():
         if not isinstance(path, str) or {"", ".", ".."} & set(path.split("/")):
             raise MemkitError(

@@ -32,14 +32,14 @@ class ExternalHelper(Solutions):
     command: list[str] = Field(min_length=1)
 
     def install_programs(self, protocol_folder: Path) -> list[Path]:
-        return list(programs.command_files(self.command, protocol_folder, KEY).values())
+        return list(programs.command_files(self.command, protocol_folder, KEY, self.in_image).values())
 
     def system_version(self, protocol_folder: Path) -> str:
         files = self.install_programs(protocol_folder)
         # A script in bin/ usually has its code in lib/.
-        script = files[-1].resolve()
-        library = script.parents[1] / "lib" if len(files) > 1 and script.parent.name == "bin" else None
-        return programs.command_version(files, [library] if library else [])
+        scripts = [file.resolve() for file in files[0 if self.in_image else 1 :]]
+        libraries = [script.parents[1] / "lib" for script in scripts if script.parent.name == "bin"]
+        return programs.command_version(files, libraries)
 
     def convert_record(
         self, record: Record, origin: tree.Tree | None, sandbox: Sandbox, protocol_folder: Path
@@ -95,7 +95,7 @@ class ExternalHelper(Solutions):
         return partial(self._call, store)
 
     def _resolved(self, store: SessionStore) -> list[str]:
-        return programs.resolved_command(self.command, store.protocol_folder, KEY)
+        return programs.resolved_command(self.command, store.protocol_folder, KEY, self.in_image)
 
     def _call(self, store: SessionStore, argv: list[str], draft: Json | None = None) -> Json:
         file = store.workspace.project / f".draft-{secrets.token_hex(6)}.json"

@@ -8,13 +8,14 @@ from typing import Any
 from memkit import tree
 from memkit.config.protocol import Protocol, capture_slots, condition_of
 from memkit.config.protocol_table import ProtocolTable
-from memkit.config.user_classes import checked_call
+from memkit.config.user_classes import version_of
 from memkit.config.user_code import code_of
 from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture
 from memkit.memory.command import helper_hash
 from memkit.models.condition import FrozenCondition
 from memkit.redact import Redactor
+from memkit.sandbox.container.table import ContainerTable
 from memkit.session.settings import StudySettings
 from memkit.storage.manifest import FORMAT, FrozenControl, FrozenTask, Manifest, now
 from memkit.storage.study_folder import PROTOCOL, Study
@@ -50,11 +51,12 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         calibration=protocol.agent.is_scripted,
         sandbox=sandbox.name,
         isolated=sandbox.isolates,
+        images=study_settings.check_sandbox.images,
         behaviour=len(behaviour.CHANGES),
         follows_frozen_copy=bool(protocol.frozen_copy),
         controls=dict(controls),
         unfrozen_settings=table.model_dump(include={"max_cost_usd", "controls"}),
-        agent_version=checked_call(protocol.agent, "version", protocol.folder, returns=str),
+        agent_version=version_of(protocol.agent, sandbox, protocol.folder),
         skill_sha256=tree.sha256(protocol.skill.encode()),
         helper_sha256=helper_hash(),
         tasks=tasks,
@@ -114,6 +116,7 @@ def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> It
         if frozen.skill_sha256 == current.skill_sha256:
             pairs[f"the skill text of {name}"] = condition.skill, latest.skill
     yield from (f"{what} was {old} and is {new}" for what, (old, new) in pairs.items() if old != new)
+    yield from changed_images(frozen.images, current.images)
     yield from changed_context(frozen.context_files, current.context_files)
     if frozen.placebos != current.placebos:
         yield "the placebos differ"
@@ -135,11 +138,19 @@ def _conditions(manifest: Manifest) -> dict[str, FrozenCondition]:
 def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
     # Fixtures, controls and the skill text are frozen by content, so they may move.
     free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
+    free |= {"container": True} if table.container == ContainerTable() else {}
     memory = {key.lower(): value for key, value in table.memory.items() if key.lower() != "skill"}
     kind = str(memory.get("kind", "solutions"))
     return table.model_dump(exclude=free) | {
         "memory": memory | {"kind": kind if ":" in kind else kind.strip().lower()}
     }
+
+
+def changed_images(frozen: Mapping[str, str], current: Mapping[str, str]) -> Iterator[str]:
+    """The whole digest is given, since the user can tag that image again."""
+    for name, digest in current.items():
+        if frozen.get(name) != digest:
+            yield f"the image {name} was {frozen.get(name, 'not used')} and is {digest}"
 
 
 def changed_context(frozen: Mapping[str, str], current: Mapping[str, str]) -> list[str]:
