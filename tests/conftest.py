@@ -9,6 +9,8 @@ from tests import known_checks
 from tests.lab import Lab
 from tests.model_server import ModelServer
 
+pytest_plugins = ["tests.containers.engine"]
+
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 

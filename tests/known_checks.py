@@ -24,7 +24,8 @@ def run_once(checker, command, check_files, work):
     script = {name: entry.content for name, entry in check_files.items()}
     if command not in COMMANDS or script not in ({}, SCRIPT):
         return real_run(checker, command, check_files, work)
-    key = checker.sandbox.name, checker.timeout_s, command, bool(script), tree.fingerprint(work)
+    where = checker.sandbox.name, checker.sandbox.image_name
+    key = *where, checker.timeout_s, command, bool(script), tree.fingerprint(work)
     result = results.get(key) or real_run(checker, command, check_files, work)
     if result.exit_code in (0, 1):  # any other is no answer
         results[key] = result
