@@ -20,7 +20,12 @@ events_logger = "none"
 lock_type = "file"
 tmp_dir = "{folder}/tmp"
 """
-STORAGE = '[storage]\ndriver = "overlay"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
+STORAGE = """[storage]
+driver = "overlay"
+graphroot = "{folder}/graph"
+rootless_storage_path = "{folder}/graph"
+runroot = "{folder}/run"
+"""
 
 
 def engine_variables(folder):
