@@ -52,12 +52,14 @@ def test_doctor_quotes_an_engine_that_does_not_work(lab, tmp_path):
         (["/opt/only/in/the/image"], []),
         (["/usr/bin/python3", "agent.py"], ["agent.py"]),
         (["node", "/opt/in/the/image.js"], []),
+        (["node", "{root}/bin/tool"], ["bin/tool"]),
+        (["{root}/bin/tool"], []),
         (["./agent.py"], ["agent.py"]),
         (["{root}/agent.py"], ["agent.py"]),
     ],
 )
 def test_only_the_protocols_own_files_are_taken_from_this_machine(lab, command, mounted):
-    write(lab.root, {"agent.py": "#!/usr/bin/env python-of-the-image\n"})
+    write(lab.root, {"agent.py": "#!/usr/bin/env python-of-the-image\n", "bin/tool": "#!/bin/sh\n"})
     agent = {"command": [word.format(root=lab.root) for word in command]}
     protocol = memkit.load_protocol(lab.protocol(agent=agent, **IN_IMAGE))
     assert protocol.agent.programs(protocol.folder) == [lab.root / name for name in mounted]

@@ -36,7 +36,13 @@ def is_images_program(name: str) -> bool:
     if not name.startswith("/"):
         return "/" not in name
     path = Path(name)
-    return not (path.is_file() and is_script(path)) or path.parent.name in ("bin", ".bin", "sbin", "shims")
+    return (
+        _is_images_file(name) or path.parent.name in ("bin", ".bin", "sbin", "shims") or not is_script(path)
+    )
+
+
+def _is_images_file(name: str) -> bool:
+    return name.startswith(("/usr/", "/opt/")) or (name.startswith("/") and not Path(name).is_file())
 
 
 def find_program(name: str, protocol_folder: Path, key: str, fix: str = "", in_image: bool = False) -> Path:
@@ -87,7 +93,7 @@ def command_files(
     for place, word in enumerate(words[start + 1 :], start + 1):
         if re.fullmatch(r"-[a-zA-Z]*[cm]|--eval", word) or (word == "-e" and not words[start].endswith("sh")):
             break  # what follows is code or a module
-        if in_image and word.startswith("/") and is_images_program(word):
+        if in_image and _is_images_file(word):
             break
         if os.path.isfile(script := resolve_path(protocol_folder, word)):  # noqa: PTH113 - takes any word
             return {**files, place: script}

@@ -124,7 +124,7 @@ def build_view(
 
 def holds_system(path: Path) -> bool:
     """Whether this is, or lies above, a folder with the system's own programs or libraries."""
-    folders = map(Path, (*SYSTEM, *SYSTEM_PATH, "/usr/lib", "/usr/local/lib"))
+    folders = map(Path, (*SYSTEM, *SYSTEM_PATH, "/usr/lib", "/usr/local/lib", "/opt"))
     return any(folder.is_relative_to(one) for folder in folders for one in (path, path.resolve()))
 
 

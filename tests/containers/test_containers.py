@@ -36,7 +36,8 @@ def tool(text):
     return {"/opt/tools/tool": f"#!/bin/sh\n{text}\n"}
 
 
-def test_a_fixtures_own_image_runs_its_setup_proof_sessions_and_checks(lab, boxed, image):
+def test_a_fixtures_own_image_runs_its_setup_proof_sessions_and_checks(lab, boxed, image, monkeypatch):
+    monkeypatch.setenv("npm_config_prefix", "/opt")  # it must not cover the image's /opt
     own = extend_image(image, "own", tool("echo from the image"))
     other = lab.add_fixture("zebra")
     lab.edit(

@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -112,7 +113,7 @@ def _as_file(content: bytes) -> IO[bytes]:
     """Some programs, such as ripgrep, behave differently when their input is a pipe."""
     if not content:
         return Path(os.devnull).open("rb")
-    file = os.fdopen(os.memfd_create("prompt"), "w+b")
+    file = tempfile.TemporaryFile(dir=SOCKETS.parent)  # noqa: SIM115 - the caller closes it
     file.write(content)
     file.seek(0)
     return file
