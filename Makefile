@@ -13,7 +13,7 @@ AGENTS := .real-agents
 # Or every process of a test or a benchmark compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-agents test-install install-agents simulate bench lint local-study
+.PHONY: demo test test-agents test-containers test-install install-agents simulate bench lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
@@ -26,6 +26,10 @@ test-agents: .venv/installed-dev install-agents
 	bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
 		--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" \
 		$(BIN)/pytest --numprocesses 3 --dist worksteal tests/real_agents $(ARGS)
+
+# It needs podman and runc, and root. Its images are made from this machine's files, in a store of their own.
+test-containers: .venv/installed-dev $(AGENTS)/npm/installed
+	$(BIN)/pytest -m container $(ARGS)
 
 # From a wheel and from a git URL, in a new environment for each of PYTHONS.
 test-install: .venv/installed-dev

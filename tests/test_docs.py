@@ -24,6 +24,7 @@ from memkit.memory.systems import SYSTEMS
 from memkit.models.condition import ConditionTable
 from memkit.models.criteria import Criterion
 from memkit.models.run import Selection
+from memkit.sandbox.container.table import ContainerTable
 from tests.lab import REPOSITORY, cli, trajectory, write
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -110,6 +111,7 @@ def test_every_public_name_exists_and_is_documented():
         ProtocolTable,
         *SYSTEMS.values(),
         ConditionTable,
+        ContainerTable,
         Criterion,
         Selection,
         ReviewTable,
