@@ -60,6 +60,7 @@ from .sandbox.base import Mount as Mount
 from .sandbox.base import Port as Port
 from .sandbox.base import Sandbox as Sandbox
 from .sandbox.container.sandbox import containerfile as containerfile
+from .sandbox.container.table import ContainerTable as ContainerTable
 from .sandbox.view import View as View
 from .sandbox.workspace import Workspace as Workspace
 from .storage.journal import Label as Label

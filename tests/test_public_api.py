@@ -27,7 +27,8 @@ def signatures(public):
     for name, member in vars(public).items() if inspect.isclass(public) else ():
         if name == "__init__" or not name.startswith("_"):
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-            yield typing.get_type_hints(function) if inspect.isfunction(function) else {}
+            is_ours = inspect.isfunction(function) and not function.__module__.startswith("pydantic")
+            yield typing.get_type_hints(function) if is_ours else {}
 
 
 def classes_in(annotation):
