@@ -25,6 +25,7 @@ from memkit.sandbox.workspace import new_workspace, scratch
 from tests.containers.engine import containers
 from tests.lab import MEMKIT, RECALL, REPOSITORY, SOLVE, contents, is_running, wait_until, write
 from tests.model_server import say
+from tests.test_sandbox import readable
 
 PLUG_IN = "tests.plugins.low_priority:LowPriority"
 PODMAN, DOCKER = (pytest.param(name, marks=pytest.mark.container) for name in ("podman", "docker"))
@@ -77,11 +78,6 @@ def run(sandbox, workspace, *arguments, timeout_s=60, env=None, **options):
         sandbox, arguments, workspace, env=env or {}, timeout_s=timeout_s, stdout=stdout, **options
     )
     return ending, output.getvalue()
-
-
-def readable(*paths):
-    """A script that prints each of the paths that has anything to read."""
-    return "; ".join(f"find '{path}' -type f -size +0 2>/dev/null | head -1" for path in paths) + "; true"
 
 
 @contextmanager

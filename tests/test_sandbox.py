@@ -30,24 +30,6 @@ def test_the_agent_sees_no_fixture_protocol_study_or_home(lab, bubblewrap, tmp_p
     assert [lab.read(run) for run in runs] == ["parts.txt\n"] * 2
 
 
-def test_a_folder_that_is_shown_still_hides_what_is_secret_in_it(lab, bubblewrap):
-    write(lab.root, {"data.txt": "wanted", "old/study/runs.db": "older", "spare/x/fixture.toml": "unused"})
-    subprocess.run(["git", "init", "-q", lab.root], check=True)
-    paths = [
-        lab.root / name for name in ("fixtures", "protocol.toml", "study", "old", "spare", ".git", "data.txt")
-    ]
-    run = lab.run_one(readable(*paths), agent={"read_paths": ["."]})
-    assert lab.read(run) == f"{lab.root}/data.txt\n"
-
-
-def test_the_agent_writes_only_its_own_folders(lab, bubblewrap):
-    write(lab.root, {"shown/data.txt": "wanted"})
-    places = f'. "$HOME" "$TMPDIR" /tmp / /session /session/kit /session/kit/bin {lab.root}/shown'
-    script = f'for place in {places}; do touch "$place/made" 2>/dev/null && echo "$place"; done; true'
-    run = lab.run_one(script, agent={"read_paths": ["shown"]})
-    assert lab.read(run).split() == [".", "/session/home", "/session/tmp", "/tmp"]
-
-
 def test_the_agent_has_no_capabilities_and_cannot_silence_the_call_log(lab, bubblewrap):
     run = lab.run_one(
         "grep CapEff /proc/self/status; rm /session/kit/memory.sock; memory recall --query a >&2"

@@ -14,7 +14,18 @@ import pytest
 import memkit
 from tests.containers.engine import containers, engine_variables
 from tests.containers.images import base_files, extend_image, make_image, podman
-from tests.lab import LESSON_ADVICE, RECALL, REPOSITORY, SOLVE, cli, contents, is_running, wait_until, write
+from tests.lab import (
+    LESSON_ADVICE,
+    MEMKIT,
+    RECALL,
+    REPOSITORY,
+    SOLVE,
+    cli,
+    contents,
+    is_running,
+    wait_until,
+    write,
+)
 from tests.real_agents.programs import INSTALLED, PROGRAMS
 from tests.test_cluster import OPTIONS, Cluster
 from tests.wire import Turn
@@ -142,6 +153,20 @@ def test_an_engine_that_fails_is_never_graded(lab, boxed, victim, where):
     run = result.result()
     assert (run.status, run.passed) == ("infra-error", None) and "ended from outside" in run.reason
     wait_until(lambda: not containers())
+
+
+def test_killing_the_runner_with_its_relay_and_the_engines_client_leaves_no_container(lab, boxed):
+    marker = f"600.{uuid.uuid4().int % 10**9}"
+    command = [*MEMKIT, "run", lab.protocol(f"sleep {marker}", **boxed), "--out", lab.out]
+    with psutil.Popen(command, stderr=subprocess.DEVNULL) as runner:
+        wait_until(lambda: is_running(marker))
+        (relay,) = runner.children()
+        victims = [runner, relay, *relay.children()]
+        for victim in victims:
+            victim.suspend()  # so that none can clean up after another
+        for victim in victims:
+            victim.kill()
+    wait_until(lambda: not containers() and not is_running(marker))
 
 
 def test_a_slow_start_costs_the_agent_no_time_and_a_removed_image_is_an_infra_error(
