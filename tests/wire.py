@@ -61,7 +61,14 @@ def anthropic(turn, calls, model, name):
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
         events.append({"type": "content_block_stop", "index": index})
     stop = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
-    return None, [*events, {"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
+    content = [blocks[0][0] | {"text": turn.text}]
+    content += [opening | {"input": call[2]} for (opening, _), call in zip(blocks[1:], calls, strict=True)]
+    whole = message | stop | {"content": content, "usage": usage}
+    return whole, [
+        *events,
+        {"type": "message_delta", "delta": stop, "usage": usage},
+        {"type": "message_stop"},
+    ]
 
 
 def responses(turn, calls, model, name):

@@ -36,7 +36,7 @@ VENDORS = [
 @pytest.fixture
 def vendor(tmp_path, monkeypatch):
     """The scripted model under the vendors' names, behind a proxy of the test's own."""
-    hosts = [*{host for _, _, host, _ in VENDORS}, "chatgpt.com"]
+    hosts = [*{host for _, _, host, _ in VENDORS}, "chatgpt.com", "openrouter.ai"]
     with Sites() as sites, ModelServer(certificate(tmp_path, *hosts)) as model:
         model.proxy = sites.start()
         model.proxy.tunnels_to = model.server_port
@@ -161,3 +161,24 @@ def test_a_login_file_signs_in_through_the_gateway(lab, vendor, kind, program):
     assert (run.status, run.model_calls) == ("completed", 2), run.reason
     assert (set(vendor.paths), set(vendor.keys)) == ({"/backend-api/codex/responses"}, {f"Bearer {token}"})
     assert not any(data and token.encode() in data for data in contents(lab.out).values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "url"),
+    [
+        ("opencode", "openai/gpt-5", "api.openai.com/v1/responses"),
+        ("opencode", "google/m", "generativelanguage.googleapis.com/v1beta/models/m:streamGenerateContent"),
+        ("opencode", "deepseek/deepseek-chat", "api.deepseek.com/v1/chat/completions"),
+        ("opencode", "openrouter/openai/gpt-5", "openrouter.ai/api/v1/chat/completions"),
+        ("mini-swe-agent", "claude-sonnet-4-6", "api.anthropic.com/v1/messages"),
+        ("mini-swe-agent", "gemini/m", "generativelanguage.googleapis.com/v1beta/models/m:generateContent"),
+        ("mini-swe-agent", "deepseek/deepseek-chat", "api.deepseek.com/v1/chat/completions"),
+        ("mini-swe-agent", "openrouter/openai/gpt-5", "openrouter.ai/api/v1/chat/completions"),
+    ],
+)
+def test_each_known_provider_needs_no_base_url(lab, vendor, kind, program, model, url):
+    vendor.replies = [Turn("Done.", program.ending)]
+    run = lab.run_one(agent={"kind": kind, "model": model, "api_key_env": program.key}, network="model")
+    assert (run.status, run.model_calls) == ("completed", 1), run.reason
+    host, path = vendor.proxy.seen[0][0].removesuffix(":443"), vendor.paths[0].partition("?")[0]
+    assert host + path == url and KEY in f"{vendor.keys[0]} {vendor.paths[0]}"
