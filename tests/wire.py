@@ -71,6 +71,11 @@ def anthropic(turn, calls, model, name):
     ]
 
 
+def emptied(item):
+    """The Responses API announces each item before its content is known."""
+    return item | {key: item[key][:0] for key in ("content", "arguments", "input") if key in item}
+
+
 def responses(turn, calls, model, name):
     content = [{"type": "output_text", "text": turn.text, "annotations": []}]
     items = [{"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}]
@@ -94,8 +99,9 @@ def responses(turn, calls, model, name):
     return None, [
         {"type": "response.created", "response": {"id": name, "model": model}},
         *(
-            {"type": "response.output_item.done", "output_index": n, "item": item}
+            {"type": f"response.output_item.{stage}", "output_index": n, "item": state}
             for n, item in enumerate(items)
+            for stage, state in (("added", emptied(item)), ("done", item))
         ),
         {"type": "response.completed", "response": {"id": name, "model": model, "usage": usage}},
     ]
