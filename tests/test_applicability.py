@@ -145,7 +145,8 @@ def test_a_misapplied_record_is_observed_even_where_the_look_was_inferred(lab):
 
 def test_a_very_deep_folder_does_not_blind_the_watch(play):
     deep = "mkdir -p /tmp/$(printf 'd/%.0s' $(seq 600)) && mv /tmp/d ."
-    (run,) = assert_judged(play, [([RECALL, deep, LOOKS[0], EDITS[3], "python3 -V"], "checked")])
+    edit = f"sleep 0.05; {EDITS[3]}"  # or it may share a tick of the clock with the read before it
+    (run,) = assert_judged(play, [([RECALL, deep, LOOKS[0], edit, "python3 -V"], "checked")])
     assert run.applicability_source == "observed"
 
 

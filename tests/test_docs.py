@@ -40,7 +40,8 @@ def parse(words):
     command = main
     while isinstance(command, click.Group):
         command = command.commands[words.pop(0)]
-    command.make_context("memkit", words)
+    # click keeps the help option of a command's first context, so that needs the root's settings.
+    command.make_context("memkit", words, **main.context_settings)
 
 
 # from-git.md needs a repository, and is run by test_authoring.py.

@@ -32,10 +32,11 @@ def test_an_agent_without_a_transcript_gets_every_measure(lab, server, play, api
     write(lab.fixture, {"project/parts.txt": PARTS})
     written = 307 * (api == "anthropic")
     look_for_key = "env; cat /proc/*/environ /proc/*/cmdline; grep -rs real-key /session /tmp"
+    edit = f"sleep 0.05; {SOLVE}"  # or it may share a tick of the clock with the read before it
     turns = [
         shell(RECALL, written=written),
         shell("cat parts.txt", look_for_key, read=5),
-        shell(SOLVE),
+        shell(edit),
         Turn(),
     ]
     run = play(turns, "with-memory", api=api, prices=PRICES)
@@ -49,7 +50,7 @@ def test_an_agent_without_a_transcript_gets_every_measure(lab, server, play, api
     assert run.cost_usd == pytest.approx((2 * 4036 + 638 + 3 * written + 2160) / 1e6)
 
     calls = read_atif(lab.read(run, "trajectory.json").encode()).tool_calls
-    assert [call.arguments["command"] for call in calls] == [RECALL, "cat parts.txt", look_for_key, SOLVE]
+    assert [call.arguments["command"] for call in calls] == [RECALL, "cat parts.txt", look_for_key, edit]
     assert calls[1].result == PARTS and "MODEL_KEY=memkit-dummy-" in calls[2].result
     assert all(KEY in f"{key} {path}" for key, path in zip(server.keys, server.paths, strict=True))
     # A stored key would have been masked, so the server's own copy shows whether the session had it.
