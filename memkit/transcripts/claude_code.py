@@ -38,7 +38,9 @@ def read_output(event: Node, partial: PartialTranscript) -> None:
     elif subtype == "permission_denied":
         partial.result(event["tool_use_id"].text, event["message"].text, "refused")
     elif kind == "stream_event" and stream["type"].text == "message_delta" and partial.answers:
-        partial.answer(event["api_message_id"].text or [*partial.answers][-1], _usage(stream["usage"]))
+        partial.answer(
+            event["api_message_id"].text or [*partial.answers][-1], anthropic_usage(stream["usage"])
+        )
     elif kind == "result" and subtype:
         _read_result(event, partial)
     _read_shared(event, partial)
@@ -74,7 +76,7 @@ def _read_shared(event: Node, partial: PartialTranscript) -> None:
         if event["error"] and event["error"].text != "max_output_tokens":
             partial.request_failed(message["content"].text)
     elif kind == "assistant" and message["id"]:
-        usage, name = _usage(message["usage"]), message["id"].text
+        usage, name = anthropic_usage(message["usage"]), message["id"].text
         if not message["stop_reason"]:  # the output count is still a placeholder
             unfinished = usage.model_copy(update={"output_tokens": None, "reasoning_tokens": None})
             usage = partial.answers.get(name, unfinished)
@@ -105,7 +107,7 @@ def _read_result(event: Node, partial: PartialTranscript) -> None:
     # Claude Code makes up a price for a model that it does not know.
     guessed = any(model["costBasis"].text == "unknown" for model in models.fields.values())
     cost = Node() if guessed else event["total_cost_usd"]
-    main_loop = _usage(event["usage"]).model_copy(update={"cost_usd": cost.dollars})
+    main_loop = anthropic_usage(event["usage"], cost.dollars)
     partial.totals = _totals(models, cost) or (main_loop if main_loop.total_tokens is not None else None)
     partial.totals_cover_subagents = bool(_totals(models, cost))
     partial.models.update(list(models.fields))
@@ -138,13 +140,15 @@ def _totals(models: Node, cost: Node) -> Usage | None:
     return None if totals.total_tokens is None else totals.model_copy(update={"cost_usd": cost.dollars})
 
 
-def _usage(usage: Node) -> Usage:
+def anthropic_usage(usage: Node, cost_usd: float | None = None) -> Usage:
+    """Reads the counts of Anthropic's API, which Claude Code passes on as they are."""
     return disjoint(
         usage["input_tokens"].count,
         usage["cache_read_input_tokens"].count,
         usage["cache_creation_input_tokens"].count,
         usage["output_tokens"].count,
         usage["output_tokens_details"]["thinking_tokens"].count,
+        cost_usd,
     )
 
 

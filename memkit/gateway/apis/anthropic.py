@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from memkit.gateway.apis.base import Api, AskedCall, Input, Json, Reply, all_text, as_object, error_text
-from memkit.models.transcript import Usage
-from memkit.models.usage import add_up, disjoint
+from memkit.models.usage import add_up
+from memkit.transcripts.claude_code import anthropic_usage
 from memkit.transcripts.events import Node
 
 
@@ -48,23 +48,12 @@ def read_reply(reply: Node) -> Reply:
             for block in blocks
             if block["type"].text == "tool_use"
         ],
-        usage=add_up([_usage(one) for one in (usage, *compactions)]),
+        usage=add_up([anthropic_usage(one, one["cost"].dollars) for one in (usage, *compactions)]),
         error=error_text(reply["error"]),
         searched_web=any(
             block["type"].text == "server_tool_use" and block["name"].text.startswith("web_")
             for block in blocks
         ),
-    )
-
-
-def _usage(usage: Node) -> Usage:
-    return disjoint(
-        usage["input_tokens"].count,
-        usage["cache_read_input_tokens"].count,
-        usage["cache_creation_input_tokens"].count,
-        usage["output_tokens"].count,
-        usage["output_tokens_details"]["thinking_tokens"].count,
-        usage["cost"].dollars,
     )
 
 
