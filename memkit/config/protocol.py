@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memkit import tree
 from memkit.agents import load_agent
-from memkit.agents.base import Agent
+from memkit.agents.base import Agent, ModelEndpoint
 from memkit.aliases import aliases
 from memkit.bundle import BUNDLE, SHIPPED
 from memkit.config.conditions import ConditionLoader
@@ -67,6 +67,11 @@ class Protocol:
         if self.settings.network != "model" or self.agent.started_by_hand:
             return False
         return bool(not self.agent.is_scripted or self.agent.model_endpoint() or self.settings.allow_hosts)
+
+    @property
+    def gateway_endpoint(self) -> ModelEndpoint | None:
+        """Where the gateway sends the agent's model calls. None if it sends none."""
+        return self.agent.model_endpoint() if self.uses_gateway else None
 
     @property
     def fixture_images(self) -> list[str | None]:

@@ -82,8 +82,7 @@ def refuse_budget_without_cost(protocol: Protocol) -> None:
 def refuse_unusable_network(protocol: Protocol, sandbox: Sandbox) -> None:
     agent, network = protocol.agent, protocol.settings.network
     with naming(protocol.path):
-        endpoint = agent.model_endpoint() if protocol.uses_gateway else None
-        if endpoint:
+        if endpoint := protocol.gateway_endpoint:
             url = urlsplit(endpoint.url)
             Outbound.of({**os.environ, **agent.env}).proxy_for(url.scheme, url.hostname or "", url.port or 0)
         if network == "none" and not (sandbox.isolates or agent.is_scripted):

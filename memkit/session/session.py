@@ -64,7 +64,7 @@ class Session:
     @property
     def model_url(self) -> str | None:
         """Where the agent finds its model, if that is the gateway."""
-        endpoint = self.agent.model_endpoint() if self.settings.protocol.uses_gateway else None
+        endpoint = self.settings.protocol.gateway_endpoint
         return f"http://127.0.0.1:{self.gateway_port}{urlsplit(endpoint.url).path}" if endpoint else None
 
     @property

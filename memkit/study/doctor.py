@@ -190,7 +190,7 @@ def _call_helper(session: Session) -> str:
 
 def _start_offline(session: Session, launch: Launch, where: str) -> str:
     agent, outcome = session.agent, session.outcome
-    has_route = session.settings.protocol.uses_gateway and agent.model_endpoint()
+    has_route = session.settings.protocol.gateway_endpoint
 
     def asking(transcript: Transcript) -> str | None:
         return REACHED_GATEWAY if transcript.infra_error or (transcript.messages and not has_route) else None
