@@ -38,14 +38,14 @@ def status_of(
         return ("agent-error", error) if error else ("completed", None)
 
     idle = not (outcome.changes or folder.call_log() or (transcript and transcript.tool_calls))
-    # Only output in a known format, or a gateway that was its way to the model, can show that none answered.
-    watched = folder.format() or (
-        spec.identity.settings.get("base_url") and (folder.root / folder.GATEWAY_LOG).exists()
-    )
-    unanswered = idle and watched and not (transcript and transcript.model_calls)
+    unanswered = False
     if idle and not (transcript and transcript.model_calls):
         traffic = folder.gateway_log()
-        unanswered = unanswered and not any(map(is_unread, traffic.exchanges))
+        # Only output in a known format, or a gateway on the way to the model, can show that none answered.
+        watched = folder.format() or (
+            spec.identity.settings.get("base_url") and (folder.root / folder.GATEWAY_LOG).exists()
+        )
+        unanswered = bool(watched) and not any(map(is_unread, traffic.exchanges))
         if failed := [one for one in traffic.exchanges[-1:] if one.failure and one.request.method == "POST"]:
             return "infra-error", f"the model's server failed: {failed[0].request.url} {failed[0].failure}"
         if traffic.refused_hosts and not traffic.exchanges and outcome.exit_code != 0:
