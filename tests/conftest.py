@@ -1,5 +1,6 @@
 import os
 import shutil
+import uuid
 
 import pytest
 from hypothesis import settings
@@ -59,3 +60,9 @@ def chromium():
             "chromium is not installed"
         )
     return program
+
+
+@pytest.fixture
+def marker():
+    """A time to sleep for, by which the process can be found."""
+    return f"600.{uuid.uuid4().int % 10**9}"

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -62,12 +61,6 @@ def sandbox(settings):
 def workspace():
     with scratch() as space, new_workspace(space) as empty:
         yield empty
-
-
-@pytest.fixture
-def marker():
-    """A time to sleep for, by which the process can be found."""
-    return f"600.{uuid.uuid4().int % 10**9}"
 
 
 def run(sandbox, workspace, *arguments, timeout_s=60, env=None, **options):

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -117,9 +116,8 @@ os.system({RECALL!r})
     assert run.retrieved
 
 
-def test_no_secret_is_given_to_the_engine(lab, boxed, monkeypatch):
+def test_no_secret_is_given_to_the_engine(lab, boxed, marker, monkeypatch):
     monkeypatch.setenv("KEY", KEY)
-    marker = f"600.{uuid.uuid4().int % 10**9}"
     with ThreadPoolExecutor() as pool:
         result = pool.submit(
             lab.run_one, f"echo $KEY; sleep {marker}; {SOLVE}", agent={"pass_env": ["KEY"]}, **boxed
@@ -136,8 +134,7 @@ def test_no_secret_is_given_to_the_engine(lab, boxed, monkeypatch):
     ("victim", "where"),
     [("container", "session"), ("client", "session"), ("relay", "session"), ("container", "check")],
 )
-def test_an_engine_that_fails_is_never_graded(lab, boxed, victim, where):
-    marker = f"600.{uuid.uuid4().int % 10**9}"
+def test_an_engine_that_fails_is_never_graded(lab, boxed, marker, victim, where):
     if where == "check":
         lab.set_check(f"! test -e hang || sleep {marker}; grep -q fixed app.txt")
     with ThreadPoolExecutor() as pool:
@@ -155,8 +152,7 @@ def test_an_engine_that_fails_is_never_graded(lab, boxed, victim, where):
     wait_until(lambda: not containers())
 
 
-def test_killing_the_runner_with_its_relay_and_the_engines_client_leaves_no_container(lab, boxed):
-    marker = f"600.{uuid.uuid4().int % 10**9}"
+def test_killing_the_runner_with_its_relay_and_the_engines_client_leaves_no_container(lab, boxed, marker):
     command = [*MEMKIT, "run", lab.protocol(f"sleep {marker}", **boxed), "--out", lab.out]
     with psutil.Popen(command, stderr=subprocess.DEVNULL) as runner:
         wait_until(lambda: is_running(marker))
