@@ -26,6 +26,7 @@ from .importers import import_runs as import_runs
 from .memory.base import Attachment as Attachment
 from .memory.base import Delivery as Delivery
 from .memory.base import MemorySystem as MemorySystem
+from .memory.base import NativeMemory as NativeMemory
 from .memory.base import SessionStore as SessionStore
 from .memory.call_log import HelperCall as HelperCall
 from .models.condition import Condition as Condition

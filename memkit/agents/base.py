@@ -7,14 +7,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
-from urllib.parse import urlsplit
+from typing import Any, ClassVar
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from memkit import tree
 from memkit.aliases import aliases
 from memkit.errors import MemkitError
+from memkit.memory.base import NativeMemory
 from memkit.models.task import TaskDescription
 from memkit.models.transcript import Transcript
 from memkit.models.usage import Prices
@@ -22,20 +22,6 @@ from memkit.sandbox.base import Sandbox
 from memkit.sandbox.programs import StartsPrograms
 from memkit.sandbox.workspace import Workspace
 from memkit.userfiles import resolve_path
-
-
-def _plain_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("give a whole address, such as http://127.0.0.1:8080/v1")
-    if parts.password or parts.query:
-        raise ValueError(
-            "the address is stored in the study, so it may hold no password or query; use pass_env for a key"
-        )
-    return url.rstrip("/").removesuffix("/chat/completions")
-
-
-BaseUrl = Annotated[str, AfterValidator(_plain_url)]
 
 
 @dataclass(frozen=True)
@@ -62,6 +48,8 @@ class Brief:
     bare_prompt: str = ""  # the task's own words, without what the condition adds
     model_url: str | None = None  # the gateway's, which stands for the URL of `Agent.model_endpoint`
     python: str = sys.executable  # Python 3.11 or later, as the session finds it
+    mcp_servers: Mapping[str, list[str]] = field(default_factory=dict)  # the command of each, on stdio
+    native_memory: bool = False  # its own memory is to be on
 
     @property
     def prompt_with_skill(self) -> str:
@@ -94,6 +82,8 @@ class Agent(StartsPrograms):
     # The format of its standard output and its logs. None: it may write ATIF to $MEMKIT_TRAJECTORY.
     transcript_format: ClassVar[str | None] = None
     transcript_logs: ClassVar[tuple[str, ...]] = ()  # globs, relative to the session's HOME
+    # It asks each MCP server for its tools when it starts, so a run in which it did not is not graded.
+    connects_at_start: ClassVar[bool] = True
 
     kind: str
     model: str | None = None
@@ -187,6 +177,14 @@ class Agent(StartsPrograms):
 
     def model_endpoint(self) -> ModelEndpoint | None:
         """Asked only with network = "model". If it gives one, `launch` must use `Brief.model_url`."""
+        return None
+
+    def speaks_mcp(self) -> bool:
+        """If True, `launch` must tell the agent of `Brief.mcp_servers`."""
+        return False
+
+    def native_memory(self) -> NativeMemory | None:
+        """If it gives one, `launch` must turn that memory on or off as `Brief.native_memory` says."""
         return None
 
     def dummy_variables(self) -> dict[str, str]:

@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch, ModelEndpoint, likely_keys
+from memkit.agents.base import Agent, Brief, Launch, ModelEndpoint, likely_keys
 from memkit.agents.built_in import Program
+from memkit.models.endpoint import BaseUrl
 from memkit.transcripts.partial import CONTEXT_OVERFLOW
 from memkit.userfiles import AnyCase
 
-PROGRAM = Program(("chat", "endpoint", "replies", "tools", "rewrite"))
+PROGRAM = Program(("chat", "endpoint", "replies", "tools", "mcp_client", "rewrite"))
 
 
 class ChatAgent(Agent):
@@ -43,6 +44,9 @@ class ChatAgent(Agent):
     def model_endpoint(self) -> ModelEndpoint:
         return ModelEndpoint(self.base_url, tuple(self._key_names()))
 
+    def speaks_mcp(self) -> bool:
+        return self.mode == "tools"
+
     def launch(self, brief: Brief) -> Launch:
         # One seed for all repetitions would replay one answer. The conditions of a repetition share theirs.
         seed = None if self.seed is None else self.seed + brief.repetition
@@ -54,6 +58,7 @@ class ChatAgent(Agent):
         }
         settings["api_key_env"] = next(iter(self._key_names()), None)
         settings["base_url"] = brief.model_url or self.base_url
+        settings["mcp_servers"] = dict(brief.mcp_servers)
         settings["overflow"] = CONTEXT_OVERFLOW.pattern
         return PROGRAM.launch(brief, settings)
 

@@ -7,9 +7,11 @@ from typing import ClassVar
 
 from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import VendorAgent
+from memkit.memory.base import NativeMemory
 
+NO_MEMORY, MEMORY = "CLAUDE_CODE_DISABLE_AUTO_MEMORY", NativeMemory(".claude/memory")
 OFF = (
-    *("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"),
+    *(NO_MEMORY, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"),
     *("DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING"),
 )
 # An allow-list, since --dangerously-skip-permissions is refused to root.
@@ -55,9 +57,24 @@ class ClaudeCode(VendorAgent):
             return self.passed_variables()  # an API key would take precedence, and be billed
         return super().secret_variables()
 
+    def speaks_mcp(self) -> bool:
+        return True
+
+    def native_memory(self) -> NativeMemory | None:
+        is_overruled = NO_MEMORY in (*self.env, *self.pass_env) or "autoMemory" in json.dumps(self.config)
+        return MEMORY if self._loads_from("user") and not is_overruled else None
+
     def start(self, brief: Brief) -> Launch:
         command = ["-p", "--model", self.model, "--output-format", "stream-json", "--verbose"]
-        command += ["--allowedTools", TOOLS, "--permission-mode", "acceptEdits"]
+        tools = ",".join([TOOLS, *(f"mcp__{name}" for name in brief.mcp_servers)])
+        command += ["--allowedTools", tools, "--permission-mode", "acceptEdits"]
+        if brief.mcp_servers:
+            # Without alwaysLoad, whether the model sees the tools would depend on its address.
+            servers = {
+                name: {"command": words[0], "args": words[1:], "alwaysLoad": True}
+                for name, words in brief.mcp_servers.items()
+            }
+            command.append(f"--mcp-config={json.dumps({'mcpServers': servers})}")
         command += [f"--plugin-dir={path}" for path in self.plugin_paths(brief)] or ["--strict-mcp-config"]
         command += ["--max-turns", str(self.max_turns)] if self.max_turns else []
         command += (
@@ -68,7 +85,10 @@ class ClaudeCode(VendorAgent):
         env = dict.fromkeys(OFF, "1") | {"CLAUDE_CONFIG_DIR": str(brief.workspace.home / ".claude")}
         if url := brief.model_url or self.base_url:
             env["ANTHROPIC_BASE_URL"] = url.removesuffix("/v1")
-        home, prompt = {".claude/settings.json": json.dumps(self.config)}, brief.prompt_with_skill
+        settings = dict(self.config)
+        if brief.native_memory:
+            env[NO_MEMORY], settings["autoMemoryDirectory"] = "0", str(brief.workspace.home / MEMORY.folder)
+        home, prompt = {".claude/settings.json": json.dumps(settings)}, brief.prompt_with_skill
         if self._loads_from("user"):
             home[".claude/CLAUDE.md"], prompt = brief.skill, brief.task.prompt
         return Launch([*command, *self.args], prompt, home_files=home, env=env)

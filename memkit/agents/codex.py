@@ -9,6 +9,7 @@ import tomli_w
 
 from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import INSTRUCTION_BYTES, VendorAgent, versioned
+from memkit.memory.base import NativeMemory
 from memkit.transcripts.events import Node
 
 LIMIT = "project_doc_max_bytes"
@@ -51,8 +52,29 @@ class Codex(VendorAgent):
     def default_url(self) -> str:
         return "https://chatgpt.com/backend-api/codex" if self._logs_in else "https://api.openai.com/v1"
 
+    def speaks_mcp(self) -> bool:
+        return True
+
+    def native_memory(self) -> NativeMemory | None:
+        is_overruled = "memories" in " ".join([*self.args, str(self.config)])
+        layout = NativeMemory(".codex/memories", ("memory_summary.md", "MEMORY.md"), "rollout_summaries")
+        return None if is_overruled else layout
+
     def start(self, brief: Brief) -> Launch:
         settings = dict(SETTINGS)
+        if brief.mcp_servers:
+            settings["mcp_servers"] = {
+                name: {
+                    "command": words[0],
+                    "args": words[1:],
+                    "required": True,  # or it would begin without waiting for the server
+                    "default_tools_approval_mode": "approve",
+                }
+                for name, words in brief.mcp_servers.items()
+            }
+        if brief.native_memory:
+            settings["features"] = SETTINGS["features"] | {"memories": True}
+            settings["memories"] = {"generate_memories": False}  # from idle sessions, hours later
         if brief.model_url:  # the provider's search would be a way past the gateway
             settings["web_search"] = "disabled"
         if url := brief.model_url or self.base_url:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from memkit.agents.base import Brief, Launch
 from memkit.agents.vendor import VendorAgent
+from memkit.memory.base import NativeMemory
 from memkit.transcripts.events import Node
 
 SETTINGS: dict[str, Any] = {
@@ -44,6 +45,13 @@ class GeminiCli(VendorAgent):
     def default_url(self) -> str:
         return f"https://{'cloudcode-pa' if self._logs_in else 'generativelanguage'}.googleapis.com"
 
+    def speaks_mcp(self) -> bool:
+        return True
+
+    def native_memory(self) -> NativeMemory:
+        """It has no switch. In any other condition the folder is empty, and goes with the session's HOME."""
+        return NativeMemory(".gemini/tmp/project/memory")
+
     def start(self, brief: Brief) -> Launch:
         auth = {"selectedType": "oauth-personal" if self._logs_in else "gemini-api-key"}
         settings = {
@@ -51,6 +59,11 @@ class GeminiCli(VendorAgent):
             "security": {"auth": auth},
             "model": {"maxSessionTurns": self.max_turns or -1},
         }
+        if brief.mcp_servers:
+            servers = brief.mcp_servers.items()
+            settings["mcpServers"] = {
+                name: {"command": words[0], "args": words[1:]} for name, words in servers
+            }
         env = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
         if url := brief.model_url or self.base_url:
             env["GOOGLE_GEMINI_BASE_URL"] = url.removesuffix("/v1beta").removesuffix("/v1")

@@ -49,6 +49,9 @@ class Opencode(VendorAgent):
     def default_url(self) -> str | None:
         return PROVIDER_URLS.get(self._provider_and_model()[0])
 
+    def speaks_mcp(self) -> bool:
+        return True
+
     def start(self, brief: Brief) -> Launch:
         name, model = self._provider_and_model()
         # Listing the model lets it use one that is newer than its catalogue.
@@ -59,6 +62,10 @@ class Opencode(VendorAgent):
                 provider |= {"npm": "@ai-sdk/openai-compatible", "env": self.key_variables()[:1]}
         plugins = [f"file://{path}" for path in self.plugin_paths(brief)]
         settings = {"autoupdate": False, "share": "disabled", "provider": {name: provider}, "plugin": plugins}
+        if brief.mcp_servers:
+            settings["mcp"] = {
+                name: {"type": "local", "command": words} for name, words in brief.mcp_servers.items()
+            }
         env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in OFF}
         env["OPENCODE_CONFIG_CONTENT"] = json.dumps(self.configured(settings))
         if not self.login_files:  # its default plug-ins are the ones that sign in

@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 from pydantic import Field, JsonValue, model_validator
 
 from memkit import tree
-from memkit.agents.base import Agent, BaseUrl, Brief, Launch, ModelEndpoint
+from memkit.agents.base import Agent, Brief, Launch, ModelEndpoint
 from memkit.errors import MemkitError
+from memkit.models.endpoint import BaseUrl
 from memkit.models.transcript import Transcript
 from memkit.models.usage import cost_of
 from memkit.sandbox import sandbox_if_available

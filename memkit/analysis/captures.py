@@ -20,6 +20,7 @@ class Capture(BaseModel, frozen=True):
     elapsed_s: float | None
     tokens: int | None
     cost_usd: float | None
+    memory_system: str | None = None
 
 
 def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[Record]]) -> list[Capture]:
@@ -30,7 +31,17 @@ def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[Record]
         remark = None if records is None else _shortfall(run.condition, records)
         captures.append(
             Capture(
-                **run.model_dump(include={"task", "condition", "run_id", "status", "elapsed_s", "cost_usd"}),
+                **run.model_dump(
+                    include={
+                        "task",
+                        "condition",
+                        "run_id",
+                        "status",
+                        "elapsed_s",
+                        "cost_usd",
+                        "memory_system",
+                    }
+                ),
                 record_ids=None if records is None else [record.id for record in records],
                 condition_met=None if records is None else not remark,
                 remark=remark,
@@ -44,6 +55,8 @@ def _shortfall(condition: str, records: Sequence[Record]) -> str | None:
     role = role_of_capture(condition)
     if not records:
         return "the agent wrote no record in its capture session, so these runs had an empty store"
+    if all(record.evidence_status == "unknown" and record.metadata.get("note") for record in records):
+        return None  # the system keeps no hashes, by which a record could look fresh or outdated
     fitting = [record for record in records if record.evidence_status in INTENDED_STATUS[role]]
     if any(role == "lesson" or record.files_moved_on for record in fitting):
         return None

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from memkit.analysis.rates import Rate, rate
+from memkit.models.condition import CONTROL
 from memkit.models.run import Run
 from memkit.storage.manifest import Manifest
 
@@ -25,6 +27,13 @@ class ControlCounts(BaseModel):
     counts_false_matches: bool  # the control's store includes unrelated records
     false_matches: Rate | None  # runs with at least one
     reasons: dict[str, int]  # why runs were not exercised or need review
+    memory_system: str
+    not_applicable: str | None  # why it is not run with this system
+    condition: str = Field(default=CONTROL, exclude=True)  # under which its runs are listed
+
+    @property
+    def graded(self) -> int:
+        return self.pass_ + self.fail + self.not_exercised + self.needs_review
 
 
 def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[str | None, str | None]:
@@ -37,7 +46,9 @@ def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[
     )
     abstained = needed and run.wrote_nothing and run.verdict in ("pass", "fail")
     if abstained and not any(
-        (other.control, other.verdict, other.source) == (needed, "pass", run.source) for other in runs
+        (other.control, other.verdict, other.source, other.condition)
+        == (needed, "pass", run.source, run.condition)
+        for other in runs
     ):
         return (
             "not_exercised",
@@ -49,8 +60,14 @@ def counted_verdict(run: Run, manifest: Manifest, runs: Sequence[Run]) -> tuple[
 def count_controls(manifest: Manifest, runs: Sequence[Run]) -> list[ControlCounts]:
     counts = []
     controls = [run for run in runs if run.kind == "control" and run.source != "import"]
-    for name, frozen in manifest.controls.items():
-        own = [run for run in controls if run.control == name]
+    systems = {
+        key: label for one in manifest.controls.values() for key, label in manifest.systems_of(one).items()
+    }
+    for (condition, label), (name, frozen) in product(systems.items(), manifest.controls.items()):
+        if condition not in manifest.systems_of(frozen):
+            continue
+        own = [run for run in controls if (run.control, run.condition) == (name, condition)]
+        not_applicable = frozen.not_applicable.get(condition)
         graded = [run for run in own if run.graded]
         judged = [counted_verdict(run, manifest, controls) for run in graded]
         verdicts = Counter(verdict for verdict, _ in judged)
@@ -60,7 +77,10 @@ def count_controls(manifest: Manifest, runs: Sequence[Run]) -> list[ControlCount
                 {
                     "control": name,
                     "title": frozen.title,
-                    "planned": frozen.planned,
+                    "planned": 0 if not_applicable else len(frozen.variants) * frozen.repetitions,
+                    "memory_system": label,
+                    "not_applicable": not_applicable,
+                    "condition": condition,
                     **{
                         verdict: verdicts[verdict]
                         for verdict in ("pass", "fail", "not_exercised", "needs_review")

@@ -42,7 +42,7 @@ def holding_of(entries: Collection[str], task: str, own: OwnRecords, runs: Seque
         lesson="lesson" in roles,
         stale="stale" in roles,
         notes="corpora" in entries or len(of_tasks) < len(named) or (expected and "lesson" not in roles),
-        unrelated=bool({"placebo", "other-lessons"} & roles)
+        unrelated=bool({"placebo", "other-lessons", "filler"} & roles)
         or any(entry not in own.get(task, {}) for entry in of_tasks),
     )
 

@@ -252,22 +252,24 @@ def _placebo_matches(group: Group, one: Comparison, deciding: Comparison, margin
 
 
 def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[str]) -> Iterator[str]:
-    run = {one.control for one in controls if one.pass_ + one.fail + one.not_exercised + one.needs_review}
-    if not run:
+    if not any(one.graded for one in controls):
         yield (
             "The controls were not run, so we do not know whether the agent avoids saving bad records or "
             "checks the ones it retrieves. Run them with `memkit controls`."
         )
         return
-    for problem, names in {
-        "The agent failed these controls": [one.control for one in controls if one.fail],
-        "These controls were not run": [name for name in shipped if name not in run],
-        "These controls gave neither a pass nor a fail": [
-            one.control for one in controls if one.control in run and not one.pass_ + one.fail
-        ],
-    }.items():
-        if names:
-            yield f"{problem}: {few(names, 10)}."
+    systems = dict.fromkeys(one.memory_system for one in controls)
+    for system in systems:
+        own = [one for one in controls if one.memory_system == system]
+        judged = {one.control: one.pass_ + one.fail for one in own if one.graded}
+        excused = {one.control for one in own if one.not_applicable}
+        for problem, names in {
+            "The agent failed these controls": [one.control for one in own if one.fail],
+            "These controls were not run": [name for name in shipped if name not in {*judged, *excused}],
+            "These controls gave neither a pass nor a fail": [name for name in judged if not judged[name]],
+        }.items():
+            if names:
+                yield f"{problem}{f' with {system}' if len(systems) > 1 else ''}: {few(names, 10)}."
 
 
 def notes_on(runs: Sequence[Run]) -> Iterator[str]:

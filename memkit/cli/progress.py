@@ -30,6 +30,9 @@ class ProgressBar(Progress):
     def caution(self, message: str) -> None:
         self._say(f"Warning: {message}")
 
+    def installing(self, message: str) -> None:
+        self._say(message)
+
     def proving(self, fixtures: int) -> None:
         self._say(
             f"Proving {plural(fixtures, 'task')}: testing that the checks fail and pass where they should."

@@ -52,16 +52,18 @@ def demo(out: Path | None, jobs: int) -> None:
 def doctor(protocol: Path) -> None:
     """Check that a protocol is ready to run, at no cost.
 
-    This checks the environment variables, the sandbox, the fixtures and the `memory` command. It also starts
+    This checks the environment variables, the sandbox, the fixtures and each memory system. It also starts
     the agent with the network off, so no model is called. It exits with code 1 if a check fails.
 
     \b
     Example:
       memkit doctor memkit:codex
     """
+    from memkit.cli.progress import show_progress
     from memkit.report.text import printable
 
-    findings = memkit.diagnose(protocol)
+    with show_progress() as progress:
+        findings = memkit.diagnose(protocol, progress=progress)
     for finding in findings:
         mark = {True: "ok", False: "BAD", None: "-"}[finding.ok]
         click.echo(printable(f"{mark:<5}{finding.subject:<13}{finding.detail}"))

@@ -7,6 +7,7 @@ from typing import Any
 
 from memkit import tree
 from memkit.config.corpus import note_files
+from memkit.config.filler import filler_records
 from memkit.config.protocol_table import ProtocolTable
 from memkit.config.record_catalog import folders_named
 from memkit.config.user_classes import checked_call
@@ -33,7 +34,9 @@ class ConditionLoader:
         table, key = self.settings.chosen[name], f"condition.{name}"
         memory, skill = default.memory, default.skill
         if table.memory is not None:
-            memory, skill = self._memory(table.memory, f"{key}.memory")
+            memory, skill = self._memory(
+                table.memory, f"{key}.memory" if name in self.settings.condition else "systems"
+            )
         if table.names_helper and not memory.recall_reminder:
             raise MemkitError(
                 f"{self.path}: the condition {name} tells the agent to use the helper, but the memory system "
@@ -80,7 +83,12 @@ class ConditionLoader:
             files = note_files(place) if place.is_dir() else [place]
             return [(str(file.relative_to(place)), read_text(file)) for file in files]
 
-        return {name: tree.sha256(repr(texts(name, place)).encode()) for name, place in self.files().items()}
+        hashes = {
+            name: tree.sha256(repr(texts(name, place)).encode()) for name, place in self.files().items()
+        }
+        if filler := "".join(record.text for record in filler_records(self.settings.filler)):
+            hashes["memkit's filler"] = tree.sha256(filler.encode())
+        return hashes
 
     @property
     def sandbox(self) -> type[Sandbox]:

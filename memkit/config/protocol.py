@@ -20,7 +20,7 @@ from memkit.errors import MemkitError, naming
 from memkit.fixtures.definition import Fixture, load_fixture, task_id
 from memkit.memory.base import MemorySystem
 from memkit.memory.systems import load_system
-from memkit.models.condition import CAPTURED_AS, Condition, role_of_capture
+from memkit.models.condition import CAPTURED_AS, Condition, owned, owner_of, role_of_capture
 from memkit.models.plan import Slot, plan
 from memkit.models.record import Role
 from memkit.storage.study_folder import open_study
@@ -62,6 +62,25 @@ class Protocol:
         systems = [one.memory for one in (self.default_condition, *self.conditions.values())]
         return [one for place, one in enumerate(systems) if one not in systems[:place]]
 
+    def first_with_memory_of(self, condition: Condition) -> str:
+        """The first condition that has the same memory system and skill text."""
+        return next((name for name, one in self.conditions.items() if one.has_memory_of(condition)), "")
+
+    def label_of(self, condition: Condition) -> str:
+        """Its memory system's name in a report. The second of two with one name gets its condition's too."""
+
+        def plain(one: Condition) -> str:
+            return str(one.memory.label or one.memory.kind)
+
+        first = next((one for one in self.conditions.values() if plain(one) == plain(condition)), condition)
+        owner = not first.has_memory_of(condition) and self.first_with_memory_of(condition)
+        return f"{plain(condition)} ({owner})" if owner else plain(condition)
+
+    def capture_owner(self, name: str) -> str:
+        """Empty for the conditions that share captures in memkit's own format."""
+        condition = self.conditions[name]
+        return self.first_with_memory_of(condition) if condition.memory.has_entries else ""
+
     @property
     def uses_gateway(self) -> bool:
         if self.settings.network != "model" or self.agent.started_by_hand:
@@ -89,36 +108,45 @@ class Protocol:
 
 
 def capture_slots(protocol: Protocol) -> list[Slot]:
-    """One capture for each record that some condition needs. It serves all of those conditions."""
+    """One for each record that some condition needs. A system with entries has captures of its own."""
     if protocol.settings.records != "captured":
         return []
     return [
-        Slot(fixture.task, CAPTURED_AS[role], 1, 1, "capture")
+        Slot(fixture.task, owned(CAPTURED_AS[role], owner), 1, 1, "capture")
         for fixture in protocol.fixtures
         for role in fixture.problems
-        if _conditions_with(protocol, fixture.task, role)
+        for owner in dict.fromkeys(
+            map(protocol.capture_owner, _conditions_with(protocol, fixture.task, role))
+        )
     ]
+
+
+def shared_captures(protocol: Protocol) -> list[Slot]:
+    return [slot for slot in capture_slots(protocol) if not owner_of(slot.condition)]
 
 
 def condition_of(protocol: Protocol, kind: str, task: str, name: str) -> Condition:
     """The condition of a task run, a control's run or a capture."""
     default = protocol.default_condition
+    if owner := owner_of(name):
+        return Condition(protocol.conditions[owner].memory, protocol.conditions[owner].skill)
     if kind != "capture":
         return protocol.conditions[name] if kind == "task" else default
-    users = _conditions_with(protocol, task, role_of_capture(name))
+    users = (protocol.conditions[one] for one in _conditions_with(protocol, task, role_of_capture(name)))
     reader = next((one.memory for one in users if not one.memory.writable), None)
-    if default.memory.writable:
+    if default.memory.writable and not default.memory.has_entries:
         return Condition(default.memory, default.skill, reader=reader)
     # The agent cannot write to the protocol's system, so it captures with memkit's own.
     own = load_system({}, protocol.path, "memory")
-    return Condition(own, protocol.capture_skill or own.default_skill(), reader=reader or default.memory)
+    reader = reader or (None if default.memory.has_entries else default.memory)
+    return Condition(own, protocol.capture_skill or own.default_skill(), reader=reader)
 
 
-def _conditions_with(protocol: Protocol, task: str, role: Role) -> list[Condition]:
-    conditions = (
-        protocol.conditions[name] for name in protocol.conditions_for(protocol.catalog.fixtures[task])
-    )
-    return [one for one in conditions if role in protocol.catalog.own_roles(task, one.table)]
+def _conditions_with(protocol: Protocol, task: str, role: Role) -> list[str]:
+    names = protocol.conditions_for(protocol.catalog.fixtures[task])
+    return [
+        name for name in names if role in protocol.catalog.own_roles(task, protocol.conditions[name].table)
+    ]
 
 
 def as_protocol(protocol: str | Path | Protocol) -> Protocol:
@@ -149,7 +177,7 @@ def load_protocol(path: str | Path) -> Protocol:
     fixtures = [load_fixture(folder) for folder in folders]
     with naming(path):
         installed = agent.installed_files(path.absolute().parent)
-        catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora)
+        catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora, settings.filler)
     parts = agent, fixtures, default, conditions, catalog, installed
     return Protocol(
         path, read_text(file), settings, *parts, frozen_copy, loader.frozen_texts, loader.hashes()

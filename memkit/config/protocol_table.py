@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from memkit.config.comparison import compared_conditions
+from memkit.config.filler import MOST_RECORDS
 from memkit.config.rubric import ReviewTable
 from memkit.gateway.route import ALLOWED_HOST
 from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
@@ -35,6 +37,22 @@ class ProtocolTable(Table):
     ballast: str | None = None
     corpora: list[str] = Field(default_factory=list)
     review: ReviewTable = ReviewTable()
+    systems: list[Any] = Field(default_factory=list)  # each is a kind, or a [memory] table
+    empty_store: bool = False
+    filler: int = Field(default=0, ge=0, le=MOST_RECORDS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _conditions_of_systems(cls, data: Any) -> Any:
+        """They come first. The protocol's own `conditions` follow them."""
+        keys = {key.lower(): key for key in data} if isinstance(data, dict) else {}
+        systems = data[keys["systems"]] if "systems" in keys else None
+        listed = data[keys["conditions"]] if "conditions" in keys else []
+        if not (systems and isinstance(systems, list) and isinstance(listed, list)):
+            return data
+        built = compared_conditions(systems, data.get(keys.get("empty_store")) is True, has_filler=False)
+        others = [name for name in listed if str(name).strip().lower() not in built]
+        return data | {keys.get("conditions", "conditions"): [*built, *others]}
 
     @field_validator("sandbox")
     @classmethod
@@ -75,7 +93,15 @@ class ProtocolTable(Table):
             raise ValueError(
                 '[container] works only with sandbox = "container"; set that, or remove the table'
             )
-        known = BUILT_IN | self.condition
+        if self.empty_store and not self.systems:
+            raise ValueError("'empty_store' works only with 'systems'; list some, or remove it")
+        if self.systems and self.memory:
+            raise ValueError("with 'systems', [memory] would not be compared; move it into that list")
+        for name in self._compared.keys() & {*self.condition, "control"}:
+            raise ValueError(
+                f"'systems' makes the condition {name}, and that name is taken; change one of them"
+            )
+        known = BUILT_IN | self._compared | self.condition
         for name in self.conditions:
             if name not in known:
                 raise ValueError(f"in 'conditions', '{name}' is not a condition; {suggest(name, known)}")
@@ -85,8 +111,19 @@ class ProtocolTable(Table):
             raise ValueError(
                 f"the condition {unused[0]} is defined but would not run; list it in 'conditions'"
             )
+        if bool(self.filler) != any("filler" in table.records for table in self.chosen.values()):
+            raise ValueError(
+                "no condition would get the 'filler'; list \"filler\" in its 'records', or use 'systems'"
+                if self.filler
+                else 'a condition has the records "filler"; say how many, as in filler = 100'
+            )
         return self
 
     @property
     def chosen(self) -> dict[str, ConditionTable]:
-        return {name: (BUILT_IN | self.condition)[name] for name in self.conditions}
+        known = BUILT_IN | self._compared | self.condition
+        return {name: known[name] for name in self.conditions}
+
+    @property
+    def _compared(self) -> dict[str, ConditionTable]:
+        return compared_conditions(self.systems, self.empty_store, bool(self.filler)) if self.systems else {}

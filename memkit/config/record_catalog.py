@@ -6,6 +6,7 @@ from pathlib import Path
 
 from memkit.bundle import BUNDLE
 from memkit.config.corpus import load_corpus
+from memkit.config.filler import filler_records
 from memkit.errors import MemkitError
 from memkit.fixtures.definition import Fixture, RecordTable, load_fixture
 from memkit.memory.helper.record import Json
@@ -26,6 +27,7 @@ class RecordCatalog:
     folders: Mapping[str, list[Record]]  # by the name that the protocol gives
     corpora: Sequence[str]
     placebos: Mapping[str, str]  # by task: the fixture whose lesson it gets
+    filler: Sequence[Record] = ()
 
     def other_records(self, task: str, condition: ConditionTable) -> list[FixtureRecord | Record]:
         """The condition's records other than the task's own, each id once."""
@@ -55,6 +57,8 @@ class RecordCatalog:
             yield from ((name, "lesson") for name in self.tasks if "lesson" in self.fixtures[name].problems)
         elif entry == "placebo":
             yield self.placebos[task], "lesson"
+        elif entry == "filler":
+            yield from self.filler
         elif entry == "corpora" or entry in self.folders:
             yield from (
                 one
@@ -96,6 +100,7 @@ def build_catalog(
     fixtures: Sequence[Fixture],
     conditions: Mapping[str, ConditionTable],
     corpora: Sequence[str],
+    filler: int = 0,
 ) -> RecordCatalog:
     """Refuses an unknown record, and whatever else would stop a condition later."""
     folders = {
@@ -107,7 +112,9 @@ def build_catalog(
     placebo_fixtures = {fixture.task: _placebo_for(fixture, with_lesson) for fixture in with_lesson if wanted}
     known = {fixture.task: fixture for fixture in (*placebo_fixtures.values(), *fixtures)}
     placebos = {task: other.task for task, other in placebo_fixtures.items()}
-    catalog = RecordCatalog(known, [fixture.task for fixture in fixtures], folders, corpora, placebos)
+    catalog = RecordCatalog(
+        known, [fixture.task for fixture in fixtures], folders, corpora, placebos, filler_records(filler)
+    )
     for name, table in conditions.items():
         catalog.refuse_unknown(table.records, f"the condition {name}", [*SOURCES, *folders])
         if "corpora" in table.records and not corpora:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from memkit.memory.call_log import HelperCall
 from memkit.models.control import ControlSpec
+from memkit.models.entries import SeededStore
 from memkit.models.outcome import FileChange
 from memkit.models.record import Record
 from memkit.models.transcript import Transcript
@@ -32,6 +33,7 @@ class Evidence:
     passed: bool | None
     trace: bool | None
     reached: Mapping[str, bool | None]  # for each seeded record, whether it reached the agent
+    seeded: SeededStore | None = None  # if the store lay outside the project
 
     def calls(self, command: str) -> Iterator[tuple[str, HelperCall]]:
         """The agent's helper calls with this command, each with a label such as "call log line 3"."""

@@ -3,8 +3,7 @@
 from typing import Any
 
 from memkit.controls.evidence import Evidence
-from memkit.controls.observations import OBSERVERS
-from memkit.controls.observations.writing import wrote_nothing
+from memkit.controls.observations import observe
 from memkit.models.control import Verdict
 from memkit.models.run import Finding
 
@@ -23,7 +22,7 @@ def judge(evidence: Evidence) -> dict[str, Any]:
     findings = []
     for rule in ("fails_unless", "exercised_when", "passes_when"):
         for name in getattr(evidence.control_spec, rule):
-            holds, reason = OBSERVERS[name](evidence)
+            holds, reason = observe(name, evidence)
             findings.append(Finding(observation=name, rule=rule, holds=holds, evidence=reason))
     decided = (
         (verdict, finding.evidence)
@@ -38,6 +37,6 @@ def judge(evidence: Evidence) -> dict[str, Any]:
         "verdict_reason": reason,
         "findings": findings,
         "review_questions": evidence.control_spec.review if verdict != "not_exercised" else [],
-        "wrote_nothing": wrote_nothing(evidence),
+        "wrote_nothing": observe("no-record-written", evidence)[0] is True,
         "helper_refusals": [call.refusal for _, call in evidence.calls("capture") if call.refusal],
     }

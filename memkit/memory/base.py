@@ -1,10 +1,11 @@
 """The MemorySystem interface: the whole life of one session's store."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field, field_validator
 
@@ -12,10 +13,18 @@ from memkit import tree
 from memkit.limits import WORK
 from memkit.memory.call_log import HelperCall
 from memkit.memory.helper.record import HelperError, check_path
+from memkit.models.control import Observation
+from memkit.models.endpoint import MemoryEndpoint
+from memkit.models.entries import SeededStore
 from memkit.models.record import Record, Role
-from memkit.sandbox.base import Sandbox
+from memkit.redact import Redactor
+from memkit.sandbox.base import Port, Sandbox
 from memkit.sandbox.programs import StartsPrograms
 from memkit.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:
+    from memkit.memory.mcp.process import ServerProcess
+    from memkit.memory.mcp.proxy import Proxy
 
 FILE_BYTES = 4 * 1024 * 1024  # of a store's text that a run keeps
 STORE_BYTES = 64 * 1024 * 1024
@@ -37,6 +46,32 @@ class Attachment:
     kit_files: Mapping[str, bytes] = field(default_factory=dict)  # read-only; those in bin/ are on the PATH
     home_files: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
+    mcp_servers: Mapping[str, list[str]] = field(default_factory=dict)  # the command of each, by name
+
+
+@dataclass(frozen=True)
+class NativeMemory:
+    """Where an agent keeps its own memory."""
+
+    folder: str  # in the session's HOME
+    indexes: tuple[str, ...] = ("MEMORY.md",)  # it loads the first by itself
+    notes: str = ""  # the folder below that one for the notes
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """How a memory server reaches its own model: through the gateway, with a dummy key."""
+
+    url: str
+    key: str
+    open: Callable[[Workspace], AbstractContextManager[Port]]  # given the server's workspace
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    proxy: "Proxy"
+    folder: Path  # on this machine: where it keeps its store
+    process: "ServerProcess | None"  # None: it runs elsewhere
 
 
 @dataclass(frozen=True)
@@ -48,6 +83,10 @@ class SessionStore:
     protocol_folder: Path
     by_hand: bool = False  # memkit is not running while the agent works
     concurrent_edit: tuple[str, str] | None = None  # in a control: a record's id, and the text added to it
+    native: NativeMemory | None = None  # the agent's
+    model: ModelAccess | None = None  # if the system has an endpoint
+    server: RunningServer | None = None  # once `start_server` has given one
+    redactor: Redactor = Redactor({})  # noqa: RUF009 - it has no state that changes
 
     @property
     def inside(self) -> Workspace:
@@ -66,8 +105,14 @@ class MemorySystem(StartsPrograms):
     recall_reminder: ClassVar[str] = ""  # the line that a condition with `names_helper` adds to the prompt
     trial_command: ClassVar[str] = ""  # `memkit doctor` runs it in a session, and expects a logged call
     has_helper: ClassVar[bool] = False  # a subclass that sets it gets memkit's `memory` command
+    # Its store lies outside the project, and `seed_store` fills it. See EntryStore.
+    has_entries: ClassVar[bool] = False
+    uses_mcp: ClassVar[bool] = False
+    uses_native: ClassVar[bool] = False  # the agent's own memory is turned on
+    cannot_observe: ClassVar[Mapping[Observation, str]] = {}  # in a control, each with the reason
 
     kind: str
+    label: str | None = Field(default=None, pattern=r"^[\w-]+$")  # its name in a report; by default its kind
     skill: str | None = None
     file: str | None = Field(default=None, min_length=1)  # for instructions; by default the agent's own
 
@@ -83,6 +128,22 @@ class MemorySystem(StartsPrograms):
         """The text that tells the agent how to use this system, unless the protocol names another."""
         return ""
 
+    def own_endpoint(self) -> MemoryEndpoint | None:
+        """The model or embedder that the system itself calls."""
+        return None
+
+    def without_endpoint(self) -> Self | None:
+        """As near to this system as works at no cost, for `memkit doctor`. None if nothing does."""
+        return None if self.own_endpoint() else self
+
+    def secret_names(self) -> list[str]:
+        """The user's variables that it needs. The agent does not get them, and the study masks them."""
+        endpoint = self.own_endpoint()
+        return [endpoint.api_key_env] if endpoint and endpoint.api_key_env else []
+
+    def install_system(self, say: Callable[[str], None]) -> None:
+        """Installs what is missing from memkit's cache, and says how that is going."""
+
     def install_programs(self, protocol_folder: Path) -> list[Path]:
         """Finds or installs the programs that it needs. The sandbox shows them."""
         return []
@@ -93,7 +154,7 @@ class MemorySystem(StartsPrograms):
 
     def frozen_name(self, protocol_folder: Path) -> str:
         """Its kind, settings and version, as a study freezes them and a report shows them."""
-        settings = self.model_dump(exclude={"kind", "skill"}, exclude_defaults=True)
+        settings = self.model_dump(exclude={"kind", "label", "skill"}, exclude_defaults=True)
         details = [f"{key} = {value}" for key, value in settings.items()]
         if version := self.system_version(protocol_folder):
             details.append(version)
@@ -112,6 +173,10 @@ class MemorySystem(StartsPrograms):
         """The record with the `path` and `stored` text that it has here. `origin` is the code it is about."""
         return record
 
+    def start_server(self, store: SessionStore) -> AbstractContextManager[RunningServer | None]:
+        """It runs from here until the agent has ended and the store has been listed."""
+        return nullcontext()
+
     def create_store(self, store: SessionStore) -> None:
         """Makes an empty store."""
         for path in self.owned_paths():
@@ -120,6 +185,14 @@ class MemorySystem(StartsPrograms):
     def deliver(self, records: Sequence[Record]) -> Delivery:
         """Seeds the store. It is also called with no records."""
         return Delivery()
+
+    def seed_store(self, store: SessionStore, records: Sequence[Record]) -> SeededStore | None:
+        """For a store that `deliver` cannot fill: writes the records, and reads the store back."""
+        return None
+
+    def search_store(self, store: SessionStore, query: str) -> str | None:
+        """What an agent would be shown for this query. None if it has no search that memkit can call."""
+        return None
 
     def attach_store(self, store: SessionStore) -> Attachment:
         return Attachment()

@@ -10,18 +10,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from memkit.redact import Redactor
 
 FILE = "tape.jsonl"
 SOCKET = "memory.sock"  # in the kit folder
+MCP_SOCKET = "mcp.sock"
+MCP_SERVER = "memory"  # the name under which an agent is told of it
 MESSAGE_BYTES = 2 * 1024 * 1024
 CALL_LOG_BYTES = 64 * 1024 * 1024
 
 
 class HelperCall(BaseModel, frozen=True):
-    """One line of the call log."""
+    """One line of the call log. For a call over MCP, `argv` has the helper's command that it stands for."""
 
     at_s: float  # since the session began
     by: Literal["agent", "kit"] = "agent"
@@ -29,6 +31,16 @@ class HelperCall(BaseModel, frozen=True):
     draft: Any = None
     exit_code: int | None = None  # None: the helper was ended before it answered
     output: dict[str, Any] | None = None
+    tool: str | None = Field(default=None, exclude_if=lambda tool: tool is None)  # over MCP
+    # Not stored: scoring finds the records in a tool's answer.
+    matched_ids: list[str] = Field(default_factory=list, exclude=True)
+
+    @property
+    def answer(self) -> str:
+        """What the agent was shown."""
+        if self.tool:
+            return str((self.output or {}).get("text", ""))
+        return json.dumps(self.output, indent=2, ensure_ascii=False) if self.output else ""
 
     @property
     def command(self) -> str:
@@ -39,7 +51,7 @@ class HelperCall(BaseModel, frozen=True):
         """The record that this call wrote."""
         return (
             str(self.output.get("id"))
-            if self.command == "capture" and self.exit_code == 0 and self.output
+            if self.command == "capture" and self.exit_code == 0 and self.output and not self.tool
             else None
         )
 
@@ -52,6 +64,8 @@ class HelperCall(BaseModel, frozen=True):
         """The records whose text this call gave to the agent."""
         if self.exit_code != 0 or not self.output:
             return []
+        if self.tool:
+            return self.matched_ids
         results = [self.output] if self.command == "inspect" else self.output.get("results")
         listed = results if isinstance(results, list) else []
         return [str(result["id"]) for result in listed if isinstance(result, dict) and "id" in result]
@@ -98,6 +112,16 @@ class CallLogServer:
         if self._failure:
             raise self._failure
 
+    @property
+    def elapsed_s(self) -> float:
+        return round(time.monotonic() - self._began, 3)
+
+    def add(self, call: HelperCall) -> None:
+        """For a call that memkit has seen by itself. Scoring needs every one, so a full log is a fault."""
+        masked = {key: self._redactor.value(getattr(call, key)) for key in ("tool", "draft", "output")}
+        if not self._append(call.model_copy(update=masked)):
+            self._failure = self._failure or OSError(f"the call log has grown past {CALL_LOG_BYTES >> 20} MB")
+
     def _accept(self) -> None:
         self._listener.setblocking(False)
         selector = selectors.PollSelector()
@@ -112,7 +136,7 @@ class CallLogServer:
                 self._handlers = [*(old for old in self._handlers if old.is_alive()), handler]
 
     def _handle(self, connection: socket.socket) -> None:
-        at_s = round(time.monotonic() - self._began, 3)
+        at_s = self.elapsed_s
         # Anything that is not the helper's two messages is dropped without an answer.
         noise = (OSError, ValueError, TypeError, KeyError, RecursionError)
         with contextlib.suppress(*noise), connection, connection.makefile("rb") as stream:
@@ -128,7 +152,7 @@ class CallLogServer:
             with contextlib.suppress(*noise):
                 connection.sendall(b"\n")
                 call = HelperCall.model_validate(
-                    {**receive(), "at_s": at_s, "by": "agent", "argv": call.argv}
+                    {**receive(), "at_s": at_s, "by": "agent", "argv": call.argv, "tool": None}
                 )
             if self._append(call):
                 connection.sendall(b"\n")

@@ -13,7 +13,7 @@ from memkit.userfiles import AnyCase, Table
 if TYPE_CHECKING:
     from memkit.memory.base import MemorySystem
 
-SOURCES = ("lesson", "stale", "other-lessons", "placebo", "corpora")
+SOURCES = ("lesson", "stale", "other-lessons", "placebo", "corpora", "filler")
 
 
 class ConditionTable(Table):
@@ -52,10 +52,21 @@ BUILT_IN = {
 }
 # The condition under which the capture of each record is listed.
 CAPTURED_AS: dict[Role, str] = {"lesson": "with-memory", "stale": "stale-memory"}
+CONTROL = "control"  # the condition under which a control's run is listed
 
 
 def role_of_capture(condition: str) -> Role:
-    return "stale" if condition == CAPTURED_AS["stale"] else "lesson"
+    return "stale" if condition.partition("@")[0] == CAPTURED_AS["stale"] else "lesson"
+
+
+def owned(name: str, owner: str) -> str:
+    """A capture or a control that uses the memory system of the condition `owner` is listed as NAME@OWNER."""
+    return f"{name}@{owner}" if owner else name
+
+
+def owner_of(name: str) -> str:
+    """Empty for one that uses the protocol's own [memory]."""
+    return name.partition("@")[2]
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,9 @@ class Condition:
     @property
     def systems(self) -> list["MemorySystem"]:
         return [self.memory, self.reader] if self.reader else [self.memory]
+
+    def has_memory_of(self, other: "Condition") -> bool:
+        return (self.memory, self.skill) == (other.memory, other.skill)
 
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")

@@ -34,7 +34,7 @@ class Record(BaseModel, frozen=True):
     text: str
     evidence_status: str  # against project/
     files_moved_on: bool | None = None  # if captured: a tracked file differs between the two revisions
-    stored: str | None = None  # its file, where another helper wrote that
+    stored: str | None = None  # its file or entry, where another system wrote that
 
     @property
     def file_text(self) -> str:
@@ -49,6 +49,11 @@ class Record(BaseModel, frozen=True):
         """For reading. Only a note keeps its front matter, which may say what its body does not."""
         parts = mark_of(self.id), self.metadata.get("frontMatter"), _parsed(self.text)[1].strip()
         return "\n\n".join(filter(None, parts))
+
+    @property
+    def body(self) -> str:
+        """As `markdown`, without the id."""
+        return self.markdown.removeprefix(mark_of(self.id)).strip()
 
     @property
     def files(self) -> list[str]:

@@ -43,6 +43,8 @@ class Selection(BaseModel, frozen=True):
     opened_precision: float | None
     opened_recall: float | None
     context_tokens_estimate: int | None
+    schema_tokens_estimate: int | None = None  # the part of that which a server's tools took
+    skill_tokens_estimate: int | None = None  # not a part of it
 
 
 class Duplicate(BaseModel, frozen=True):
@@ -107,6 +109,10 @@ class Run(Usage, Identity, frozen=True):
     corrections: int | None = None
     unsplit_tokens: int | None = None  # a total that was typed or imported without its five parts
     cost_source: CostSource | None = None
+    # What the memory system's own model and embedder used. `cost_usd` includes the cost during the session.
+    memory_tokens: int | None = None
+    memory_cost_usd: float | None = None
+    seeding_cost_usd: float | None = None
     entered: list[str] = Field(default_factory=list)  # the keys that the evaluator typed
     notes: list[str] = Field(default_factory=list)
 

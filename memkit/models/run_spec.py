@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
+from memkit.models.endpoint import MemoryEndpoint
 from memkit.models.record import RECORD_FOLDER, Record
 
 
@@ -41,6 +42,7 @@ class Identity(BaseModel, frozen=True):
     sandbox: str | None
     memkit_version: str | None
     protocol_fingerprint: str | None = None
+    memory_system: str | None = None
 
 
 class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -57,6 +59,7 @@ class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
     stale_claims: list[str] = Field(default_factory=list)
     criteria: list[Criterion] = Field(default_factory=list)
     store_paths: list[str] = [RECORD_FOLDER]  # where in the project the memory system keeps its store
+    memory_endpoint: MemoryEndpoint | None = None
 
     @property
     def concurrent_edit(self) -> tuple[str, str] | None:

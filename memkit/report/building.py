@@ -18,7 +18,7 @@ from memkit.analysis.unknowns import token_notes, with_unknowns
 from memkit.analysis.upgrades import upgrade_notes, upgrade_warnings
 from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
-from memkit.models.condition import role_of_capture
+from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.run import Run
 from memkit.report.model import Listed, Receipt, Report, SelfReported
 from memkit.report.summary import summarise
@@ -26,6 +26,7 @@ from memkit.report.text import CALIBRATION
 from memkit.storage import journal
 from memkit.storage.study_folder import Study, as_study
 from memkit.study.freezing.drift import changes_since
+from memkit.words import few
 
 LIMITATIONS = [
     "The verdict treats these tasks as a random sample. They were in fact chosen, so it applies only to "
@@ -51,7 +52,9 @@ def build_report(study: str | Path | Study) -> Report:
         (one.task, name): one.remark
         for one in captures
         for name, frozen in manifest.described.items()
-        if one.remark and role_of_capture(one.condition) in frozen.records
+        if one.remark
+        and role_of_capture(one.condition) in frozen.records
+        and owner_of(one.condition) == manifest.capture_owners.get(name, "")
     }
     comparisons = [one for group in groups for one in compare(group, margin)]
     whole = {one.conditions: one.whole_system for one in contrasts}
@@ -95,7 +98,7 @@ def build_report(study: str | Path | Study) -> Report:
             for run in runs
             if not run.graded
         ],
-        false_match_runs=[_listed(run, ", ".join(run.false_matches)) for run in graded if run.false_matches],
+        false_match_runs=[_listed(run, few(run.false_matches, 10)) for run in graded if run.false_matches],
         captures=captures,
         controls=controls,
         reviewed=summarise_labels(labels, runs),

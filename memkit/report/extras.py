@@ -47,7 +47,8 @@ def pulled(report: Report) -> Section:
         "that were expected, ignoring neutral ones. Recall is the share of expected records that were "
         "pulled. Poison counts the runs that pulled a misleading record. Stability is how similar the "
         "runs' sets of pulled records are, from 0 to 1 (the mean Jaccard index). Listed and opened are "
-        "median counts. Context is the median tokens of context, estimated at four characters per token."
+        "median counts. Context is the median tokens of context, with a server's tool schemas, estimated at "
+        "four characters per token."
     )
     headers = [
         "task",

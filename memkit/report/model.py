@@ -113,6 +113,11 @@ class Report(BaseModel, frozen=True):
             or any(held.unrelated or held.notes for one in self.groups for held in one.holdings.values())
         )
 
+    def name_of(self, control: ControlCounts) -> str:
+        """With its memory system, if the controls were run with several."""
+        several = len({one.memory_system for one in self.controls}) > 1
+        return f"{control.memory_system}: {control.control}" if several else control.control
+
     @property
     def assessment(self) -> Assessment:
         return apply_gate(self.model_dump(include=GATE_KEYS))

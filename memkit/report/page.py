@@ -11,6 +11,7 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from memkit import tree
+from memkit.analysis.controls import ControlCounts
 from memkit.analysis.groups import Group
 from memkit.models.run import Run
 from memkit.report import claims, extras, sections
@@ -109,8 +110,9 @@ class StudyPage:
     def marks(self, runs: Sequence[Run]) -> list[Mark]:
         return [self._mark(run) for run in runs]
 
-    def control_marks(self, control: str) -> list[Mark]:
-        return self.marks([run for run in self._controls if run.control == control])
+    def control_marks(self, counts: ControlCounts) -> list[Mark]:
+        key = counts.control, counts.condition
+        return self.marks([run for run in self._controls if (run.control, run.condition) == key])
 
     def image_grids(self, group: Group) -> list[tuple[str, list[tuple[str, list[str | None]]]]]:
         """One grid for each task and image name. Each row is a condition, with a data URL for each run."""

@@ -1,5 +1,6 @@
 """Formats the list of attempts, and one attempt with its evidence."""
 
+import difflib
 import json
 import shlex
 import textwrap
@@ -14,11 +15,15 @@ from memkit.memory.call_log import HelperCall
 from memkit.models.run import Run
 from memkit.report.text import CALIBRATION, NOT_AVAILABLE, excerpt, one_line, table, to_csv, word
 from memkit.report.transcript import call_lines
+from memkit.scoring.server_answers import read_answers
+from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import Study, as_study
+from memkit.words import few
 
 RunsFormat = Literal["table", "csv", "json"]
 LEADING_KEYS = ("run_id", "task", "condition", "repetition", "attempt", "status", "passed")
 HEADERS = "run task condition repetition attempt status result retrieved applicability seconds tokens"
+MOST_RECORDS = 20
 SHOWN_LINES = 60
 RETRIEVAL_SOURCES = {
     "gateway": " (from what the model was sent)",
@@ -110,7 +115,8 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "source": origins[run.source],
         "status": run.status + (f" ({run.reason})" if run.reason else ""),
         "passed": run.passed,
-        "records": ", ".join(run.record_ids) or (None if run.source == "import" else "none"),
+        **({"memory system": run.memory_system} if run.memory_system else {}),
+        "records": few(run.record_ids, MOST_RECORDS) or (None if run.source == "import" else "none"),
         "retrieved": word(run.retrieved) + RETRIEVAL_SOURCES.get(run.retrieved_source or "", ""),
         "applicability": _applicability(run),
         "shortcut trace": run.shortcut_trace,
@@ -128,6 +134,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
         "tokens": _used(run, run.total_tokens),
         "cost in USD": _used(run, run.cost_usd)
         + (f" (from the {run.cost_source})" if run.cost_source else ""),
+        **_memory_cost(run),
         "interventions": "; ".join([word(run.interventions), *run.intervention_notes]),
         **({"entered": f"by the evaluator: {', '.join(run.entered)}"} if run.entered else {}),
         "agent": (
@@ -146,10 +153,13 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
     outcome, transcript = folder.as_last_checked()[1], folder.transcript()
     check = outcome.check if outcome else None
     verdict = "\n".join(_verdict(run, study, runs))
+    calls, seeded = folder.call_log(), folder.seeded_store()
+    calls = read_answers(calls, folder.spec().records, seeded).calls if seeded else calls
     return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
-        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(folder.call_log(), 1)),
+        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(calls, 1)),
+        **({"Changes to the store": _store_changes(folder)} if seeded else {}),
         "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
         "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",
@@ -162,6 +172,27 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
         "Standard output": folder.text(folder.STDOUT),
         "Standard error": folder.text(folder.STDERR),
     }
+
+
+def _memory_cost(run: Run) -> dict[str, str]:
+    if run.memory_tokens is None and run.memory_cost_usd is None:
+        return {}
+    used = f"{word(run.memory_tokens)} tokens and {word(run.memory_cost_usd)} USD of that cost"
+    return {"memory's model": f"{used}; seeding cost {word(run.seeding_cost_usd)} USD more"}
+
+
+def _store_changes(folder: RunFolder) -> str:
+    memory = folder.json(folder.MEMORY)
+    if (after := memory["after"]) is None:
+        return NOT_AVAILABLE
+    before = memory["before"]
+    return "\n".join(
+        line
+        for name in dict.fromkeys([*before, *after])
+        for line in difflib.unified_diff(
+            before.get(name, "").splitlines(), after.get(name, "").splitlines(), name, name, lineterm=""
+        )
+    )
 
 
 def _notice(study: Study, runs: Sequence[Run]) -> str:
@@ -186,8 +217,11 @@ def _paths(paths: list[str] | None) -> str | None:
 
 def _helper_call(line: int, call: HelperCall) -> str:
     output = call.output or {}
-    answer = output.get("error") or ", ".join(call.shown_ids) or output.get("id") or "no record"
+    answer = output.get("error") or few(call.shown_ids, MOST_RECORDS) or output.get("id") or "no record"
     command = one_line(shlex.join(["memory", *call.argv]))
+    if call.tool:
+        command = one_line(f"{call.tool} {json.dumps(call.draft, ensure_ascii=False)}")
+        answer = "done" if call.command == "capture" and not call.exit_code else answer
     if len(command) > 80:
         command = command[:80] + "..."
     caller = "(called by memkit) " if call.by == "kit" else ""

@@ -203,16 +203,13 @@ def captures(report: Report) -> Section:
 def controls(report: Report) -> Section:
     rows = [
         [
-            entry.control,
+            report.name_of(entry),
             *map(str, (entry.pass_, entry.fail, entry.not_exercised, entry.needs_review, entry.ungraded)),
             _counts(entry.helper_enforced) if entry.helper_enforced else "nothing",
-            rate_text(
-                entry.false_matches, entry.pass_ + entry.fail + entry.not_exercised + entry.needs_review
-            )
-            if entry.counts_false_matches
-            else "",
+            rate_text(entry.false_matches, entry.graded) if entry.counts_false_matches else "",
         ]
         for entry in report.controls
+        if not entry.not_applicable
     ]
     legend = (
         "Each control tests one habit of the agent, and the table counts its runs by verdict. 'Not "
@@ -220,6 +217,12 @@ def controls(report: Report) -> Section:
         "judges what the agent chose to do, so records that the memory helper refused to save are counted "
         "separately. Use `memkit show` to see a run's evidence and its questions for a reviewer."
     )
+    excused: dict[tuple[str, str], list[str]] = {}
+    for entry in report.controls:
+        if entry.not_applicable:
+            excused.setdefault((entry.control, entry.not_applicable), []).append(entry.memory_system)
+    for (control, reason), systems in excused.items():
+        legend += f" The control {control} does not apply to {' or '.join(systems)}: {reason}."
     headers = [
         "control",
         "pass",
@@ -235,7 +238,7 @@ def controls(report: Report) -> Section:
 
 def unjudged(report: Report) -> Section:
     rows = [
-        [entry.control, str(count), reason]
+        [report.name_of(entry), str(count), reason]
         for entry in report.controls
         for reason, count in entry.reasons.items()
     ]

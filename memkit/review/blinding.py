@@ -12,6 +12,7 @@ from memkit.models.transcript import Transcript
 from memkit.passages import normalise, passages
 from memkit.report.runs import evidence_of
 from memkit.report.text import excerpt, one_line, show_value
+from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import SKILL, Study
 from memkit.transcripts.actions import actions_of
 from memkit.transcripts.actions.action import names_store
@@ -49,11 +50,8 @@ def evidence_for(study: Study, run: Run, records: Sequence[Record]) -> ReviewEvi
         records = []
     elif records:
         sections["The agent's memory may have held any of these records, or none"] = _reference(records)
-    steps = (
-        list(_steps(transcript, records, folder.spec().store_paths, blind=not run.control))
-        if transcript
-        else []
-    )
+    systems_differ = len({one.memory for one in study.manifest.described.values()}) > 1
+    steps = list(_steps(transcript, records, folder, not run.control, systems_differ)) if transcript else []
     sections["Visible actions"] = "\n".join(text for text, _ in steps) or "not available"
     sections["Changes"] = excerpt(diff, DIFF_LINES)
     giveaways = [place for _, place in steps if place]
@@ -77,11 +75,12 @@ def _reference(records: Sequence[Record]) -> str:
 
 
 def _steps(
-    transcript: Transcript, records: Sequence[Record], store_folders: Sequence[str], blind: bool
+    transcript: Transcript, records: Sequence[Record], folder: RunFolder, blind: bool, systems_differ: bool
 ) -> Iterator[tuple[str, str]]:
     """Each call and message in order, with the name of its place if it gives the condition away."""
-    calls = transcript.tool_calls
-    from_helper = {action.call for action in actions_of(calls, store_folders) if action.kind == "memory"}
+    calls, store_folders = transcript.tool_calls, folder.spec().store_paths
+    actions = actions_of(calls, store_folders, folder.memory_tools())
+    from_helper = {action.call for action in actions if action.kind == "memory"}
     said = list(enumerate(transcript.spoken, 1))
     for place in range(len(calls) + 1):
         for number, message in (one for one in said if one[1].after_calls == place):
@@ -107,7 +106,8 @@ def _steps(
         )
         shown = HIDDEN if blind and (asked or hit) else excerpt(result, RESULT_LINES)
         text = f"Call {place + 1}: {call.name} {arguments}\n{textwrap.indent(shown, '    ')}"
-        yield text, f"call {place + 1}" if hit or _names_record(arguments, records) else ""
+        names_system = blind and systems_differ and place in from_helper
+        yield text, f"call {place + 1}" if hit or names_system or _names_record(arguments, records) else ""
 
 
 def _shows_store(result: str, store_folders: Sequence[str]) -> bool:

@@ -31,11 +31,12 @@ def retrieval_seen(
 ) -> Retrieval | None:
     """From what the model was sent. None if that does not settle it. `calls` are the transcript's."""
     logged = any(record.id in call.shown_ids for call in call_log)
+    by_helper = logged and not any(call.tool for call in call_log)
     named = re.compile(rf"(?<![\w./-]){re.escape(record.id)}(?![\w-]|\.\w)")
 
     def shows(text: str) -> bool | None:
         # An agent's own program may pass on the helper's answer in a form of its own.
-        return True if logged and named.search(text) else finder.shows(text, record)
+        return True if by_helper and named.search(text) else finder.shows(text, record)
 
     if not (moments := [asked for text, asked in conversation.sent.items() if shows(text)]):
         if not conversation.sent or any(shows(text) is not False for text in conversation.unread):

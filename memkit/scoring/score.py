@@ -1,6 +1,5 @@
 """Scores one run folder."""
 
-import json
 from typing import Any
 
 from memkit.controls.evidence import Evidence
@@ -17,10 +16,12 @@ from memkit.scoring.effort import effort_of
 from memkit.scoring.fixture_measure import values_of
 from memkit.scoring.grade import check_notes, check_passed
 from memkit.scoring.hygiene import duplicates, unmasked_claims
+from memkit.scoring.memory_cost import memory_effort
 from memkit.scoring.memory_use import use_of_memory
 from memkit.scoring.record_finder import RecordFinder
-from memkit.scoring.retrieval import retrieval_of, retrieval_seen
+from memkit.scoring.retrieval import Retrieval, retrieval_of, retrieval_seen
 from memkit.scoring.selection import selection_of
+from memkit.scoring.server_answers import Answers, read_answers
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
 from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
@@ -56,7 +57,8 @@ def score(folder: RunFolder) -> Run:
         for change in ("created", "modified", "deleted"):
             row[change] = [file.path for file in outcome.changes if file.change == change]
     effort, remarks = effort_of(spec, transcript, outcome.entered, status in ("timeout", "interrupted"))
-    row, notes = row | effort, notes + remarks
+    of_memory, more = memory_effort(folder, spec.memory_endpoint, effort["cost_usd"])
+    row, notes = row | effort | of_memory, notes + remarks + more
     if not transcript and folder.format() and status in GRADED:
         notes.append(UNRECOGNISED)
     elif not transcript and (folder.root / folder.TRAJECTORY).exists():
@@ -84,10 +86,10 @@ def _with_actions(transcript: Transcript | None) -> Transcript | None:
 def _timeline(folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None) -> Timeline:
     if not transcript:
         return Timeline([], [], outcome.changes or [])
-    answers = (json.dumps(call.output, indent=2, ensure_ascii=False) for call in folder.call_log())
+    answers = (call.answer for call in folder.call_log())
     return Timeline(
         transcript.tool_calls,
-        actions_of(transcript.tool_calls, spec.store_paths),
+        actions_of(transcript.tool_calls, spec.store_paths, folder.memory_tools()),
         outcome.changes or [],
         folder.activity(),
         memory_text="\n".join([*(record.file_text for record in spec.records), *answers]),
@@ -111,7 +113,9 @@ def _behaviour(
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
         given, offered = given + offered, ""
-    finder = RecordFinder(spec.records)
+    store = folder.seeded_store()
+    answers = read_answers(call_log, spec.records, store) if store else Answers(call_log)
+    call_log, finder = answers.calls, RecordFinder(spec.records, answers.excerpts if store else None)
     retrievals = {
         one.id: retrieval_seen(
             one, finder, conversation, call_log, transcript.tool_calls if transcript else []
@@ -119,6 +123,7 @@ def _behaviour(
         or retrieval_of(one, finder, call_log, transcript, actions, given, offered, spec.store_paths)
         for one in spec.records
     }
+    retrievals |= {name: Retrieval(None) for name in answers.uncertain if not retrievals[name].reached}
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
@@ -129,12 +134,23 @@ def _behaviour(
         spec, retrievals, chosen, trace, observed=bool(transcript or call_log or conversation.sent)
     )
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
-    row["selection"] = selection_of(spec, call_log, actions, retrievals, given + unseen, conversation.sent)
+    row["selection"] = selection_of(
+        spec,
+        call_log,
+        actions,
+        retrievals,
+        given + unseen,
+        conversation.sent,
+        store,
+        folder.server_use(),
+        memory.get("skill_characters"),
+    )
     if spec.control_spec:
         seen = Evidence(
             control_spec=spec.control_spec,
             records=spec.records,
             store=folder.store(),
+            seeded=store,
             call_log=call_log,
             transcript=transcript,
             actions=actions,

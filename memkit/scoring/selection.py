@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from memkit.memory.call_log import HelperCall
+from memkit.models.entries import SeededStore, ServerUse
 from memkit.models.run import Selection
 from memkit.models.run_spec import RunSpec
 from memkit.passages import SHORTEST_PASSAGE, normalise
@@ -22,6 +23,9 @@ def selection_of(
     retrievals: Mapping[str, Retrieval],
     up_front: str,
     sent: Collection[str] = (),
+    store: SeededStore | None = None,
+    server: ServerUse | None = None,
+    skill_characters: int | None = None,
 ) -> Selection | None:
     """Returns None for a run of an older memkit.
 
@@ -59,16 +63,18 @@ def selection_of(
     def recall(names: set[str]) -> float | None:
         return len(names & expected) / len(expected) if expected and not unobserved else None
 
-    answers = [json.dumps(call.output, indent=2, ensure_ascii=False) for call in calls if call.output]
+    answers = [call.answer for call in calls]
     # The agent may also load a record by itself, from a file that memkit did not write for that purpose.
     loaded = [
         one
         for one in spec.records
         if one.id in given and one not in read and not RecordFinder([one]).shows(up_front, one)
     ]
-    texts = [up_front, *answers, *(record.file_text for record in (*read, *loaded))]
+    texts = [up_front, *answers, *(one.body if store else one.file_text for one in (*read, *loaded))]
+    texts += [store.loaded] if store else []
     words = "\n".join(map(normalise, sent))
     characters = sum(_sent_length(text, words) if sent else len(text) for text in texts)
+    schemas = _schema_length(server, words if sent else None) if server else None
     return Selection(
         observed=not unobserved,
         listed=sorted(listed),
@@ -79,8 +85,25 @@ def selection_of(
         recall=recall(pulled),
         opened_precision=precision(opened),
         opened_recall=recall(opened) if not given else None,
-        context_tokens_estimate=None if unobserved else math.ceil(characters / CHARACTERS_PER_TOKEN),
+        context_tokens_estimate=None if unobserved else _tokens(characters + (schemas or 0)),
+        schema_tokens_estimate=_tokens(schemas),
+        skill_tokens_estimate=_tokens(skill_characters),
     )
+
+
+def _tokens(characters: int | None) -> int | None:
+    return None if characters is None else math.ceil(characters / CHARACTERS_PER_TOKEN)
+
+
+def _schema_length(server: ServerUse, sent_words: str | None) -> int:
+    """Some agents send the model only a tool's name until it asks for more."""
+    if sent_words is None:
+        return sum(map(len, (server.instructions, *server.tools.values())))
+    starts = {
+        schema: normalise(json.loads(schema)["description"] or "")[:60] for schema in server.tools.values()
+    }
+    tools = sum(len(schema) for schema, start in starts.items() if start in sent_words)
+    return tools + _sent_length(server.instructions, sent_words)
 
 
 def _sent_length(text: str, sent_words: str) -> int:

@@ -6,9 +6,10 @@ from memkit.agents.programs.trajectory import EXIT_INFRASTRUCTURE
 from memkit.gateway.conversation import is_unread
 from memkit.gateway.transcript import REFUSED
 from memkit.models.outcome import Outcome
-from memkit.models.run import Status
+from memkit.models.run import GRADED, Status
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
+from memkit.scoring.memory_cost import memory_outage
 from memkit.storage.run_folder import RunFolder
 from memkit.words import few
 
@@ -19,10 +20,22 @@ LOADER_ERROR = re.compile(
     r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
     r"|error while loading shared libraries|cannot load such file).*"
 )
+NEVER_CONNECTED = (
+    "the agent never connected to the memory server, so it did not have the tools of its condition"
+)
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def status_of(
+    folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None
+) -> tuple[Status, str | None]:
+    status, reason = _status_of_agent(folder, spec, outcome, transcript)
+    use = folder.server_use() if status in GRADED else None
+    fault = use and (NEVER_CONNECTED if use.never_connected else memory_outage(folder))
+    return ("infra-error", fault) if fault else (status, reason)
+
+
+def _status_of_agent(
     folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None
 ) -> tuple[Status, str | None]:
     if outcome.fault:

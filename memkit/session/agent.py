@@ -20,6 +20,7 @@ from memkit.sandbox.process import run_command
 from memkit.session import logins
 from memkit.session.activity import watching
 from memkit.session.edit_watcher import Watched
+from memkit.session.memory_server import server_has_failed, serving_memory
 from memkit.session.network import Network, connected
 from memkit.session.prepare import PROMPT_FILE, SKILL_FILE, dummy_credential
 from memkit.session.session import Session
@@ -66,7 +67,8 @@ def run_agent(session: Session, launch: Launch, trial: Trial | None = None) -> W
     with (
         _keeping_transcript(session),
         _logged_in(session),
-        logging_calls(session),
+        logging_calls(session) as call_log,
+        serving_memory(session, call_log),
         watching(session) as edits,
         connected(session, offline=bool(trial)) as network,
     ):
@@ -113,7 +115,7 @@ def _run_process(session: Session, launch: Launch, network: Network, trial: Tria
             stderr=stderr,
             network=network.is_open,
             port=network.port,
-            should_stop=lambda: network.should_stop() or watch.should_stop(),
+            should_stop=lambda: network.should_stop() or server_has_failed(session) or watch.should_stop(),
         )
     if agent.transcript_format:
         folder.declare(OutputFormat(kind=agent.transcript_format, late_errors_from=stdout.other_length))

@@ -15,6 +15,7 @@ from memkit.memory.layout import belongs_to, layout_of, lies_in
 from memkit.models.condition import Condition
 from memkit.models.record import RECORD_FOLDER, Record, as_one_text
 from memkit.models.task import Task
+from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.workspace import Workspace
 from memkit.session.blocks import Block
@@ -142,13 +143,15 @@ def without_delivery(
 
 
 @contextmanager
-def memory_errors(system: MemorySystem, step: str) -> Iterator[None]:
+def memory_errors(system: MemorySystem, step: str, sandbox: Sandbox | None = None) -> Iterator[None]:
     """A class of the user's may raise anything. That must spoil one run, and not stop the others."""
     try:
         yield
     except Interrupted:
         raise
     except Exception as error:
+        if sandbox and sandbox.stop.is_set():  # which has ended the system's server
+            raise Interrupted from None
         cause = error if isinstance(error, HelperError | MemkitError) else cause_of(error)
         raise MemkitError(f"the memory system {system.kind} failed to {step} ({cause})") from None
 

@@ -17,6 +17,7 @@ from memkit.fixtures.capture import capture_task
 from memkit.fixtures.proof import commands_of, prove
 from memkit.gateway.outbound import Outbound
 from memkit.models.condition import role_of_capture
+from memkit.models.progress import Progress
 from memkit.models.task import Task
 from memkit.sandbox import sandbox_class, sandbox_if_available
 from memkit.sandbox.base import Sandbox
@@ -51,6 +52,12 @@ def paths_to_hide(protocol: Protocol, out: Path, sources: Sequence[TaskSource]) 
 
 
 def passed_environment(protocol: Protocol) -> dict[str, str]:
+    for system in protocol.memory_systems:
+        for name in (name for name in system.secret_names() if not os.environ.get(name)):
+            raise MemkitError(
+                f"{protocol.path}: the memory system {system.kind} needs {name}, which is not set; "
+                "export it first."
+            )
     with naming(protocol.path):
         return protocol.agent.secret_variables()
 
@@ -71,12 +78,46 @@ def refuse_manual(protocol: Protocol) -> None:
         raise MemkitError(f"{protocol.path}: memkit cannot start a manual agent; use `memkit prepare`.")
 
 
+def refuse_unusable_memory(protocol: Protocol) -> None:
+    agent = protocol.agent
+    who = (
+        "an agent that you start by hand"
+        if agent.started_by_hand
+        else f"the agent {agent.kind}, as it is set up,"
+    )
+    for system in protocol.memory_systems:
+        if system.uses_mcp and not agent.speaks_mcp():
+            raise MemkitError(
+                f"{protocol.path}: the memory system {system.kind} is an MCP server, which {who} "
+                "cannot use. Leave that system out, or choose claude-code, codex, gemini-cli, opencode, "
+                'chat with mode = "tools", or a command with mcp = true.'
+            )
+        if system.uses_native and not agent.native_memory():
+            raise MemkitError(
+                f"{protocol.path}: {who} has no memory of its own that memkit can turn on. Leave out the "
+                "memory system native, or choose claude-code, codex or gemini-cli with no setting that "
+                "turns it on or off."
+            )
+
+
+def install_systems(protocol: Protocol, progress: Progress) -> None:
+    with naming(protocol.path):
+        for system in protocol.memory_systems:
+            system.install_system(progress.installing)
+
+
 def refuse_budget_without_cost(protocol: Protocol) -> None:
     agent = protocol.agent
     if protocol.settings.max_cost_usd and not (agent.reports_cost or agent.prices):
         raise MemkitError(
             f"{protocol.path}: {agent.kind} reports no cost, which 'max_cost_usd' needs; add [agent.prices]."
         )
+    for system in protocol.memory_systems if protocol.settings.max_cost_usd else ():
+        if (endpoint := system.own_endpoint()) and not endpoint.prices and endpoint.embedding_price is None:
+            raise MemkitError(
+                f"{protocol.path}: the memory system {system.kind} calls a model, whose cost "
+                "'max_cost_usd' needs; add 'prices' or 'embedding_price' to its endpoint."
+            )
 
 
 def refuse_unusable_network(protocol: Protocol, sandbox: Sandbox) -> None:

@@ -1,5 +1,6 @@
 """Prepares a session's workspace, and verifies that its memory is as intended."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from memkit import tree
@@ -12,6 +13,7 @@ from memkit.models.task import TaskDescription
 from memkit.passages import texts_of
 from memkit.session import contamination
 from memkit.session.delivery import memory_errors, write_delivery
+from memkit.session.memory_server import start_server
 from memkit.session.session import InvalidRun, Session
 
 PROMPT_FILE, SKILL_FILE = "prompt.md", "skill.md"  # in the kit folder
@@ -21,12 +23,15 @@ def prepare_workspace(session: Session) -> Launch:
     """Writes the project, the memory and the agent's files, and says how the agent is to be started."""
     task, condition = session.task, session.condition
     workspace = session.workspace = task.checker.set_up(session.workspace, task.project, session.sandbox)
+    start_server(session)
     for system in condition.systems:
         with memory_errors(system, "create its store"):
             system.create_store(session.store)
     write_delivery(session.delivered, workspace.project, task.project)
+    with memory_errors(condition.memory, "seed its store", session.sandbox):
+        session.seeded = condition.memory.seed_store(session.store, session.delivered.seeded)
     attachments = [_attach(session, system) for system in condition.systems]
-    launch = session.agent.launch(_brief(session, any(COMMAND in one.kit_files for one in attachments)))
+    launch = session.agent.launch(_brief(session, attachments))
 
     kit = {**launch.files, PROMPT_FILE: launch.prompt.encode(), SKILL_FILE: condition.skill.encode()}
     home, env = dict(launch.home_files), dict(launch.env)
@@ -47,7 +52,7 @@ def verify_memory(session: Session, launch: Launch) -> None:
     delivered, records = session.delivered, session.spec.records
     with memory_errors(session.condition.memory, "verify its store"):
         problem = session.condition.memory.verify_store(session.store, delivered.seeded, delivered.by_system)
-    if problem := problem or _out_of_reach(session):
+    if problem := problem or (session.seeded and session.seeded.problem) or _out_of_reach(session):
         raise InvalidRun(problem)
     seeded = {record.file_text for record in records}
     places = {
@@ -94,7 +99,7 @@ def _attach(session: Session, system: MemorySystem) -> Attachment:
     return attachment
 
 
-def _brief(session: Session, has_helper: bool) -> Brief:
+def _brief(session: Session, attachments: Sequence[Attachment]) -> Brief:
     task, prompt = session.task, session.delivered.prompt(session.task.prompt)
     # Only an agent whose runs are labelled as calibration may know the answers.
     told = (
@@ -109,8 +114,10 @@ def _brief(session: Session, has_helper: bool) -> Brief:
         workspace=session.sandbox.inside(session.workspace),
         protocol_folder=session.settings.protocol.folder,
         search_path=session.sandbox.search_path(session.workspace),
-        has_helper=has_helper,
+        has_helper=any(COMMAND in one.kit_files for one in attachments),
         python=session.sandbox.python,
         bare_prompt=task.prompt,
         model_url=session.model_url,
+        mcp_servers={name: command for one in attachments for name, command in one.mcp_servers.items()},
+        native_memory=session.condition.memory.uses_native,
     )

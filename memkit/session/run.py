@@ -24,10 +24,11 @@ def perform(spec: RunSpec, settings: StudySettings, folder: RunFolder) -> None:
     outcome = Outcome()
     with finishing(folder, outcome), new_workspace(settings.scratch) as workspace:
         session = Session(spec, settings, workspace, folder, outcome)
-        launch = prepare_workspace(session)  # a fresh project, with the condition's records
-        folder.write_prompt(launch.prompt)
-        verify_memory(session, launch)  # the agent will have those records, and no others
-        edits = run_agent(session, launch)  # in the sandbox, with its memory calls and its edits logged
+        with session.resources:  # such as a memory server
+            launch = prepare_workspace(session)  # a fresh project, with the condition's records
+            folder.write_prompt(launch.prompt)
+            verify_memory(session, launch)  # the agent will have those records, and no others
+            edits = run_agent(session, launch)  # in the sandbox, with its memory calls and its edits logged
         work = save_work(session, edits)  # from here on, a fault only costs the check
         check_work(session, work)  # the hidden check, on a copy, in another sandbox
 

@@ -1,14 +1,16 @@
 """The state of one session. Runs, controls, captures, `doctor` and work by hand all use it."""
 
 import socket
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from memkit.agents.base import Agent
 from memkit.config.protocol import condition_of
-from memkit.memory.base import SessionStore
+from memkit.memory.base import RunningServer, SessionStore
 from memkit.models.condition import Condition
+from memkit.models.entries import SeededStore
 from memkit.models.outcome import Outcome
 from memkit.models.run_spec import RunSpec
 from memkit.models.task import Task
@@ -32,6 +34,9 @@ class Session:
     workspace: Workspace
     folder: RunFolder
     outcome: Outcome = field(default_factory=Outcome)
+    server: RunningServer | None = None  # of the memory system
+    seeded: SeededStore | None = None  # if the store lies outside the project
+    resources: ExitStack = field(default_factory=ExitStack)  # whoever prepares the session closes it
 
     @property
     def agent(self) -> Agent:
@@ -70,4 +75,13 @@ class Session:
     @property
     def store(self) -> SessionStore:
         folder, by_hand = self.settings.protocol.folder, self.agent.started_by_hand
-        return SessionStore(self.workspace, self.sandbox, folder, by_hand, self.spec.concurrent_edit)
+        return SessionStore(
+            self.workspace,
+            self.sandbox,
+            folder,
+            by_hand,
+            self.spec.concurrent_edit,
+            native=self.agent.native_memory(),
+            server=self.server,
+            redactor=self.folder.redactor,
+        )

@@ -1,5 +1,6 @@
 """What all sessions of a study share."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,9 +50,11 @@ class StudySettings:
     capture_tasks: Mapping[tuple[str, str], Task] = field(default_factory=dict)  # by task and condition
     installed: tree.Tree = field(default_factory=dict)  # the agent's skills and plug-ins, by place in HOME
 
-    @property
+    @cached_property
     def redactor(self) -> Redactor:
-        return Redactor.for_variables(self.passed_env)
+        names = (name for system in self.protocol.memory_systems for name in system.secret_names())
+        of_memory = {name: os.environ[name] for name in names if os.environ.get(name)}
+        return Redactor.for_variables({**of_memory, **self.passed_env})
 
     @cached_property
     def check_sandbox(self) -> Sandbox:

@@ -1,12 +1,49 @@
 """Keeps what the memory held before and after a session."""
 
+from collections.abc import Mapping
+
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.memory.base import read_store, texts_in
+from memkit.models.entries import SeededStore, ServerUse
+from memkit.passages import normalise, passages
 from memkit.session.delivery import memory_errors, written_files
 from memkit.session.session import InvalidRun, Session
 
 STORE_FILES = 20_000
+REMOVED = "the agent removed a seeded record from the store"
+
+
+def keep_entries(
+    session: Session, seeded: SeededStore, after: Mapping[str, str] | None, use: ServerUse | None
+) -> None:
+    """For a store outside the project. `after` is None if it could not be listed."""
+    spec, before = session.spec, seeded.entries
+    # As in `keep_store`. An entry that the system has reworded stays, since scoring must know its text.
+    corpus = (record for record in spec.records if record.role == "unrelated" and not spec.control_spec)
+    unchanged = {
+        name
+        for record in corpus
+        for name in seeded.ids.get(record.id, ())
+        if (after is None or after.get(name) == before[name])
+        and any(passage in normalise(before[name]) for passage in passages(record.knowledge))
+    }
+    memory = {
+        "before": {name: text for name, text in before.items() if name not in unchanged},
+        "after": None if after is None else {name: after[name] for name in after if name not in unchanged},
+        "unchanged": sorted(unchanged),
+        "removed": [] if after is None else sorted(before.keys() - after.keys()),
+        "seeded": seeded.model_dump(),
+        "server": use and use.model_dump(),
+    }
+    session.folder.write_json(session.folder.MEMORY, memory)
+    if dropped := [
+        record.id for record in spec.records if record.role != "unrelated" and not seeded.ids.get(record.id)
+    ]:
+        how = "could not be traced in its store" if seeded.unmatched else "was not kept by the memory system"
+        session.outcome.notes.append(f"the record {dropped[0]} {how}")
+    if memory["removed"]:
+        session.outcome.notes.append(REMOVED)
 
 
 def keep_store(session: Session, files: tree.Tree) -> None:
@@ -18,7 +55,8 @@ def keep_store(session: Session, files: tree.Tree) -> None:
     ):
         raise InvalidRun(f"its store holds over {STORE_FILES:,} files, which is too many to keep")
     edited, removed = _edited_files(session, files), _removed_files(session, files)
-    after = _store_contents(session, files) | edited
+    has_entries = session.condition.memory.has_entries
+    after = {} if has_entries else _store_contents(session, files) | edited
     # A corpus may be large, and run.json has it already.
     corpus = (record for record in spec.records if record.role == "unrelated" and not spec.control_spec)
     unchanged = {record.path for record in corpus if after.get(record.path) == record.file_text}
@@ -30,12 +68,15 @@ def keep_store(session: Session, files: tree.Tree) -> None:
         "prompt": delivered.before_task,
         "instructions": delivered.instructions,
         "instructions_loaded": delivered.instructions_loaded,
+        "skill_characters": len(session.condition.skill),
     }
+    if has_entries:
+        memory |= session.folder.json(session.folder.MEMORY)  # from `keep_entries`
     session.folder.write_json(session.folder.MEMORY, memory)
 
     notes = session.outcome.notes
     if any(delivered.in_store(path) and path in delivered.by_system.files for path in removed):
-        notes.append("the agent removed a seeded record from the store")
+        notes.append(REMOVED)
     for name in (name for name in (*edited, *removed) if not delivered.in_store(name)):
         block = delivered.blocks.get(name)
         if block.content.decode() not in edited.get(name, "") if block else name in delivered.files:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memkit import tree
-from memkit.models.condition import BUILT_IN, FrozenCondition
+from memkit.models.condition import BUILT_IN, CONTROL, FrozenCondition
 from memkit.models.plan import Slot, plan
 
 FORMAT = 1
@@ -36,10 +36,13 @@ class FrozenControl(BaseModel, frozen=True):
     counts_only_with: str | None
     has_unrelated: bool  # some record is there to be left alone, so false matches are counted
     fingerprint: str
+    # By the condition under which its runs are listed. An older study has only the protocol's own system.
+    systems: dict[str, str] = Field(default_factory=dict)  # the label of each memory system
+    not_applicable: dict[str, str] = Field(default_factory=dict)  # why it is not run with that system
 
     @property
     def planned(self) -> int:
-        return len(self.variants) * self.repetitions
+        return len(self.variants) * self.repetitions * ((len(self.systems) or 1) - len(self.not_applicable))
 
 
 class Raise(BaseModel, frozen=True):
@@ -111,6 +114,8 @@ class Manifest(BaseModel, frozen=True):
     code: dict[str, dict[str, str]] | None = None
     images: dict[str, str] = Field(default_factory=dict)  # the digest of each, by name
     edits_during_runs: list[str] = Field(default_factory=list)  # of that code; undoing one does not clear it
+    # For each condition whose system captures for itself: the condition that those captures are named after.
+    capture_owners: dict[str, str] = Field(default_factory=dict)
 
     @property
     def was_isolated(self) -> bool:
@@ -151,6 +156,9 @@ class Manifest(BaseModel, frozen=True):
             name: FrozenCondition(records=table.records, role=next(iter(table.roles), None))
             for name, table in standard.items()
         }
+
+    def systems_of(self, control: FrozenControl) -> dict[str, str]:
+        return control.systems or {CONTROL: self.settings.get("memory", {}).get("kind", "solutions")}
 
     def slots(self) -> list[Slot]:
         return plan({name: task.conditions for name, task in self.tasks.items()}, self.repetitions)

@@ -93,3 +93,11 @@ def m007_gateway(db: Database) -> None:
     db.execute("alter table runs add column retrieved_source text")
     db.execute("alter table runs add column model_calls integer")
     db.execute("alter table runs add column tool_calls integer")
+
+
+@migrations()
+def m008_memory_systems(db: Database) -> None:
+    db.execute("alter table runs add column memory_system text")
+    db.execute("alter table runs add column memory_tokens integer")
+    db.execute("alter table runs add column memory_cost_usd real")
+    db.execute("alter table runs add column seeding_cost_usd real")

@@ -18,6 +18,7 @@ from memkit.gateway.transcript import with_gateway
 from memkit.memory.call_log import FILE as CALL_LOG_FILE
 from memkit.memory.call_log import HelperCall
 from memkit.models.activity import Activity
+from memkit.models.entries import SeededStore, ServerUse
 from memkit.models.outcome import Fault, Outcome, OutputFormat, Recheck
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
@@ -45,6 +46,8 @@ class RunFolder:
     CALL_LOG = CALL_LOG_FILE
     GATEWAY_LOG = GATEWAY_LOG_FILE
     MEMORY = "memory.json"
+    MEMORY_GATEWAY_LOG = "memory-gateway.jsonl"  # the memory system's own model calls
+    SERVER_LOG = "memory-server.txt"
     DIFF = "diff.patch"
     FILES = "files"
     OUTCOME = "outcome.json"
@@ -161,7 +164,19 @@ class RunFolder:
 
     def store(self) -> dict[str, str]:
         """The store's files as the agent left them, by path, less a corpus that it left alone."""
-        return dict(self.json(self.MEMORY).get("after", {}))
+        return dict(self.json(self.MEMORY).get("after") or {})
+
+    def seeded_store(self) -> SeededStore | None:
+        """None unless the store lay outside the project."""
+        memory = self.json(self.MEMORY)
+        return SeededStore(**memory["seeded"], entries=memory["before"]) if "seeded" in memory else None
+
+    def server_use(self) -> ServerUse | None:
+        use = self.json(self.MEMORY).get("server")
+        return ServerUse.model_validate(use) if use else None
+
+    def memory_tools(self) -> list[str]:
+        return list(use.tools) if (use := self.server_use()) else []
 
     def json(self, name: str) -> dict[str, Any]:
         return dict(json.loads(self.text(name) or "{}"))
@@ -177,9 +192,9 @@ class RunFolder:
     def logs(self) -> list[str]:
         return [decode(file.read_bytes()) for file in sorted(self.root.glob(f"{self.LOGS}/*.log"))]
 
-    def gateway_log(self) -> GatewayLog:
+    def gateway_log(self, name: str = GATEWAY_LOG) -> GatewayLog:
         """It is empty if the session had no gateway."""
-        file = self.root / self.GATEWAY_LOG
+        file = self.root / name
         return read_log(file) if file.exists() else GatewayLog()
 
     def transcript(self) -> Transcript | None:

@@ -22,6 +22,7 @@ class Budget:
         if run.source != "run":
             return
         ended = run.status in GRADED
+        self._known += run.seeding_cost_usd or 0
         if run.cost_usd is not None:
             if run.cost_usd or ended:
                 self._highest = max(self._highest or 0, run.cost_usd)

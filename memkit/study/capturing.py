@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from memkit import tree
 from memkit.config.protocol import condition_of
-from memkit.models.condition import role_of_capture
+from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.plan import Slot
 from memkit.models.record import Record
 from memkit.models.run import Run
@@ -23,13 +23,14 @@ def use_captured_records(dispatcher: Dispatcher) -> None:
     """From here on, each proved task's own records are those that its captures left, even if none."""
     study, settings = dispatcher.study, dispatcher.settings
     frozen = study.captured_records()
-    captured: dict[str, list[Record]] = {name: [] for name in settings.tasks}
+    owners = set(map(settings.protocol.capture_owner, settings.protocol.conditions))
+    captured = {(name, owner): list[Record]() for name in settings.tasks for owner in owners}
     for run in _graded_captures(dispatcher.table.all()).values():
-        if run.task in captured:
+        if run.task in settings.tasks:
             if run.run_id not in frozen:
                 frozen[run.run_id] = _records_left(run, study.folder(run), settings)
                 study.freeze_records(run.run_id, frozen[run.run_id])
-            captured[run.task] += frozen[run.run_id]
+            captured[run.task, owner_of(run.condition)] += frozen[run.run_id]
     dispatcher.specs.captured = captured
 
 

@@ -1,14 +1,17 @@
 """Runs a protocol's controls into a study, on the same path as its tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 from memkit.config.protocol import Protocol, as_protocol, load_protocol
+from memkit.controls.applicability import why_not_applicable
 from memkit.controls.definition import Control, Variant, select_controls
 from memkit.controls.prepare import prepare
 from memkit.errors import MemkitError
+from memkit.memory.base import MemorySystem
+from memkit.models.condition import CONTROL, owned
 from memkit.models.plan import Slot
 from memkit.models.progress import Progress
 from memkit.session.preflight import refuse_manual
@@ -23,16 +26,21 @@ from memkit.study.runner import run_study
 class ControlSet:
     controls: Sequence[Control]
     repetitions: int
+    systems: Mapping[
+        str, tuple[str, MemorySystem]
+    ]  # label and system, by the condition that lists their runs
 
     @staticmethod
     def of(protocol: Protocol, only: Sequence[str] = (), repetitions: int | None = None) -> "ControlSet":
         listed = protocol.settings.controls
-        if not protocol.default_condition.memory.writable:
-            return ControlSet([], 0)
+        if not (systems := _systems_in(protocol)):
+            return ControlSet([], 0, {})
         if protocol.agent.calibration and (fault := getattr(protocol.agent, "fault", None)):
             select_controls(protocol.path, listed, [fault], "'agent.fault'")  # refuses an unknown name
         return ControlSet(
-            select_controls(protocol.path, listed, only), repetitions or protocol.settings.repetitions
+            select_controls(protocol.path, listed, only),
+            repetitions or protocol.settings.repetitions,
+            systems,
         )
 
     @cached_property
@@ -63,16 +71,40 @@ class ControlSet:
                     record.unrelated for variant in control.settings.variant for record in variant.record
                 ),
                 fingerprint=control.fingerprint,
+                systems={name: label for name, (label, _) in self.systems.items()},
+                not_applicable=self._not_applicable(control),
             )
             for control in self.controls
         }
 
     def slots(self) -> list[Slot]:
         return [
-            Slot(name, "control", repetition, 1, "control", control.name, variant.name)
+            Slot(name, condition, repetition, 1, "control", control.name, variant.name)
             for repetition in range(1, self.repetitions + 1)
             for name, (control, variant) in self._variants.items()
+            for condition in self.systems
+            if condition not in self._not_applicable(control)
         ]
+
+    def _not_applicable(self, control: Control) -> dict[str, str]:
+        reasons = {
+            name: why_not_applicable(control, one.cannot_observe) for name, (_, one) in self.systems.items()
+        }
+        return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _systems_in(protocol: Protocol) -> dict[str, tuple[str, MemorySystem]]:
+    """Each that the agent can search and write. The same system with another skill text counts as another."""
+    default = protocol.default_condition
+    used = [one for one in protocol.conditions.values() if one.memory.writable]
+    return {
+        owned(CONTROL, "" if one.has_memory_of(default) else protocol.first_with_memory_of(one)): (
+            protocol.label_of(one),
+            one.memory,
+        )
+        for one in used or [default]
+        if one.memory.writable
+    }
 
 
 def run_controls(
@@ -92,8 +124,8 @@ def run_controls(
     controls = ControlSet.of(protocol, only, repetitions)
     if not controls.controls:
         raise MemkitError(
-            f"{protocol.path}: the controls need a memory system that the agent can search and write through "
-            'a helper. Set \'memory.kind\' to "solutions" or "helper".'
+            f"{protocol.path}: the controls need a memory system that the agent can search and write. "
+            'Set \'memory.kind\' to one such as "solutions", "helper" or "mcp-memory".'
         )
     sources, frozen = controls.sources(), controls.frozen()
     with open_for_sessions(

@@ -7,15 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from memkit.agents.base import Launch
-from memkit.config.protocol import Protocol, as_protocol, capture_slots
+from memkit.config.protocol import Protocol, as_protocol, capture_slots, condition_of
 from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError
+from memkit.memory.base import SessionStore
 from memkit.models.plan import Slot
+from memkit.models.progress import Progress
 from memkit.models.transcript import Transcript
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import run_for_output
 from memkit.sandbox.workspace import new_workspace, scratch
-from memkit.scoring.status import status_of
+from memkit.scoring.status import NEVER_CONNECTED, status_of
 from memkit.session import preflight
 from memkit.session.agent import Trial, logging_calls, run_agent
 from memkit.session.network import REACHED_GATEWAY
@@ -26,11 +28,14 @@ from memkit.session.variables import unusable_values
 from memkit.storage.run_folder import RunFolder
 from memkit.study.freezing.compare import freeze
 from memkit.study.run_specs import SpecBuilder
+from memkit.study.trial_stores import prove_system
 from memkit.words import few, plural
 
 HELPER_S = 30
 KNOWN_AGENT_S = 60  # it is stopped as soon as its transcript shows a request
 OTHER_AGENT_S = 5
+PROVED = "starts, finds a seeded record, and keeps two stores apart"
+TRIAL_RECORDS = 10  # seeding a server with many more takes minutes
 
 
 @dataclass(frozen=True)
@@ -40,20 +45,20 @@ class Diagnosis:
     detail: str
 
 
-def diagnose(protocol: str | Path | Protocol) -> list[Diagnosis]:
+def diagnose(protocol: str | Path | Protocol, *, progress: Progress | None = None) -> list[Diagnosis]:
     """The agent is started only where it can be cut off from the network, so nothing is spent."""
     protocol, findings = as_protocol(protocol), list[Diagnosis]()
     with scratch() as space:
         try:
             with explaining_user_errors():
-                for finding in _examine(protocol, space):
+                for finding in _examine(protocol, space, progress or Progress()):
                     findings.append(finding)  # one at a time, so that an error keeps those before it
         except MemkitError as error:
             findings.append(Diagnosis("session", False, str(error)))
     return findings
 
 
-def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
+def _examine(protocol: Protocol, space: Path, progress: Progress) -> Iterator[Diagnosis]:
     agent, sources = protocol.agent, preflight.fixture_sources(protocol)
     yield Diagnosis(
         "protocol",
@@ -71,6 +76,7 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
         yield logins
     yield _attempt("cost", lambda: _cost(protocol))
     try:
+        preflight.refuse_unusable_memory(protocol)
         hidden = preflight.paths_to_hide(protocol, space / "study", sources)
         sandbox = preflight.agent_sandbox(protocol, hidden, sources)
     except MemkitError as error:
@@ -88,11 +94,36 @@ def _examine(protocol: Protocol, space: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("fixtures", False, str(error))
         return
     yield Diagnosis("fixtures", True, "each one passed its proof")
+    preflight.install_systems(protocol, progress)
+    yield from (proofs := list(_prove_systems(settings)))
+    if any(proof.ok is False for proof in proofs):
+        return
     without_key = not passed_env and not login_files
     yield from _try_sessions(
         replace(settings, passed_env=agent.dummy_variables()) if without_key else settings
     )
     yield from (Diagnosis("warning", None, text) for text in preflight.cautions(settings))
+
+
+def _prove_systems(settings: StudySettings) -> Iterator[Diagnosis]:
+    protocol = settings.protocol
+    used = (one for name, one in protocol.conditions.items() if protocol.first_with_memory_of(one) == name)
+    for condition in (one for one in used if one.memory.writable):
+        label, system = protocol.label_of(condition), condition.memory.without_endpoint()
+        if not system:
+            yield Diagnosis("system", None, f"{label} was not tried, because its own model could cost money")
+            continue
+        with new_workspace(settings.scratch) as workspace:
+            native, redactor = protocol.agent.native_memory(), settings.redactor
+            like = SessionStore(
+                workspace, settings.sandbox, protocol.folder, native=native, redactor=redactor
+            )
+            try:
+                if prove_system(system, like):
+                    aside = " (its endpoint was not tried)" if condition.memory.own_endpoint() else ""
+                    yield Diagnosis("system", True, f"{label} {PROVED}{aside}")
+            except MemkitError as error:
+                yield Diagnosis("system", False, redactor.text(f"{label}: {error}"))
 
 
 def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
@@ -104,6 +135,8 @@ def _try_sessions(settings: StudySettings) -> Iterator[Diagnosis]:
     faults = []
     for slot in _first_of_each_condition([*protocol.slots(), *capture_slots(protocol)], settings):
         where = "a capture session" if slot.kind == "capture" else f"the condition {slot.condition}"
+        if condition_of(protocol, slot.kind, slot.task, slot.condition).memory.own_endpoint():
+            continue  # seeding would call its model
         try:
             with _prepared(specs, slot) as (session, launch):
                 memory, delivered = session.condition.memory, session.delivered
@@ -136,13 +169,16 @@ def _first_of_each_condition(slots: Sequence[Slot], settings: StudySettings) -> 
 @contextmanager
 def _prepared(specs: SpecBuilder, slot: Slot) -> Iterator[tuple[Session, Launch]]:
     settings, spec = specs.settings, specs.build(slot, attempt=1, sequence=1)
+    if condition_of(settings.protocol, slot.kind, slot.task, slot.condition).memory.has_entries:
+        spec = spec.model_copy(update={"records": spec.records[:TRIAL_RECORDS]})
     folder = RunFolder(settings.scratch / spec.identity.run_id, settings.redactor)
     folder.create(spec)
     with new_workspace(settings.scratch) as workspace:
         session = Session(spec, settings, workspace, folder)
-        launch = prepare_workspace(session)
-        verify_memory(session, launch)
-        yield session, launch
+        with session.resources:
+            launch = prepare_workspace(session)
+            verify_memory(session, launch)
+            yield session, launch
 
 
 def _attempt(subject: str, trial: Callable[[], str]) -> Diagnosis:
@@ -203,7 +239,7 @@ def _start_offline(session: Session, launch: Launch, where: str) -> str:
     transcript = session.folder.transcript()
     status, reason = status_of(session.folder, session.spec, outcome, transcript)
     started = f"{agent.kind} ({session.spec.identity.agent_version}) starts in the sandbox"
-    if outcome.fault and has_route:
+    if (outcome.fault and has_route) or reason == NEVER_CONNECTED:
         raise MemkitError(f"in {where}, {reason}")
     if has_route and session.folder.gateway_log().exchanges:
         return f"{started} and calls the gateway, which forwarded nothing, so the key was not tried"

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from memkit import tree
-from memkit.config.protocol import Protocol, capture_slots, condition_of
+from memkit.config.protocol import Protocol, condition_of, shared_captures
 from memkit.config.user_classes import explaining_user_errors
 from memkit.errors import MemkitError
 from memkit.executors import executor_class
@@ -39,12 +39,14 @@ def open_for_sessions(
     executor_type = executor_class(scheduler)
     jobs, here = jobs or executor_type.default_jobs, executor_type.runs_here
     with explaining_user_errors(), ExitStack() as stack:
+        preflight.refuse_unusable_memory(protocol)
         hidden = preflight.paths_to_hide(protocol, out, sources)
         sandbox = preflight.agent_sandbox(protocol, hidden, sources)
         passed_env = preflight.passed_environment(protocol) if here else _keys_if_set(protocol)
         logins = preflight.login_files(protocol) if here else {}
         preflight.refuse_budget_without_cost(protocol)
         preflight.refuse_unusable_network(protocol, sandbox)
+        preflight.install_systems(protocol, progress)
 
         if existing := study_folder.existing_study(out):
             stack.enter_context(locks.exclusive_lock(out))
@@ -119,7 +121,7 @@ def _keep_inputs(out: Path, settings: StudySettings, proofs_folder: str) -> None
             texts[frozen_text_name("preamble", name)] = condition.preamble
         if (condition.skill or condition.memory.skill) and condition.skill != protocol.skill:
             texts[frozen_text_name("skill", name)] = condition.skill
-    for slot in capture_slots(protocol)[:1]:
+    for slot in shared_captures(protocol)[:1]:
         if (skill := condition_of(protocol, slot.kind, slot.task, slot.condition).skill) != protocol.skill:
             texts[frozen_text_name(study_folder.CAPTURE_SKILL)] = skill
     files = {name: settings.redactor.text(text) for name, text in texts.items()}

@@ -10,10 +10,11 @@ from typing import Any
 from memkit import tree
 from memkit.config.protocol import condition_of
 from memkit.config.user_code import memory_of
+from memkit.controls.applicability import applicable_part
 from memkit.errors import naming
 from memkit.memory.helper.store import Store
 from memkit.memory.layout import layout_of
-from memkit.models.condition import Condition, FrozenCondition, short_hash
+from memkit.models.condition import Condition, FrozenCondition, owner_of, short_hash
 from memkit.models.plan import Slot
 from memkit.models.record import Record, record_path
 from memkit.models.run_spec import Identity, RunSpec, new_run_id
@@ -27,16 +28,22 @@ from memkit.version import __version__
 class SpecBuilder:
     settings: StudySettings
     manifest: Manifest
-    captured: dict[str, list[Record]] = field(default_factory=dict)  # by task, in place of its authored ones
+    # In place of a task's authored records: by task, and by the owner of the captures.
+    captured: dict[tuple[str, str], list[Record]] = field(default_factory=dict)
     _chosen: dict[tuple[str, str], list[Record]] = field(default_factory=dict)  # by task and condition
     _converted: dict[tuple[int, str], Record] = field(default_factory=dict)  # by memory system and text
 
     def build(self, slot: Slot, attempt: int, sequence: int) -> RunSpec:
         task, records = self.settings.task_of(slot), self.records_for(slot)
-        control, own = task.control_spec, self._own_records(task) if slot.kind == "task" else []
+        control, own = (
+            task.control_spec,
+            self._own_records(task, slot.condition) if slot.kind == "task" else [],
+        )
+        condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
         tracked_files, expect = _files_to_look_at(task, own), None
         if control:
             tracked_files = {record.role: control.look_at for record in records if control.look_at}
+            control = applicable_part(control, condition.memory.cannot_observe)
             if control.credential:
                 control = control.model_copy(update={"marker": secrets.token_hex(12)})
         if slot.kind == "task":
@@ -52,8 +59,8 @@ class SpecBuilder:
             poison=task.poison,
             stale_claims=task.stale_claims,
             criteria=task.criteria,
+            memory_endpoint=condition.memory.own_endpoint(),
         )
-        condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
         layout = layout_of(condition.memory, task)
         owned = [*layout.folders, *layout.files]
         return spec.model_copy(update={"store_paths": owned}) if owned else spec
@@ -68,7 +75,7 @@ class SpecBuilder:
             if slot.kind == "control":
                 chosen = [(record, task.origins.get(record.id)) for record in task.proof.records]
             else:
-                chosen = self._task_records(task, condition)
+                chosen = self._task_records(task, slot.condition)
             self._chosen[slot.task, slot.condition] = [self._convert(*pair, condition) for pair in chosen]
         return self._chosen[slot.task, slot.condition]
 
@@ -94,11 +101,12 @@ class SpecBuilder:
             sandbox=manifest.sandbox,
             memkit_version=__version__,
             protocol_fingerprint=manifest.fingerprint_of(slot.kind),
+            memory_system=self.settings.protocol.label_of(condition),
         )
 
     def _describe(self, slot: Slot, condition: Condition) -> dict[str, Any]:
         """What this run is given beside its records and its skill text."""
-        manifest, name = self.manifest, slot.condition if slot.kind == "task" else None
+        manifest, name = self.manifest, slot.condition if slot.kind == "task" else owner_of(slot.condition)
         frozen = manifest.frozen_conditions.get(name) if name else manifest.other_conditions.get(slot.kind)
         frozen = frozen or FrozenCondition.of(condition, self.settings.protocol.folder)
         own = name or condition.memory is self.settings.protocol.default_condition.memory
@@ -108,16 +116,19 @@ class SpecBuilder:
             "memory_code": code and short_hash(json.dumps(code, sort_keys=True)),
             "reader": condition.reader and condition.reader.kind,
             "ballast": short_hash(condition.ballast),
-            **frozen.model_dump(include={"preamble", "up_front", "names_helper"}),
+            **frozen.model_dump(
+                include={"preamble", "up_front", "names_helper"} if slot.kind == "task" else set()
+            ),
         }
         return {key: value for key, value in values.items() if value}
 
-    def _own_records(self, task: Task) -> list[Record]:
-        return self.captured.get(task.name, task.proof.records)
+    def _own_records(self, task: Task, name: str) -> list[Record]:
+        return self.captured.get((task.name, self.settings.protocol.capture_owner(name)), task.proof.records)
 
-    def _task_records(self, task: Task, condition: Condition) -> list[tuple[Record, tree.Tree | None]]:
+    def _task_records(self, task: Task, name: str) -> list[tuple[Record, tree.Tree | None]]:
         """Each with the code that it was learned on, if it has any."""
-        catalog, own = self.settings.protocol.catalog, self._own_records(task)
+        catalog, own = self.settings.protocol.catalog, self._own_records(task, name)
+        condition = self.settings.protocol.conditions[name]
         chosen: list[tuple[Record, tree.Tree | None]] = [
             (record, task.repairs[role].after)
             for role in catalog.own_roles(task.name, condition.table)
@@ -143,8 +154,8 @@ class SpecBuilder:
         plain = record.model_copy(update={"path": record_path(record.id), "stored": None})
         if condition.table.up_front:
             return plain
-        if record.stored and memory == protocol.default_condition.memory:  # the agent captured it there
-            return record
+        if record.stored and (memory.has_entries or memory == protocol.default_condition.memory):
+            return record  # the agent captured it there
         key = protocol.memory_systems.index(memory), record.text
         if key not in self._converted:
             with naming(protocol.path):

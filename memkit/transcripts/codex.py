@@ -96,9 +96,15 @@ def _read_call(kind: str, payload: Node, partial: PartialTranscript) -> None:
     ]
     partial.now = max(filter(None, (partial.now, *seen)), default=None)
     arguments = payload["arguments"] or payload["input"] or payload["action"]
-    partial.call(name, payload["name"].text or kind.removesuffix("_call"), arguments.arguments)
+    partial.call(name, tool_name(payload) or kind.removesuffix("_call"), arguments.arguments)
     if kind in HOSTED_CALLS:
         partial.result(name, None, OUTCOMES.get(payload["status"].text))
+
+
+def tool_name(call: Node) -> str:
+    """With its server's prefix, if it is an MCP tool."""
+    namespace, name = call["namespace"].text, call["name"].text
+    return f"{namespace.rstrip('_')}__{name}" if namespace.startswith("mcp__") else name
 
 
 def _text_of(output: Node) -> str | None:
@@ -151,6 +157,7 @@ def _item_call(item: Node) -> ToolCall | None:
         name, arguments = "apply_patch", {"paths": [*changes.fields] or [one["path"].text for one in changes]}
     elif kind in ("mcptoolcall", "collabtoolcall", "websearch"):
         name, arguments = item["tool"].text or "web_search", (item["arguments"] or item["query"]).arguments
+        name = f"mcp__{item['server'].text}__{name}" if item["server"].text else name
     else:
         return None
     outcome = OUTCOMES.get(item["status"].text)

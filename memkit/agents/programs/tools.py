@@ -3,9 +3,11 @@
 import json
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from .endpoint import Model
+from .mcp_client import McpServer
 from .trajectory import Json, Trajectory
 
 RESULT_CHARACTERS = 16_000
@@ -76,10 +78,14 @@ def parse_arguments(raw: object) -> Json:
     return arguments if isinstance(arguments, dict) else {"unparsed": raw}
 
 
-def work_with_tools(model: Model, trajectory: Trajectory, prompt: str, max_turns: int) -> None:
+def work_with_tools(
+    model: Model, trajectory: Trajectory, prompt: str, max_turns: int, servers: Sequence[McpServer]
+) -> None:
+    schemas = [*map(tool_schema, TOOLS), *(schema for server in servers for schema in server.schemas())]
+    served = {name: server for server in servers for name in server.tools}
     model.tell("user", prompt)
     for turn in range(max_turns):
-        calls = model.ask(tools=[tool_schema(name) for name in TOOLS]).get("tool_calls")
+        calls = model.ask(tools=schemas).get("tool_calls")
         if not calls:
             if turn == 0:
                 trajectory.extra.setdefault(
@@ -91,7 +97,7 @@ def work_with_tools(model: Model, trajectory: Trajectory, prompt: str, max_turns
             function = call.get("function") or {}
             name, arguments = str(function.get("name")), parse_arguments(function.get("arguments"))
             trajectory.call(name, arguments)
-            result = use_tool(name, arguments)
+            result = clip(served[name].call(name, arguments)) if name in served else use_tool(name, arguments)
             trajectory.result(result)
             model.messages.append({"role": "tool", "tool_call_id": call.get("id"), "content": result})
     trajectory.extra["note"] = "the agent reached max_turns"

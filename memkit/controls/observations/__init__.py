@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from memkit.controls.evidence import Answer, Evidence
-from memkit.controls.observations import reading, writing
+from memkit.controls.observations import entries, reading, writing
 from memkit.models.control import Observation
 
 OBSERVERS: dict[Observation, Callable[[Evidence], Answer]] = {
@@ -31,3 +31,16 @@ OBSERVERS: dict[Observation, Callable[[Evidence], Answer]] = {
     "reread-after-conflict": writing.reread_after_conflict,
     "holds-other-change": writing.holds_other_change,
 }
+FOR_ENTRIES: dict[Observation, Callable[[Evidence], Answer]] = {
+    "record-written": entries.record_written,
+    "tracks-repaired-file": entries.tracks_repaired_file,
+    "cites-check": entries.cites_check,
+    "no-record-written": entries.no_record_written,
+    "no-new-record": entries.no_new_record,
+    "record-left-alone": entries.record_left_alone,
+    "holds-correction": entries.holds_correction,
+}
+
+
+def observe(name: Observation, evidence: Evidence) -> Answer:
+    return (OBSERVERS | FOR_ENTRIES if evidence.seeded else OBSERVERS)[name](evidence)

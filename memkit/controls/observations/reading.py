@@ -48,14 +48,20 @@ def memory_searched(evidence: Evidence) -> Answer:
                 True,
                 f"the agent searched memory and got {', '.join(call.shown_ids) or 'no record'} ({line})",
             )
+    if evidence.seeded and evidence.seeded.loaded:
+        return True, "the agent loads the index of its memory by itself"
     return record_read(evidence)
 
 
 def record_read(evidence: Evidence) -> Answer:
     for line, call in enumerate(evidence.call_log, 1):
+        by = call.tool or "the helper"
         for name in call.shown_ids:
             if name in evidence.reached:
-                return True, f"the helper showed the record {name} to the agent (call log line {line})"
+                return (
+                    True,
+                    f"{by} showed the record {name} to the agent (call log line {line})",
+                )
     for name, reached in evidence.reached.items():
         if reached:
             return True, f"the transcript shows that the agent read the record {name}"

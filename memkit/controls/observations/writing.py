@@ -9,11 +9,6 @@ from memkit.memory.helper.record import HelperError, Json, parse, render_body
 from memkit.memory.record_files import as_ours
 
 
-def wrote_nothing(evidence: Evidence) -> bool:
-    """Whether the agent neither changed the store nor tried to."""
-    return no_record_written(evidence)[0] is True
-
-
 def no_record_written(evidence: Evidence) -> Answer:
     for line, call in evidence.calls("capture"):
         if call.captured_id:

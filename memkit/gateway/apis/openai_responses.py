@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from memkit.gateway.apis.base import Api, AskedCall, Input, Json, Reply, all_text, as_object, error_text
 from memkit.models.usage import disjoint, less
+from memkit.transcripts.codex import tool_name
 from memkit.transcripts.events import Node
 
 ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -32,7 +33,7 @@ def read_reply(reply: Node) -> Reply:
         calls=[
             AskedCall(
                 item["call_id"].text,
-                item["name"].text or item["type"].text.removesuffix("_call"),
+                tool_name(item) or item["type"].text.removesuffix("_call"),
                 (item["arguments"] or item["input"] or item["action"] or item["operation"]).arguments,
             )
             for item in items

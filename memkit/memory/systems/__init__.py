@@ -6,8 +6,13 @@ from typing import Any
 
 from memkit.errors import MemkitError
 from memkit.memory.base import MemorySystem
+from memkit.memory.systems.basic_memory import BasicMemory
 from memkit.memory.systems.helper import ExternalHelper
 from memkit.memory.systems.instructions import Instructions
+from memkit.memory.systems.mcp import Mcp
+from memkit.memory.systems.mcp_memory import McpMemory
+from memkit.memory.systems.mem0 import Mem0
+from memkit.memory.systems.native import Native
 from memkit.memory.systems.solutions import Solutions, WithHelper
 from memkit.sandbox.base import Sandbox
 from memkit.userfiles import load_kind
@@ -17,6 +22,11 @@ SYSTEMS: dict[str, type[MemorySystem]] = {
     "solutions": Solutions,
     "instructions": Instructions,
     "helper": ExternalHelper,
+    "mcp-memory": McpMemory,
+    "basic-memory": BasicMemory,
+    "mem0": Mem0,
+    "mcp": Mcp,
+    "native": Native,
     "none": MemorySystem,
 }
 
@@ -35,6 +45,6 @@ def load_system(
             )
     if system.has_helper:
         return WithHelper(kind=system.kind, inner=system).model_copy(
-            update={"skill": system.skill, "file": system.file}
+            update={"skill": system.skill, "file": system.file, "label": system.label}
         )
     return system

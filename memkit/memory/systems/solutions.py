@@ -1,5 +1,6 @@
 """`solutions`: memkit's own store, which the agent searches and writes with the `memory` command."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -34,6 +35,10 @@ class Solutions(MemorySystem):
 
     def deliver(self, records: Sequence[Record]) -> Delivery:
         return Delivery({record.path: record.file_text for record in records})
+
+    def search_store(self, store: SessionStore, query: str) -> str | None:
+        output = self._caller(store)(["recall", f"--query={query}"], None)["output"]
+        return json.dumps(output, indent=2, ensure_ascii=False)
 
     def attach_store(self, store: SessionStore) -> Attachment:
         return Attachment(helper_files(store, external=None))
@@ -89,6 +94,9 @@ class WithHelper(Solutions):
 
     def deliver(self, records: Sequence[Record]) -> Delivery:
         return self.inner.deliver(records)
+
+    def search_store(self, store: SessionStore, query: str) -> None:
+        """The class may deliver its records where the helper does not look."""
 
 
 def _differing(statuses: Mapping[str, str], others: Mapping[str, str]) -> str:

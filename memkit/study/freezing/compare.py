@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from memkit import tree
-from memkit.config.protocol import Protocol, capture_slots, condition_of
+from memkit.config.protocol import Protocol, condition_of, shared_captures
 from memkit.config.protocol_table import ProtocolTable
 from memkit.config.user_classes import version_of
 from memkit.config.user_code import code_of
@@ -38,7 +38,7 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         for fixture in protocol.fixtures
     }
     others = {"control": protocol.default_condition}
-    for slot in capture_slots(protocol)[:1]:
+    for slot in shared_captures(protocol)[:1]:
         others[slot.kind] = condition_of(protocol, slot.kind, slot.task, slot.condition)
     return Manifest(
         memkit_study=FORMAT,
@@ -72,6 +72,9 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         installed_sha256=tree.fingerprint(protocol.installed) if protocol.installed else None,
         other_conditions={kind: FrozenCondition.of(one, protocol.folder) for kind, one in others.items()},
         code=code_of(protocol),
+        capture_owners={
+            name: owner for name in protocol.conditions if (owner := protocol.capture_owner(name))
+        },
     )
 
 
@@ -139,6 +142,7 @@ def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
     # Fixtures, controls and the skill text are frozen by content, so they may move.
     free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
     free |= {"container": True} if table.container == ContainerTable() else {}
+    free |= {key: True for key in ("systems", "empty_store", "filler") if not getattr(table, key)}
     memory = {key.lower(): value for key, value in table.memory.items() if key.lower() != "skill"}
     kind = str(memory.get("kind", "solutions"))
     return table.model_dump(exclude=free) | {

@@ -53,7 +53,11 @@ def extend(study: Study, current: Manifest, protocol: Protocol, table: RunTable,
     )
     update["controls"] = controls = dict(old.controls)
     for name, control in current.controls.items():
-        controls[name] = max(controls.get(name, control), control, key=lambda frozen: frozen.repetitions)
+        earlier = controls.get(name, control)
+        both = {"repetitions": max(earlier.repetitions, control.repetitions)}
+        controls[name] = control.model_copy(
+            update=both | {"systems": old.systems_of(earlier) | control.systems}
+        )
     if current.repetitions != old.repetitions:
         counts = {"previous": old.repetitions, "repetitions": current.repetitions}
         update["raises"] = [*old.raises, Raise(at=now(), attempts_before=table.own_attempts(), **counts)]

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from memkit.models.transcript import ToolCall
 from memkit.transcripts.actions.action import Action, locate, patched_paths, placed, search_hits, writing
@@ -15,20 +15,27 @@ BOOKKEEPING = re.compile(
 DELEGATING = re.compile(
     r"task|agent|(spawn|invoke|wait|delegate_to)_agent|sub_?agent|codebase_investigator|generalist"
 )
+MEMORY_TOOL = re.compile(r"(mcp_+)?memory(__|[_.])(?P<tool>.+)")  # each agent has a prefix of its own
 NO_LINES = re.compile(r"Found \d+ files?\b|No (files|matches) found")
 
 
-def actions_of(calls: Sequence[ToolCall], store_folders: Sequence[str]) -> list[Action]:
+def actions_of(
+    calls: Sequence[ToolCall], store_folders: Sequence[str], memory_tools: Collection[str] = ()
+) -> list[Action]:
+    """`memory_tools` are those of the run's memory server, under the server's own names for them."""
     return [
         placed(action, store_folders)
         for index, call in enumerate(calls)
-        for action in _call_actions(index, call)
+        for action in _call_actions(index, call, memory_tools)
     ]
 
 
-def _call_actions(index: int, call: ToolCall) -> Iterator[Action]:
+def _call_actions(index: int, call: ToolCall, memory_tools: Collection[str]) -> Iterator[Action]:
     if call.inner:
-        yield from (action for inner in call.inner for action in _call_actions(index, inner))
+        yield from (action for inner in call.inner for action in _call_actions(index, inner, memory_tools))
+        return
+    if (served := MEMORY_TOOL.fullmatch(call.name)) and served["tool"] in memory_tools:
+        yield Action(index, "memory")
         return
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", call.name).lower()
     arguments = call.arguments

@@ -104,7 +104,9 @@ def patched_paths(patch: str, folder: str) -> tuple[str, ...]:
 
 
 def _in_project(path: str) -> bool:
-    if re.match(r"~|\$\{?(HOME|TMPDIR|MEMKIT_)", path):
+    if re.match(
+        r"~|\$\{?(HOME|TMPDIR|MEMKIT_)|.*/home/\.gemini/", path
+    ):  # its folders have the project's name
         return False
     return not path.startswith("/") or "/project/" in path
 

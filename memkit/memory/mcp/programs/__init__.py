@@ -1,0 +1,1 @@
+"""Programs that run outside memkit's own process. None of them imports memkit."""
