@@ -9,11 +9,17 @@ PYTHONS ?= $(PYTHON)
 OUT ?= studies/local
 
 AGENTS := .real-agents
+SYSTEMS := $(CURDIR)/$(AGENTS)/cache
+INSTALL_SYSTEMS := XDG_CACHE_HOME="$(SYSTEMS)" $(BIN)/python scripts/recall_bench/recall.py --install
+# The real programs get an empty environment and a network that holds only loopback.
+CUT_OFF = bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
+	--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" --setenv XDG_CACHE_HOME "$(SYSTEMS)"
 
 # Or every process of a test or a benchmark compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-agents test-containers test-install install-agents simulate bench lint local-study
+.PHONY: demo test test-agents test-containers test-install test-systems test-heavy-systems
+.PHONY: install-agents simulate bench recall-bench lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
@@ -21,11 +27,18 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal
 
-# The real programs get an empty environment and a network that holds only loopback.
 test-agents: .venv/installed-dev install-agents
-	bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --setenv LANG C.UTF-8 \
-		--setenv PATH "$$(dirname "$$(command -v node)"):/usr/bin:/bin" \
-		$(BIN)/pytest --numprocesses 3 --dist worksteal tests/real_agents $(ARGS)
+	$(CUT_OFF) $(BIN)/pytest --numprocesses 3 --dist worksteal tests/real_agents $(ARGS)
+
+# The MCP reference server and native memory, with the real agents.
+test-systems: .venv/installed-dev $(AGENTS)/npm/installed
+	$(INSTALL_SYSTEMS) --system mcp-memory
+	$(CUT_OFF) $(BIN)/pytest --numprocesses 3 --dist worksteal -m "not heavy" tests/real_systems $(ARGS)
+
+# basic-memory and mem0 take 1.3 GB and an embedding model, and basic-memory needs Python 3.12 or later.
+test-heavy-systems: .venv/installed-dev $(AGENTS)/npm/installed
+	$(INSTALL_SYSTEMS)
+	$(CUT_OFF) $(BIN)/pytest --numprocesses 2 --dist worksteal -m heavy tests/real_systems $(ARGS)
 
 # It needs podman and runc, and root. Its images are made from this machine's files, in a store of their own.
 test-containers: .venv/installed-dev $(AGENTS)/npm/installed
@@ -60,6 +73,11 @@ simulate: .venv/installed
 # PARTS="overhead start recall large jobs demo report" picks some. See docs/benchmark.md.
 bench: .venv/installed .bench/installed
 	@$(BIN)/python scripts/bench/run.py --peer .bench $(PARTS)
+
+# See docs/recall-bench.md. ARGS="--system mem0 --filler 10" picks a part.
+recall-bench: .venv/installed
+	@$(INSTALL_SYSTEMS) $(ARGS)
+	@$(CUT_OFF) $(BIN)/python scripts/recall_bench/recall.py $(ARGS)
 
 .bench/installed: scripts/bench/peer.txt | .venv/installed
 	$(PYTHON) -m venv --without-pip $(@D)

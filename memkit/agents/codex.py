@@ -69,12 +69,15 @@ class Codex(VendorAgent):
                     "args": words[1:],
                     "required": True,  # or it would begin without waiting for the server
                     "default_tools_approval_mode": "approve",
+                    "omit_tools_from": ["deferred"],  # or the model would first have to search for the tools
                 }
                 for name, words in brief.mcp_servers.items()
             }
+        # Any other session starts a second model that rebuilds the memory from earlier sessions, which a new
+        # HOME lacks. It would delete the notes.
+        flags = ["--ephemeral"] if brief.native_memory else []
         if brief.native_memory:
             settings["features"] = SETTINGS["features"] | {"memories": True}
-            settings["memories"] = {"generate_memories": False}  # from idle sessions, hours later
         if brief.model_url:  # the provider's search would be a way past the gateway
             settings["web_search"] = "disabled"
         if url := brief.model_url or self.base_url:
@@ -87,7 +90,7 @@ class Codex(VendorAgent):
             }
             settings |= {"model_provider": "custom", "model_providers": {"custom": provider}}
         return Launch(
-            ["exec", "--json", "--skip-git-repo-check", "-m", self.model, *self.args, "-"],
+            ["exec", "--json", "--skip-git-repo-check", "-m", self.model, *flags, *self.args, "-"],
             brief.task.prompt,
             home_files={
                 ".codex/AGENTS.md": brief.skill,

@@ -1,6 +1,8 @@
 """memkit's connection to a memory server. Its own calls and the agent's both go over it."""
 
 import json
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -58,12 +60,14 @@ class Connection:
         self.portal, self.launch, self._process, self._timeout_s = portal, launch, process, timeout_s
         self.tools: dict[str, types.Tool] = {}
         self._problem: str | None = None
+        self._noticed_at = -math.inf
         self._closing = portal.call(anyio.Event)
 
     @property
     def failure(self) -> str | None:
         """What has gone wrong with the server itself, as the end of a sentence."""
-        if self._process and self._process.ended.wait(CLOSE_S if self._problem else 0):
+        # A broken connection is often noticed just before the end of the process, which says more.
+        if self._process and self._process.ended.wait(max(self._noticed_at + CLOSE_S - time.monotonic(), 0)):
             return f"{self._process.ending}: {self._process.last_words}"
         return self._problem
 
@@ -100,7 +104,7 @@ class Connection:
         except Exception as error:
             if isinstance(error, MCPError) and not _is_breakdown(error):
                 raise
-            self._problem = self._problem or self._describe(error)
+            self._note(error)
             raise MCPError(types.INTERNAL_ERROR, "The memory server has failed.") from None
 
     async def hold(self, task_status: TaskStatus[None]) -> None:
@@ -110,12 +114,12 @@ class Connection:
             with anyio.fail_after(self._timeout_s) as deadline:
                 async with Client(self._transport(), cache=None, validate_tool_results=False) as self.client:
                     await self._list_tools()
-                    deadline.deadline, is_started = float("inf"), True
+                    deadline.deadline, is_started = math.inf, True
                     task_status.started()
                     await self._closing.wait()
                     deadline.deadline = anyio.current_time() + CLOSE_S
         except Exception as error:
-            self._problem = self._problem or self._describe(error)
+            self._note(error)
             if not is_started:
                 task_status.started()
 
@@ -145,12 +149,16 @@ class Connection:
             async with messages_over(await _connect(process)) as streams:
                 yield streams
 
-    def _describe(self, error: BaseException) -> str:
+    def _note(self, error: BaseException) -> None:
+        if self._problem:
+            return
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
-            return f"did not answer within {self._timeout_s:g} s"
-        return f"could not be reached ({str(error) or type(error).__name__})"
+            self._problem = f"did not answer within {self._timeout_s:g} s"
+        else:
+            self._noticed_at = time.monotonic()
+            self._problem = f"could not be reached ({str(error) or type(error).__name__})"
 
 
 async def _connect(process: ServerProcess) -> ByteStream:

@@ -56,9 +56,9 @@ class Native(EntryStore):
         files = store_files(
             store.workspace.home, [folder] if (store.workspace.home / folder).is_dir() else []
         )
-        notes = {name.removeprefix(f"{folder}/"): one for name, one in files.items() if name.endswith(".md")}
-        # Codex writes the instructions for its own consolidation there.
-        return texts_in({name: one for name, one in notes.items() if not name.endswith("/instructions.md")})
+        return texts_in(
+            {name.removeprefix(f"{folder}/"): one for name, one in files.items() if name.endswith(".md")}
+        )
 
     def search_store(self, store: SessionStore, query: str) -> str:
         """It has no search. An agent reads the index, and opens the notes that it points to."""

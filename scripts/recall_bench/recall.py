@@ -46,7 +46,7 @@ def library() -> tuple[list[memkit.Record], dict[str, list[Question]]]:
     kinds: dict[str, list[Question]] = {"task prompts": [], "model's queries": [], "their single words": []}
     for folder in sorted([*BUNDLE.glob("fixtures/recall/*/"), *BUNDLE.glob("fixtures/small/*/")]):
         fixture = memkit.load_fixture(folder)
-        own = memkit.check_fixture(folder, save=False).records
+        own = memkit.check_fixture(folder, repeat=1).records
         records += own
         lesson, stale = (next(one.id for one in own if one.role == role) for role in ("lesson", "stale"))
         kinds["task prompts"].append(Question(fixture.task, [fixture.prompt], lesson, stale))
