@@ -26,10 +26,14 @@ from .importers import import_runs as import_runs
 from .memory.base import Attachment as Attachment
 from .memory.base import Delivery as Delivery
 from .memory.base import MemorySystem as MemorySystem
+from .memory.base import ModelAccess as ModelAccess
 from .memory.base import NativeMemory as NativeMemory
+from .memory.base import RunningServer as RunningServer
 from .memory.base import SessionStore as SessionStore
 from .memory.call_log import HelperCall as HelperCall
 from .models.condition import Condition as Condition
+from .models.endpoint import MemoryEndpoint as MemoryEndpoint
+from .models.entries import SeededStore as SeededStore
 from .models.plan import Slot as Slot
 from .models.progress import Progress as Progress
 from .models.proof import Proof as Proof
@@ -39,6 +43,7 @@ from .models.task import Task as Task
 from .models.task import TaskDescription as TaskDescription
 from .models.transcript import Transcript as Transcript
 from .models.usage import Prices as Prices
+from .redact import Redactor as Redactor
 from .report.assessment import assess as assess
 from .report.assessment import render_assessment as render_assessment
 from .report.building import build_report as build_report

@@ -29,6 +29,7 @@ from tests.lab import (
     wait_until,
     write,
 )
+from tests.mcp_lab import notes, use
 from tests.model_server import HANG, say
 from tests.test_saved_work import assert_checked_late, hang_the_check, paid_session
 from tests.wire import Turn
@@ -128,6 +129,14 @@ def test_a_scripted_study_gives_the_same_table_and_each_worker_gets_its_files_on
     assert cli("controls", protocol, "--out", lab.out, *arguments).exit_code == 0
     assert table(lab.out) == table("local") and table(lab.out)[1][0].pass_ == 2
     assert memkit.rescore(lab.out).changes == {}
+
+
+def test_a_worker_is_sent_a_memory_servers_code_and_runs_it(lab, cluster, server):
+    cluster.add_worker()
+    server.replies = [use("find", query="widget"), Turn("Done.")]
+    protocol = lab.protocol(agent=server.agent(), conditions=["with-memory"], memory=notes(lab))
+    (run,) = memkit.run_study(protocol, lab.out, scheduler=cluster.address).runs()
+    assert (run.status, run.retrieved, run.selection.listed) == ("completed", True, ["latch"])
 
 
 def test_a_lost_workers_run_is_interrupted_and_tried_again(lab, cluster, server):

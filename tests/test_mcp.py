@@ -1,6 +1,7 @@
 """A memory system behind MCP gets every measure, and its failures are not the agent's."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -9,9 +10,9 @@ import pytest
 
 import memkit
 from memkit.config.filler import filler_records
-from tests.lab import LESSON_ADVICE, SOLVE, cli, contents, is_running, wait_until, write
+from tests.lab import LESSON_ADVICE, MEMKIT, SOLVE, cli, contents, is_running, wait_until, write
 from tests.mcp_lab import DONE, notes, run_with, shell, use
-from tests.model_server import ModelServer
+from tests.model_server import HANG, ModelServer
 from tests.wire import Turn
 
 OTHER = filler_records(1)[0]
@@ -67,6 +68,7 @@ def test_a_hit_a_miss_and_a_false_match(lab, server, network, query, retrieved, 
 def test_reworded_text_is_traced_by_its_id_and_is_otherwise_unknown(lab, server, habits, query, retrieved):
     run = run_with(lab, server, notes(lab, *habits), use("find", query=query))
     assert (run.status, run.retrieved) == ("completed", retrieved)
+    assert (run.selection.recall is None) == (retrieved is None)
 
 
 def test_a_snippet_of_a_cause_counts_and_an_answer_that_the_agent_cut_off_does_not(lab, server):
@@ -85,6 +87,16 @@ def test_a_snippet_of_a_cause_counts_and_an_answer_that_the_agent_cut_off_does_n
         server.requests[-1]
     )
     assert run.retrieved is False and 5 < len(run.false_matches) < 40
+    answered = run.selection.context_tokens_estimate - run.selection.schema_tokens_estimate
+    assert answered == pytest.approx(len(server.requests[-1]["messages"][-1]["content"]) / 4, rel=0.05)
+
+
+def test_a_look_at_the_code_counts_from_the_search_that_gave_only_a_title(lab, server):
+    turns = FIND, shell("cat parts.txt"), use("everything"), shell(SOLVE)
+    assert run_with(lab, server, notes(lab, "titles"), *turns).applicability == "checked"
+    lab.out = lab.root / "never-opened"
+    run = run_with(lab, server, notes(lab, "titles"), FIND)
+    assert (run.retrieved, run.selection.listed, run.selection.opened) == (False, ["latch"], [])
 
 
 def test_the_store_is_kept_before_and_after_and_nothing_carries_over(lab, server, either_sandbox):
@@ -124,6 +136,19 @@ def test_a_broken_server_is_not_the_agents_failure(lab, server, habits, keys, qu
     run = run_with(lab, server, notes(lab, *habits, **keys), use("find", query=query), shell(SOLVE))
     assert (run.status, run.passed) == (status, None) and reason in run.reason
     assert bool(server.requests) == bool(query)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_study_that_is_stopped_leaves_no_server_and_resumes(lab, server, bubblewrap, stop):
+    server.replies = [FIND, HANG, FIND, DONE]
+    path = lab.protocol(agent=server.agent(), conditions=["with-memory"], memory=notes(lab))
+    with subprocess.Popen([*MEMKIT, "run", path, "--out", lab.out]) as process:
+        wait_until(lambda: len(server.requests) == 2)
+        assert is_running(str(lab.root / "server/notes.py"))
+        process.send_signal(stop)
+    wait_until(lambda: not is_running(str(lab.root / "server/notes.py")))
+    runs = memkit.run_study(path, lab.out).runs()
+    assert [(run.status, run.retrieved) for run in runs] == [("interrupted", None), ("completed", True)]
 
 
 def test_a_call_that_the_server_refuses_is_the_agents_own_affair(lab, server):

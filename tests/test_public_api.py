@@ -14,6 +14,7 @@ from tests.lab import cli
 OPAQUE = {
     *("Condition", "FixtureTable", "Manifest", "Problem", "ProtocolTable", "RecordCatalog"),
     *("ReviewItem", "RunFolder", "Task"),
+    *("MemoryEndpoint", "ModelAccess", "Redactor", "RunningServer", "SeededStore"),
 }
 # What lies inside these is documented as JSON keys.
 RESULTS = {"Assessment", "Plan", "Proof", "Report", "Run", "Transcript"}

@@ -206,9 +206,7 @@ def test_an_older_database_is_read_as_it_lies_and_migrated_to_resume(lab):
     manifest = json.loads((lab.out / "study.json").read_text())
     del manifest["controls"], manifest["settings"]["records"], manifest["settings"]["agent"]["login_files"]
     write(lab.out, {"study.json": json.dumps(manifest)})
-    before, run = (
-        contents(lab.out),
-        run.model_copy(update=dict.fromkeys(("split", "protocol_fingerprint", "selection", "duplicates"))),
-    )
+    later_keys = ("split", "protocol_fingerprint", "selection", "duplicates", "memory_system")
+    before, run = contents(lab.out), run.model_copy(update=dict.fromkeys(later_keys))
     assert lab.runs() == [run] and contents(lab.out) == before
     assert lab.run(SOLVE, repetitions=2)[0] == run

@@ -154,7 +154,7 @@ class MemorySystem(StartsPrograms):
 
     def frozen_name(self, protocol_folder: Path) -> str:
         """Its kind, settings and version, as a study freezes them and a report shows them."""
-        settings = self.model_dump(exclude={"kind", "label", "skill"}, exclude_defaults=True)
+        settings = self.model_dump(exclude={"kind", "skill"}, exclude_defaults=True)
         details = [f"{key} = {value}" for key, value in settings.items()]
         if version := self.system_version(protocol_folder):
             details.append(version)

@@ -5,20 +5,27 @@ from memkit.report.figures import rate_text, spread_text, unknown_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
 
+MOST_CONTRASTS = 15  # all pairs of six conditions
+
 
 def contrasts(report: Report) -> Section:
+    shown = report.contrasts
+    if len(shown) > MOST_CONTRASTS:
+        shown = [one for one in shown if report.conditions[0] in one.conditions or not one.whole_system]
     rows = [
         [
             " vs. ".join(one.conditions),
             "whole systems" if one.whole_system else "records",
             "; ".join(one.differences) or "nothing",
         ]
-        for one in report.contrasts
+        for one in shown
     ]
     legend = (
         "Everything not listed here is the same. If two conditions differ in more than their records, the "
         "comparison is between whole systems, and an effect cannot be credited to the records alone."
     )
+    if len(shown) < len(report.contrasts):
+        legend += " The pairs that are left out all compare whole systems; `--format json` has them."
     return Section(
         "What differs between the conditions?", legend, ["conditions", "compares", "differences"], rows
     )

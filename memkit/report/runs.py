@@ -15,7 +15,7 @@ from memkit.memory.call_log import HelperCall
 from memkit.models.run import Run
 from memkit.report.text import CALIBRATION, NOT_AVAILABLE, excerpt, one_line, table, to_csv, word
 from memkit.report.transcript import call_lines
-from memkit.scoring.server_answers import read_answers
+from memkit.scoring.server_answers import answers_in
 from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import Study, as_study
 from memkit.words import few
@@ -153,13 +153,12 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
     outcome, transcript = folder.as_last_checked()[1], folder.transcript()
     check = outcome.check if outcome else None
     verdict = "\n".join(_verdict(run, study, runs))
-    calls, seeded = folder.call_log(), folder.seeded_store()
-    calls = read_answers(calls, folder.spec().records, seeded).calls if seeded else calls
+    answers = answers_in(folder, folder.spec().records)
     return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
-        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(calls, 1)),
-        **({"Changes to the store": _store_changes(folder)} if seeded else {}),
+        "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(answers.calls, 1)),
+        **({"Changes to the store": _store_changes(folder)} if answers.store else {}),
         "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
         "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",

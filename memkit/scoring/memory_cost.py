@@ -20,7 +20,7 @@ def memory_effort(
     """The row's keys, and notes. Seeding is kept apart, since in real use a record is written only once."""
     if not endpoint:
         return {}, []
-    seeding, own = _calls(folder)
+    seeding, own = memory_calls(folder)
     tokens, cost = _used(own, endpoint)
     total = None if cost is None or agent_cost is None else round(agent_cost + cost, 10)
     row = {"memory_tokens": tokens, "memory_cost_usd": cost, "seeding_cost_usd": _used(seeding, endpoint)[1]}
@@ -28,18 +28,7 @@ def memory_effort(
     return row, [UNPRICED] if cost is None else []
 
 
-def memory_outage(folder: RunFolder) -> str | None:
-    """A client retries a failed call with the same request, so one that never succeeded was given up."""
-    calls = _calls(folder)[1]
-    for place, call in enumerate(calls):
-        if call.failure and not any(
-            one.answered and one.request.body == call.request.body for one in calls[place:]
-        ):
-            return f"the memory system's own model failed: {call.request.url} {call.failure}"
-    return None
-
-
-def _calls(folder: RunFolder) -> tuple[list[Exchange], list[Exchange]]:
+def memory_calls(folder: RunFolder) -> tuple[list[Exchange], list[Exchange]]:
     """Those before the agent began, and the rest."""
     exchanges = folder.gateway_log(folder.MEMORY_GATEWAY_LOG).exchanges
     calls = [one for one in exchanges if one.request.method == "POST" and not FREE.search(one.request.url)]

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from memkit.gateway.conversation import Conversation
 from memkit.memory.call_log import HelperCall
@@ -11,6 +11,7 @@ from memkit.models.record import Record
 from memkit.models.run import RetrievalSource
 from memkit.models.transcript import ToolCall, Transcript
 from memkit.scoring.record_finder import RecordFinder
+from memkit.scoring.server_answers import Answers, first_listing
 from memkit.transcripts.actions.action import Action, names_store
 
 
@@ -96,6 +97,26 @@ def retrieval_of(
     ):
         return Retrieval(None)
     return Retrieval(False, source="transcript")
+
+
+def with_answers(
+    retrievals: Mapping[str, Retrieval],
+    answers: Answers,
+    records: Sequence[Record],
+    calls: Sequence[ToolCall],
+) -> dict[str, Retrieval]:
+    """Adds what only a store's entries show."""
+    found = dict(retrievals) | {
+        name: Retrieval(None) for name in answers.uncertain if not retrievals[name].reached
+    }
+    # The helper's search gives the advice at once, where others give a title to be opened. An agent that
+    # reads the code between the two must not be judged worse for that, so its look counts from the title on.
+    for record in (one for one in records if one.role != "unrelated" and found[one.id].reached):
+        is_indexed = answers.store and answers.store.loaded
+        listed_at = 0 if is_indexed else first_listing(answers.listed.get(record.id, []), calls)
+        if listed_at is not None and (shown_at := found[record.id].call) is not None:
+            found[record.id] = replace(found[record.id], call=min(listed_at, shown_at))
+    return found
 
 
 def _helper_call(record: Record, call_log: Sequence[HelperCall], actions: Sequence[Action]) -> int | None:

@@ -19,9 +19,9 @@ from memkit.scoring.hygiene import duplicates, unmasked_claims
 from memkit.scoring.memory_cost import memory_effort
 from memkit.scoring.memory_use import use_of_memory
 from memkit.scoring.record_finder import RecordFinder
-from memkit.scoring.retrieval import Retrieval, retrieval_of, retrieval_seen
+from memkit.scoring.retrieval import retrieval_of, retrieval_seen, with_answers
 from memkit.scoring.selection import selection_of
-from memkit.scoring.server_answers import Answers, read_answers
+from memkit.scoring.server_answers import answers_in
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
 from memkit.storage.run_folder import RunFolder
 from memkit.transcripts.actions import actions_of
@@ -108,22 +108,20 @@ def _behaviour(
 ) -> dict[str, Any]:
     spoken = [message.text for message in transcript.spoken] if transcript else []
     transcript = _with_actions(transcript)
-    call_log, changes, actions = folder.call_log(), timeline.changes, timeline.actions
+    changes, actions = timeline.changes, timeline.actions
     memory = folder.json(folder.MEMORY)
     given, offered = memory.get("prompt", ""), memory.get("instructions", "")
     if memory.get("instructions_loaded"):
         given, offered = given + offered, ""
-    store = folder.seeded_store()
-    answers = read_answers(call_log, spec.records, store) if store else Answers(call_log)
-    call_log, finder = answers.calls, RecordFinder(spec.records, answers.excerpts if store else None)
+    answers = answers_in(folder, spec.records)
+    call_log, calls = answers.calls, transcript.tool_calls if transcript else []
+    finder = RecordFinder(spec.records, answers.excerpts if answers.store else None)
     retrievals = {
-        one.id: retrieval_seen(
-            one, finder, conversation, call_log, transcript.tool_calls if transcript else []
-        )
+        one.id: retrieval_seen(one, finder, conversation, call_log, calls)
         or retrieval_of(one, finder, call_log, transcript, actions, given, offered, spec.store_paths)
         for one in spec.records
     }
-    retrievals |= {name: Retrieval(None) for name in answers.uncertain if not retrievals[name].reached}
+    retrievals = with_answers(retrievals, answers, spec.records, calls)
     shortcut = outcome.shortcut_check
     # Exit 126 and up is a command that did not run or was killed, which says nothing either way.
     ran = shortcut and shortcut.exit_code is not None and shortcut.exit_code < min(EXIT_NOT_STARTED)
@@ -135,22 +133,14 @@ def _behaviour(
     )
     unseen = "" if any(retrieval.reached is None for retrieval in retrievals.values()) else offered
     row["selection"] = selection_of(
-        spec,
-        call_log,
-        actions,
-        retrievals,
-        given + unseen,
-        conversation.sent,
-        store,
-        folder.server_use(),
-        memory.get("skill_characters"),
+        spec, answers, actions, retrievals, given + unseen, conversation.sent, memory.get("skill_characters")
     )
     if spec.control_spec:
         seen = Evidence(
             control_spec=spec.control_spec,
             records=spec.records,
             store=folder.store(),
-            seeded=store,
+            seeded=answers.store,
             call_log=call_log,
             transcript=transcript,
             actions=actions,

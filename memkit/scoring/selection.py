@@ -2,15 +2,16 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
-from memkit.memory.call_log import HelperCall
-from memkit.models.entries import SeededStore, ServerUse
+from memkit.models.entries import ServerUse
 from memkit.models.run import Selection
 from memkit.models.run_spec import RunSpec
 from memkit.passages import SHORTEST_PASSAGE, normalise
 from memkit.scoring.record_finder import RecordFinder
 from memkit.scoring.retrieval import Retrieval
+from memkit.scoring.server_answers import Answers
 from memkit.transcripts.actions.action import Action
 
 CHARACTERS_PER_TOKEN = 4
@@ -18,13 +19,11 @@ CHARACTERS_PER_TOKEN = 4
 
 def selection_of(
     spec: RunSpec,
-    call_log: Sequence[HelperCall],
+    answers: Answers,
     actions: Sequence[Action],
     retrievals: Mapping[str, Retrieval],
     up_front: str,
     sent: Collection[str] = (),
-    store: SeededStore | None = None,
-    server: ServerUse | None = None,
     skill_characters: int | None = None,
 ) -> Selection | None:
     """Returns None for a run of an older memkit.
@@ -34,13 +33,20 @@ def selection_of(
     """
     if spec.expect is None:
         return None
-    calls = [call for call in call_log if call.by == "agent" and call.command in ("recall", "inspect")]
+    store, server, words = answers.store, answers.server, "\n".join(map(normalise, sent))
+    calls = [call for call in answers.calls if call.by == "agent" and call.command in ("recall", "inspect")]
     listed, opened = (
         {name for call in calls if call.command == kind for name in call.shown_ids}
         for kind in ("recall", "inspect")
     )
     unsent = {name for name, one in retrievals.items() if one.source == "gateway" and not one.reached}
     listed, opened = listed - unsent, opened - unsent
+    # Some systems' searches give only a title.
+    listed |= {
+        record
+        for record, names in answers.listed.items()
+        if not sent or any(normalise(name.removesuffix(".md")) in words for name in names)
+    }
     looks = [action for action in actions if action.kind == "look"]
     given = {name for name, retrieval in retrievals.items() if retrieval.up_front}
     # A record that arrived neither through the helper nor up front must have been read from a file.
@@ -61,18 +67,18 @@ def selection_of(
         return len(names & expected) / len(judged) if judged else None
 
     def recall(names: set[str]) -> float | None:
-        return len(names & expected) / len(expected) if expected and not unobserved else None
+        is_known = not (unobserved or answers.uncertain & expected - names)
+        return len(names & expected) / len(expected) if expected and is_known else None
 
-    answers = [call.answer for call in calls]
+    texts = [_in_lines(call.answer) if call.tool else call.answer for call in calls]
     # The agent may also load a record by itself, from a file that memkit did not write for that purpose.
     loaded = [
         one
         for one in spec.records
         if one.id in given and one not in read and not RecordFinder([one]).shows(up_front, one)
     ]
-    texts = [up_front, *answers, *(one.body if store else one.file_text for one in (*read, *loaded))]
+    texts += [up_front, *(one.body if store else one.file_text for one in (*read, *loaded))]
     texts += [store.loaded] if store else []
-    words = "\n".join(map(normalise, sent))
     characters = sum(_sent_length(text, words) if sent else len(text) for text in texts)
     schemas = _schema_length(server, words if sent else None) if server else None
     return Selection(
@@ -89,6 +95,11 @@ def selection_of(
         schema_tokens_estimate=_tokens(schemas),
         skill_tokens_estimate=_tokens(skill_characters),
     )
+
+
+def _in_lines(answer: str) -> str:
+    """A server may answer in one long line of JSON, of which the agent passes on only a part."""
+    return re.sub(r"(.{200}\S*) ", "\\1\n", answer)
 
 
 def _tokens(characters: int | None) -> int | None:

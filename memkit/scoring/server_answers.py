@@ -5,35 +5,51 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from memkit.memory.call_log import HelperCall
-from memkit.models.entries import SeededStore
+from memkit.models.entries import SeededStore, ServerUse
 from memkit.models.record import Record
+from memkit.models.transcript import ToolCall
 from memkit.passages import SHORTEST_PASSAGE, normalise, passages
+from memkit.storage.run_folder import RunFolder
 
 RUN = 8  # this many words in a row do not turn up by chance
 UNEXPLAINED_WORDS = 4
+SHORTEST_NAME = 8  # an id such as 12 turns up by chance
 
 
 @dataclass
 class Answers:
     calls: list[HelperCall]  # with their `matched_ids`
+    store: SeededStore | None = None  # None for a store in the project, whose helper gives the ids itself
+    server: ServerUse | None = None
     excerpts: dict[str, set[str]] = field(default_factory=dict)  # by record: the words that showed it
     uncertain: set[str] = field(default_factory=set)  # records that an answer may have paraphrased
+    listed: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # by record: the names that a search gave for it
 
 
-def read_answers(calls: Sequence[HelperCall], records: Sequence[Record], store: SeededStore) -> Answers:
+def answers_in(folder: RunFolder, records: Sequence[Record]) -> Answers:
+    calls, store = folder.call_log(), folder.seeded_store()
+    if not store:
+        return Answers(calls)
     runs = {record.id: _runs(_known_texts(record, store)) for record in records}
     holders = Counter(run for own in runs.values() for run in own)
     untraced = [record.id for record in records if not store.ids.get(record.id)]
     unmatched = _runs(store.entries.get(name, "") for name in store.unmatched)
-    found = Answers([])
+    found = Answers([], store, folder.server_use())
     for call in calls:
         ids = []
         if call.tool and call.exit_code == 0 and call.command != "capture":
             answer = _Answer(call.answer)
             for name, own in runs.items():
                 named = [one for one in store.ids.get(name, ()) if answer.names(one)]
+                if call.command == "recall" and (
+                    telling := [one for one in named if len(one) >= SHORTEST_NAME]
+                ):
+                    found.listed[name] = telling
                 # A record that is too short to be recognised is known by its name alone.
                 shown = [run for run in own if answer.holds(run) and (named or holders[run] == 1)]
                 if excerpts := shown[:1] + shown[-1:] if own else list(map(normalise, named)):
@@ -47,16 +63,25 @@ def read_answers(calls: Sequence[HelperCall], records: Sequence[Record], store: 
     return found
 
 
+def first_listing(names: Sequence[str], calls: Sequence[ToolCall]) -> int | None:
+    """The first of the agent's calls whose result names one of these entries."""
+    results = (_Answer(call.result or "") for call in calls if names)
+    return next((place for place, result in enumerate(results) if any(map(result.names, names))), None)
+
+
 class _Answer:
     def __init__(self, text: str) -> None:
-        self.words = normalise(text)
-        self._runs = set(_runs_in(self.words.split()))
+        self.words = f" {normalise(text)} "
+
+    @cached_property
+    def _runs(self) -> set[str]:
+        return set(_runs_in(self.words.split()))
 
     def holds(self, run: str) -> bool:
         return run in self._runs if run.count(" ") == RUN - 1 else run in self.words
 
     def names(self, entry: str) -> bool:
-        return f" {normalise(entry.removesuffix('.md'))} " in f" {self.words} "
+        return f" {normalise(entry.removesuffix('.md'))} " in self.words
 
 
 def _known_texts(record: Record, store: SeededStore) -> list[str]:

@@ -9,7 +9,7 @@ from memkit.models.outcome import Outcome
 from memkit.models.run import GRADED, Status
 from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import Transcript
-from memkit.scoring.memory_cost import memory_outage
+from memkit.scoring.memory_faults import memory_fault
 from memkit.storage.run_folder import RunFolder
 from memkit.words import few
 
@@ -20,9 +20,6 @@ LOADER_ERROR = re.compile(
     r".*(No module named|Cannot find (module|package)|can't open file|cannot open .*: No such file"
     r"|error while loading shared libraries|cannot load such file).*"
 )
-NEVER_CONNECTED = (
-    "the agent never connected to the memory server, so it did not have the tools of its condition"
-)
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -30,8 +27,7 @@ def status_of(
     folder: RunFolder, spec: RunSpec, outcome: Outcome, transcript: Transcript | None
 ) -> tuple[Status, str | None]:
     status, reason = _status_of_agent(folder, spec, outcome, transcript)
-    use = folder.server_use() if status in GRADED else None
-    fault = use and (NEVER_CONNECTED if use.never_connected else memory_outage(folder))
+    fault = memory_fault(folder) if status in GRADED else None
     return ("infra-error", fault) if fault else (status, reason)
 
 

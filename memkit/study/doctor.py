@@ -17,7 +17,8 @@ from memkit.models.transcript import Transcript
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.process import run_for_output
 from memkit.sandbox.workspace import new_workspace, scratch
-from memkit.scoring.status import NEVER_CONNECTED, status_of
+from memkit.scoring.memory_faults import NEVER_CONNECTED, NOT_LOADED
+from memkit.scoring.status import status_of
 from memkit.session import preflight
 from memkit.session.agent import Trial, logging_calls, run_agent
 from memkit.session.network import REACHED_GATEWAY
@@ -239,7 +240,7 @@ def _start_offline(session: Session, launch: Launch, where: str) -> str:
     transcript = session.folder.transcript()
     status, reason = status_of(session.folder, session.spec, outcome, transcript)
     started = f"{agent.kind} ({session.spec.identity.agent_version}) starts in the sandbox"
-    if (outcome.fault and has_route) or reason == NEVER_CONNECTED:
+    if (outcome.fault and has_route) or reason in (NEVER_CONNECTED, NOT_LOADED):
         raise MemkitError(f"in {where}, {reason}")
     if has_route and session.folder.gateway_log().exchanges:
         return f"{started} and calls the gateway, which forwarded nothing, so the key was not tried"

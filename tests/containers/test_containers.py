@@ -25,6 +25,7 @@ from tests.lab import (
     wait_until,
     write,
 )
+from tests.mcp_lab import notes, run_with, use
 from tests.real_agents.programs import INSTALLED, PROGRAMS
 from tests.test_cluster import OPTIONS, Cluster
 from tests.wire import Turn
@@ -36,6 +37,11 @@ KEY = "sk-the-real-key-0123456789"
 @pytest.fixture
 def boxed(image):
     return {"sandbox": "container", "container": {"engine": "podman", "image": image}}
+
+
+def test_an_agent_in_a_container_reaches_a_memory_server_on_this_machine(lab, boxed, server):
+    run = run_with(lab, server, notes(lab), use("find", query="widget"), **boxed)
+    assert (run.status, run.retrieved, run.selection.listed) == ("completed", True, ["latch"])
 
 
 def digest_of(name):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import memkit
+from memkit.agents import VENDORS
 from tests.lab import LESSON_ADVICE
 from tests.real_systems.calls import NATIVE, NOTHING, OTHER, PREFIXES, turns_to_find
 from tests.wire import Turn
@@ -81,6 +82,17 @@ def test_native_memory_shows_a_hit_a_miss_and_a_false_match(lab, server, program
     memory = json.loads(lab.read(runs[0], "memory.json"))
     assert memory["before"] == memory["after"]
     assert runs[0].selection.context_tokens_estimate > runs[1].selection.context_tokens_estimate > 300
+
+
+@pytest.mark.parametrize("kind", NATIVE)
+def test_native_memory_that_the_agent_does_not_load_is_no_miss(lab, server, agent, kind, monkeypatch):
+    monkeypatch.setattr(VENDORS[kind], "native_memory", lambda _: memkit.NativeMemory("elsewhere"))
+    server.replies = [Turn("Done.")]
+    run = lab.run_one(condition="with-memory", agent=agent, memory={"kind": "native"}, network="model")
+    assert run.status == "infra-error" and "did not load the index" in run.reason
+    assert any(
+        one.ok is False and "did not load the index" in one.detail for one in memkit.diagnose(lab.path)
+    )
 
 
 @pytest.mark.parametrize("kind", ["claude-code", "codex"])

@@ -1,4 +1,4 @@
-"""Each real server with the chat agent: what it keeps, and how its controls are judged. The model is scripted."""
+"""Each real server with the chat agent: what it keeps, and its controls. The model is scripted."""
 
 import json
 

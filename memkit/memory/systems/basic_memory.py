@@ -10,12 +10,15 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import yaml
 
 from memkit import tree
 from memkit.errors import MemkitError
 from memkit.limits import WORK
 from memkit.memory.base import SessionStore, texts_in
+from memkit.memory.entry_store import FRONT_MATTER
 from memkit.memory.mcp.installing import EMBEDDER, TRY_PYTHON, Installation
 from memkit.memory.mcp.process import ServerLaunch
 from memkit.memory.mcp.system import CommandServer, ServerPlace
@@ -91,13 +94,9 @@ class BasicMemory(CommandServer):
         titles = Counter(_slug(record.metadata["title"]) for record in records)
         files = {}
         for record in records:
-            title, path = record.metadata["title"], PurePosixPath(record.path)
+            title = record.metadata["title"]
             if record.stored:
-                note = {
-                    "title": path.stem,
-                    "directory": str(path.parent).strip("."),
-                    "content": record.stored,
-                }
+                note = _as_it_was(PurePosixPath(record.path), record.stored)
             else:
                 title += f" ({record.id})" if titles[_slug(title)] > 1 else ""  # a note is known by its title
                 note = {
@@ -143,6 +142,13 @@ def _is_indexed(store: SessionStore, notes: int) -> bool:
 def _is_written(store: Path) -> bool:
     with closing(sqlite3.connect(f"{(store / CONFIG / 'memory.db').as_uri()}?mode=ro", uri=True)) as index:
         return not index.execute(UNWRITTEN).fetchone()
+
+
+def _as_it_was(path: PurePosixPath, text: str) -> dict[str, Any]:
+    front = FRONT_MATTER.match(text)
+    fields = next(yaml.load_all(front[0], yaml.BaseLoader)) if front else {}
+    note = {"title": fields.get("title", path.stem), "note_type": fields.get("type", "note")}
+    return note | {"directory": "/".join(path.parts[:-1]), "content": text}
 
 
 def _slug(title: str) -> str:
