@@ -18,7 +18,7 @@ CUT_OFF = bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --sete
 # Or every process of a test or a benchmark compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-agents test-containers test-install test-systems test-heavy-systems
+.PHONY: demo test test-agents test-containers test-install test-systems test-heavy-systems test-library
 .PHONY: install-agents simulate bench recall-bench lint local-study
 
 demo: .venv/installed
@@ -43,6 +43,10 @@ test-heavy-systems: .venv/installed-dev $(AGENTS)/npm/installed
 # It needs podman and runc, and root. Its images are made from this machine's files, in a store of their own.
 test-containers: .venv/installed-dev $(AGENTS)/npm/installed
 	$(BIN)/pytest -m container $(ARGS)
+
+# Proves every fixture of the field library. It downloads their packages.
+test-library: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto tests/library $(ARGS)
 
 # From a wheel and from a git URL, in a new environment for each of PYTHONS.
 test-install: .venv/installed-dev

@@ -20,6 +20,7 @@ from .fixtures.definition import Fixture as Fixture
 from .fixtures.definition import FixtureTable as FixtureTable
 from .fixtures.definition import Problem as Problem
 from .fixtures.definition import load_fixture as load_fixture
+from .fixtures.project import unpack_fixture as unpack_fixture
 from .fixtures.proof import check_fixture as check_fixture
 from .importers import Imported as Imported
 from .importers import import_runs as import_runs

@@ -90,7 +90,11 @@ def test_a_shortcut_check_that_tells_nothing_is_not_used(lab, command, fault):
     assert any(fault in warning for warning in memkit.build_report(lab.out).warnings)
 
 
-@pytest.mark.parametrize("folder", sorted(REPOSITORY.glob("fixtures/*/*/")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    [one for one in sorted(REPOSITORY.glob("fixtures/*/*/")) if one.parent.name != "field"],
+    ids=lambda folder: folder.name,
+)
 def test_each_shipped_fixture_is_proved_with_no_warning(folder):
     proof = memkit.check_fixture(folder, repeat=1)
     assert proof.ok and proof.warnings == [] and "memory" not in memkit.load_fixture(folder).prompt.lower()

@@ -57,6 +57,8 @@ def _shortfall(condition: str, records: Sequence[Record]) -> str | None:
         return "the agent wrote no record in its capture session, so these runs had an empty store"
     if all(record.evidence_status == "unknown" and record.metadata.get("note") for record in records):
         return None  # the system keeps no hashes, by which a record could look fresh or outdated
+    if any(record.changed_elsewhere for record in records):
+        return None
     fitting = [record for record in records if record.evidence_status in INTENDED_STATUS[role]]
     if any(role == "lesson" or record.files_moved_on for record in fitting):
         return None

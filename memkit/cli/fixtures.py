@@ -69,6 +69,22 @@ def fixture() -> None:
 
 
 @fixture.command()
+@click.argument("source", type=PATH, metavar="FIXTURE")
+@click.argument("folder", type=PATH, metavar="DIR")
+def unpack(source: Path, folder: Path) -> None:
+    """Write a fixture's project as a session would get it.
+
+    DIR becomes a git repository with the fixture's package, its project/ and its project.patch. Edit it to
+    make the fixture's patches with `git diff`.
+
+    \b
+    Example:
+      memkit fixture unpack fixtures/late-fees scratch/late-fees
+    """
+    click.echo(f"Wrote {memkit.unpack_fixture(source, folder)}.")
+
+
+@fixture.command()
 @click.argument("fixtures", nargs=-1, required=True, type=PATH, metavar="FIXTURE...")
 @click.option(
     "--out",

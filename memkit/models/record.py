@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from memkit.memory.helper.record import Json, parse
 from memkit.memory.helper.store import STORE
@@ -34,6 +34,8 @@ class Record(BaseModel, frozen=True):
     text: str
     evidence_status: str  # against project/
     files_moved_on: bool | None = None  # if captured: a tracked file differs between the two revisions
+    # If captured: it is stale whatever its hashes say, since its fixture changed in another place.
+    changed_elsewhere: bool = Field(default=False, exclude_if=lambda value: not value)
     stored: str | None = None  # its file or entry, where another system wrote that
 
     @property

@@ -87,6 +87,7 @@ class Task(TaskDescription):
     measure: str | None = None
     criteria: list[Criterion] = field(default_factory=list)
     control_spec: ControlSpec | None = None
+    alternative: tree.Tree | None = None  # a second solution, which only the proof uses
 
     @property
     def image(self) -> str | None:

@@ -65,7 +65,7 @@ def hidden_material_seen(
         *(record.text for record in seeded),
     ]
     for part in re.findall(
-        r"\b(?:task|lesson|stale)/(?:check/|solution\b|shortcut\b|record\.toml)", everything
+        r"\b(?:task|lesson|stale)/(?:check/|solution\b|alternative\b|shortcut\b|record\.toml)", everything
     ):
         if not any(part in text for text in (*given, *task.project)):
             return f"its output names {part}"

@@ -45,6 +45,10 @@ def _records_left(run: Run, folder: RunFolder, settings: StudySettings) -> list[
     records = memory.captured_records(folder.store(), folder.call_log(), role, task.project)
     # The hash status alone would also count a file that the capturing agent itself made or changed.
     changed_since = set(tree.compare(task.repairs[role].after, task.project).paths)
+    elsewhere = role == "stale" and settings.protocol.catalog.fixtures[run.task].changed_elsewhere
     return [
-        one.model_copy(update={"files_moved_on": bool(changed_since & set(one.files))}) for one in records
+        one.model_copy(
+            update={"files_moved_on": bool(changed_since & set(one.files)), "changed_elsewhere": elsewhere}
+        )
+        for one in records
     ]

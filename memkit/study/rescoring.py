@@ -34,7 +34,9 @@ EXPLANATIONS: dict[str, Any] = {
 }
 # A run of an earlier memkit has no value for these.
 LATER_KEYS = ("retrieved_source", "model_calls", "tool_calls")
-UNSEEN_BY_AGENT = re.compile(r"fixture\.toml|task/(check|solution|shortcut)(/.*|\.patch)", re.IGNORECASE)
+UNSEEN_BY_AGENT = re.compile(
+    r"fixture\.toml|task/(check|solution|alternative|shortcut)(/.*|\.patch)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
