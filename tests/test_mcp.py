@@ -19,7 +19,7 @@ OTHER = filler_records(1)[0]
 FIND = use("find", query="widget")
 HTTP_SERVER = """
 import sys
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 server, kept = MCPServer("notes", instructions="Search these notes before you do anything else."), {}
 @server.tool()
 def add(text: str, user: str = "") -> str:
@@ -28,6 +28,9 @@ def add(text: str, user: str = "") -> str:
 @server.tool()
 def find(query: str, user: str = "") -> dict:
     return {"notes": [text for text in kept.get(user, []) if query in text]}
+@server.tool()
+def whoami(ctx: Context) -> str:
+    return ctx.request_context.request.headers["authorization"]
 server.run("streamable-http", port=int(sys.argv[1]))
 """
 OVER_HTTP = {"list": {"tool": "find", "arguments": {"query": ""}}, "write": ["add"], "env": {}}
@@ -129,6 +132,7 @@ def test_the_agent_cannot_reach_the_stores_file(lab, server, bubblewrap):
         ([], {"timeout": 3}, "hang", "infra-error", "did not answer within 3 s"),
         ([], {"write": ["ad"]}, "", "infra-error", "has no tool 'ad'; did you mean 'add'?"),
         ([], {"list": {"tool": "everything", "text": "body"}}, "", "infra-error", "has no 'body'"),
+        ([], {"fixed_arguments": {"usr": "$STORE_ID"}}, "", "infra-error", "takes no 'usr'"),
         (["forgets"], {}, "", "invalid", "lacks 1 seeded record: latch"),
     ],
 )
@@ -154,6 +158,12 @@ def test_a_study_that_is_stopped_leaves_no_server_and_resumes(lab, server, bubbl
 def test_a_call_that_the_server_refuses_is_the_agents_own_affair(lab, server):
     run = run_with(lab, server, notes(lab), use("change", id="absent", text="x"), shell(SOLVE))
     assert (run.status, run.passed) == ("completed", True) and "TOOL_ERROR" in lab.read(run, "tape.jsonl")
+
+
+def test_a_hidden_tool_is_memkits_alone(lab, server):
+    run = run_with(lab, server, notes(lab, hide=["everything"]), use("everything"))
+    assert (run.status, run.retrieved) == ("completed", False)
+    assert "memory_everything" not in json.dumps(server.requests[0])
 
 
 def test_a_store_that_runs_share_is_found_by_a_run_and_by_doctor(lab, server):
@@ -196,7 +206,7 @@ def test_an_http_server_is_started_for_each_run(lab, server):
     assert "Search these notes before" in server.requests[0]["messages"][0]["content"]
 
 
-def test_a_running_http_server_gives_each_run_a_name_of_its_own(lab, server):
+def test_a_running_http_server_gives_each_run_a_name_of_its_own(lab, server, monkeypatch):
     write(lab.root, {"http/notes.py": HTTP_SERVER})
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -204,6 +214,8 @@ def test_a_running_http_server_gives_each_run_a_name_of_its_own(lab, server):
         lab, **OVER_HTTP, url=f"http://127.0.0.1:{port}/mcp", fixed_arguments={"user": "$STORE_ID"}
     )
     del memory["command"]
+    memory |= {"pass_env": ["NOTES_KEY"], "headers": {"Authorization": "Bearer $NOTES_KEY"}}
+    monkeypatch.setenv("NOTES_KEY", "key-of-the-notes-0123456789")
 
     def is_listening():
         with socket.socket() as trial:
@@ -212,7 +224,9 @@ def test_a_running_http_server_gives_each_run_a_name_of_its_own(lab, server):
     with subprocess.Popen([sys.executable, lab.root / "http/notes.py", str(port)], env={}) as process:
         try:
             wait_until(is_listening)
-            assert run_with(lab, server, memory, FIND).retrieved is True
+            run = run_with(lab, server, memory, FIND, use("whoami"))
+            assert run.retrieved and "Bearer key-of-the-notes" in json.dumps(server.requests[-1])
+            assert not any(b"key-of-the-notes" in (data or b"") for data in contents(lab.out).values())
             lab.out = lab.root / "second"
             run = run_with(lab, server, memory, use("find", query="widget", user=""), records=["stale"])
             assert run.retrieved and LESSON_ADVICE not in lab.read(run, "tape.jsonl")

@@ -43,7 +43,6 @@ class McpSystem(EntryStore):
     recall_reminder: ClassVar[str] = (
         "Before you start, use the project's memory: search it with a few words about this task.\n"
     )
-    hidden_tools: ClassVar[tuple[str, ...]] = ()  # for memkit alone
 
     timeout: float = Field(default=120, gt=0)  # seconds for the server's start, and for each call
 
@@ -57,6 +56,11 @@ class McpSystem(EntryStore):
     @abstractmethod
     def server_programs(self, protocol_folder: Path) -> list[Path]:
         """The server's sandbox shows them and their installations."""
+
+    @property
+    def hidden_tools(self) -> Sequence[str]:
+        """memkit may call them, but the agent may not."""
+        return ()
 
     def server_read_paths(self, protocol_folder: Path) -> Sequence[Path]:
         return []

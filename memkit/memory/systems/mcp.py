@@ -57,6 +57,7 @@ class Mcp(CommandServer):
     search: ToolUse
     list: Listing
     write: Strings = Field(min_length=1)
+    hide: Strings = Field(default_factory=lambda: [])
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
@@ -86,6 +87,10 @@ class Mcp(CommandServer):
             if names and names[0] not in found:
                 raise ValueError(f"'{key}.arguments' lacks ${names[0]}; put it where the tool takes it")
         return self
+
+    @property
+    def hidden_tools(self) -> Sequence[str]:
+        return self.hide
 
     def default_skill(self) -> str:
         tools = {"search": self.search.tool, "write": ", ".join(f"`{name}`" for name in self.write)}
@@ -139,8 +144,17 @@ class Mcp(CommandServer):
     def seed_store(self, store: SessionStore, records: Sequence[Record]) -> SeededStore:
         assert store.server
         offered = store.server.proxy.connection.tools
-        for name in (name for name in self.write if name not in offered):
+        for name in (name for name in (*self.write, *self.hide) if name not in offered):
             raise MemkitError(f"its server has no tool '{name}'; {suggest(name, offered)}")
+        # Checked before anything is written, since a record that is seeded without it may land in real data.
+        taken = (
+            offered[self.seed.tool].input_schema.get("properties", {}) if self.seed.tool in offered else None
+        )
+        for key, value in self.fixed_arguments.items():
+            if "STORE_ID" in _variables(value) and taken is not None and key not in taken:
+                raise MemkitError(
+                    f"its tool {self.seed.tool} takes no '{key}', so its store would not be private"
+                )
         no_results = self.search_store(store, NO_MATCH)
         return super().seed_store(store, records).model_copy(update={"no_results": no_results})
 

@@ -40,7 +40,6 @@ class Mem0(McpSystem):
     """An entry is one memory's text, under the id that mem0 gave it."""
 
     skill_file: ClassVar[str] = "mem0.md"
-    hidden_tools: ClassVar[tuple[str, ...]] = ("import_memory",)
 
     embedder: str = EMBEDDER
     endpoint: Mem0Endpoint | None = None
@@ -52,6 +51,10 @@ class Mem0(McpSystem):
     @property
     def chooses_what_to_keep(self) -> bool:
         return bool(self.endpoint and self.endpoint.model)
+
+    @property
+    def hidden_tools(self) -> Sequence[str]:
+        return ("import_memory",)
 
     def own_endpoint(self) -> Mem0Endpoint | None:
         return self.endpoint
