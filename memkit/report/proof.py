@@ -9,7 +9,7 @@ from memkit.report.text import printable
 def render_proof(proof: Proof) -> str:
     verdict = "proved" if proof.ok else "FAILED"
     lines = [f"{proof.task}: {verdict} (revision {proof.revision[:10]}, sandbox {proof.sandbox})"]
-    lines += [f"  {'ok ' if step.ok else 'BAD'}  {step.name:<20}{step.observed}" for step in proof.steps]
+    lines += [f"  {'ok ' if step.ok else 'BAD'}  {step.name:<23}{step.observed}" for step in proof.steps]
     lines += [f"  warning: {warning}" for warning in proof.warnings]
     if not proof.ok:
         lines.append(textwrap.indent(proof.explain_failure(), "  "))
