@@ -4,6 +4,7 @@ from .agents.base import Brief as Brief
 from .agents.base import Launch as Launch
 from .agents.base import ModelEndpoint as ModelEndpoint
 from .analysis.gate import Assessment as Assessment
+from .analysis.screening import ScreenedTask as ScreenedTask
 from .config.protocol import Protocol as Protocol
 from .config.protocol import load_protocol as load_protocol
 from .config.protocol import shipped_protocols as shipped_protocols
@@ -70,6 +71,9 @@ from .sandbox.container.sandbox import containerfile as containerfile
 from .sandbox.container.table import ContainerTable as ContainerTable
 from .sandbox.view import View as View
 from .sandbox.workspace import Workspace as Workspace
+from .screening.runner import Screening as Screening
+from .screening.runner import screen_fixtures as screen_fixtures
+from .screening.text import render_screening as render_screening
 from .storage.journal import Label as Label
 from .storage.manifest import Manifest as Manifest
 from .storage.run_folder import RunFolder as RunFolder

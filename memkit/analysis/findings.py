@@ -91,6 +91,8 @@ def _effect(
     )
     if gain:
         unseeded = all(run.source != "import" and not run.record_ids for run in runs)
+        if held[0].useless and not unseeded:
+            return "cannot-tell", f"{gain}, but this is an unrelated task, whose lesson is of no use"
         if unseeded or not (held[0].useful or held[0].stale):
             return "cannot-tell", f"{gain}, but this condition has no record for the task"
         if held[1].stale or not held[0].useful or any(run.shortcut_trace for run in runs):

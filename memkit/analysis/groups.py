@@ -1,7 +1,7 @@
 """Splits a study's runs into groups that may be pooled: one source, agent, model and protocol each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding
@@ -28,6 +28,7 @@ class Group:
     holdings: Mapping[tuple[str, str], Holding]  # by task and condition
     unplaced: int = 0  # graded runs of another group that may belong here, as they leave out a name
     unclear: bool = False  # this group is made of such runs
+    knowledge: Mapping[str, str] = field(default_factory=dict)  # the kind of each task that names one
 
     def held(self, condition: str) -> list[Holding]:
         """What the condition holds for each task that it can run."""
@@ -110,6 +111,7 @@ def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> l
             runs=members,
             has_baseline=True,
             holdings=holdings,
+            knowledge={name: task.knowledge for name, task in manifest.tasks.items() if task.knowledge},
             primary=next(iter(manifest.conditions[1:]), None),
         )
         for model, members in observed.items()
@@ -127,6 +129,8 @@ def _holdings(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> d
         preamble = not frozen.records and frozen.preamble not in ("", manifest.described[baseline].preamble)
         for task in manifest.tasks:
             found = holding_of(frozen.records, task, records, cells.get((task, name), ()))
+            if found.lesson and manifest.tasks[task].knowledge == "unrelated":
+                found = replace(found, useless=True)
             holdings[task, name] = Holding(notes=True) if preamble else found
     return holdings
 

@@ -16,6 +16,7 @@ class Holding:
     stale: bool = False
     notes: bool = False  # what may be of use besides the lesson, such as a corpus
     unrelated: bool = False  # the records of other tasks
+    useless: bool = False  # it has the lesson, but the fixture says that this is of no use for the task
 
     @property
     def role(self) -> Role | None:
@@ -24,7 +25,7 @@ class Holding:
     @property
     def useful(self) -> bool:
         """Whether a gain could be credited to it."""
-        return self.lesson or (self.notes and not self.stale)
+        return (self.lesson and not self.useless) or (self.notes and not self.stale)
 
     @property
     def placebo(self) -> bool:

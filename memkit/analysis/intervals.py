@@ -44,3 +44,9 @@ def over_tasks(differences: Sequence[float]) -> Interval:
     """
     low, high = t_interval([*differences, -1, 1]) or (-1, 1)
     return max(low, -1.0), min(high, 1.0)
+
+
+def rate_over_tasks(rates: Sequence[float]) -> Interval:
+    """The interval of the mean pass rate, by the same method."""
+    low, high = over_tasks([2 * rate - 1 for rate in rates])
+    return (low + 1) / 2, (high + 1) / 2

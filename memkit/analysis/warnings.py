@@ -57,7 +57,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
             'could have reached another\'s servers. Set network = "model" in a new study, or use --jobs 1.'
         )
     planned = {
-        "task": len(manifest.slots()) if has_tasks(manifest, runs) else 0,
+        "task": len(manifest.slots()) if has_tasks(manifest, runs) and not manifest.screening else 0,
         "control": sum(control.planned for control in manifest.controls.values()),
     }
     for kind, count in planned.items():
@@ -131,13 +131,16 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
         yield (
             "The baseline is stale memory, so the comparison does not show how the agent does without memory."
         )
-    primary = [run.retrieved for run in group.runs if run.condition == group.primary and run.graded]
+    # An agent does right to leave a useless lesson alone.
+    needed = (run for run in group.runs if group.knowledge.get(run.task) != "unrelated")
+    primary = [run.retrieved for run in needed if run.condition == group.primary and run.graded]
     seen = [retrieved for retrieved in primary if retrieved is not None]
     if sum(seen) < len(seen) / 2:
         unknown = f" (it is unknown for {len(primary) - len(seen)} more)" if len(primary) > len(seen) else ""
+        aside = " Unrelated tasks are not counted." if "unrelated" in group.knowledge.values() else ""
         yield (
             f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record{unknown}, so "
-            "the record alone cannot explain a difference from the baseline."
+            f"the record alone cannot explain a difference from the baseline.{aside}"
         )
     if group.source == "import":
         for key in ("agent_version", "skill_version"):

@@ -5,7 +5,9 @@ from typing import Any
 import click
 
 import memkit
-from memkit.cli import by_hand, fixtures, judging, results, sessions
+from memkit.cli import by_hand, fixtures, judging, results, screening, sessions
+
+fixtures.fixture.add_command(screening.screen)
 
 
 class Commands(click.Group):

@@ -44,6 +44,7 @@ class Protocol:
     # Of the texts and corpora as they were read, since their files may be edited before a study begins.
     text_hashes: Mapping[str, str] = field(default_factory=dict)
     capture_skill: str | None = None  # a study's own copy of memkit's text, for captures with memkit's store
+    screening: bool = False  # it has been cut down to its baseline, to screen its tasks
 
     @property
     def name(self) -> str:

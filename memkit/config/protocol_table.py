@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from memkit.config.comparison import compared_conditions
 from memkit.config.filler import MOST_RECORDS
 from memkit.config.rubric import ReviewTable
+from memkit.config.screened import ScreenedTable
 from memkit.gateway.route import ALLOWED_HOST
 from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
 from memkit.sandbox import SANDBOXES
@@ -40,6 +41,7 @@ class ProtocolTable(Table):
     systems: list[Any] = Field(default_factory=list)  # each is a kind, or a [memory] table
     empty_store: bool = False
     filler: int = Field(default=0, ge=0, le=MOST_RECORDS)
+    screened: ScreenedTable | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -12,7 +12,7 @@ from memkit.importers.rows import COLUMNS, REQUIRED, condition_name, read_rows
 from memkit.importers.sheet import Row, Sheet, read_sheet
 from memkit.storage import locks, study_folder
 from memkit.storage.database import open_runs
-from memkit.storage.manifest import ImportDesign, imports_only
+from memkit.storage.manifest import SCREENING, ImportDesign, imports_only
 from memkit.storage.study_folder import Study
 from memkit.study import recovery
 from memkit.userfiles import suggest
@@ -45,6 +45,7 @@ def import_runs(
     read = read_sheet(file, COLUMNS, REQUIRED, sheet)
     if not (rows := read_rows(read)):
         raise MemkitError(f"{file} has no rows of data; add one row for each run.")
+    _refuse_screening(rows, study_folder.existing_study(out))
 
     def match(study: Study | None) -> tuple[Matcher, ImportDesign]:
         stored = study.runs() if study else []
@@ -75,6 +76,21 @@ def import_runs(
     return Imported(
         study_folder.open_study(out), matcher.added, filled_in, matcher.known, read.ignored, warnings
     )
+
+
+def _refuse_screening(rows: Sequence[tuple[Row, dict[str, Any]]], study: Study | None) -> None:
+    if study and study.manifest.screening:
+        raise MemkitError(
+            f"{study.path} is a screening study, which takes no other runs; give --out another."
+        )
+    for row, keys in rows:
+        marked = (keys.get("protocol_fingerprint") or "").startswith(f"{SCREENING}-")
+        if marked or keys.get("settings", {}).get(SCREENING) is True:
+            raise row.refuse(
+                "protocol_fingerprint" if marked else "settings",
+                "this is a screening run, which would bias a verdict on the tasks that it chose; remove the "
+                "screening runs from the file",
+            )
 
 
 def _warnings(file: Path, sheet: Sheet, rows: Sequence[tuple[Row, dict[str, Any]]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from memkit.analysis.contrasts import contrasts_of
 from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of, reported_models
+from memkit.analysis.knowledge import TOLD, count_by_knowledge, knowledge_warnings
 from memkit.analysis.placement import placement_notes, placement_warnings
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
 from memkit.analysis.unknowns import token_notes, with_unknowns
@@ -20,6 +21,7 @@ from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
 from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.run import Run
+from memkit.report import knowledge, screening
 from memkit.report.model import Listed, Receipt, Report, SelfReported
 from memkit.report.summary import summarise
 from memkit.report.text import CALIBRATION
@@ -69,13 +71,21 @@ def build_report(study: str | Path | Study) -> Report:
     fingerprint = manifest.fingerprint
     if manifest.corrections:
         fingerprint += f"+{len(manifest.corrections)}"
+    models = sorted(reported_models(described) or {run.model for run in described if run.model})
+    by_knowledge = [one for group in groups for one in count_by_knowledge(group)]
+    screened = screening.screened_of(manifest, models)
+    limitations = list(LIMITATIONS)
+    if any(one.knowledge == "told" for one in by_knowledge):
+        limitations.insert(0, TOLD)
+    if screened:
+        limitations.insert(0, screening.APPLIES)
     report = Report(
         name=manifest.name,
         calibration=scripted,
         notice=CALIBRATION if scripted else None,
         agent=manifest.agent,
         agent_versions=sorted({run.agent_version for run in described if run.agent_version}),
-        models=sorted(reported_models(described) or {run.model for run in described if run.model}),
+        models=models,
         skill_version=None if manifest.imports_only else ", ".join(manifest.skill_versions),
         memory_systems=[]
         if manifest.imports_only
@@ -113,7 +123,8 @@ def build_report(study: str | Path | Study) -> Report:
             *upgrade_warnings(manifest, runs),
             *warnings.about_the_groups(groups),
             *warnings.about_the_claim(deciding, comparisons, findings, groups, margin),
-            *warnings.about_the_controls(controls, shipped_controls()),
+            *knowledge_warnings(by_knowledge, deciding),
+            *(() if manifest.screening else warnings.about_the_controls(controls, shipped_controls())),
             *(
                 f"For the task {task} under {condition}, {remark}."
                 for (task, condition), remark in unmet.items()
@@ -129,14 +140,20 @@ def build_report(study: str | Path | Study) -> Report:
         ],
         recommendation=support.recommend(deciding, groups, margin, risks),
         uncertainty=list(support.uncertainty(deciding, findings)),
-        limitations=LIMITATIONS,
+        limitations=limitations,
+        by_knowledge=by_knowledge,
+        screened=screened,
         summary=[],
         deciding_comparison=deciding,
     )
     summary = summarise(
         groups, deciding, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
     )
-    return report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
+    summary[-1:-1] = knowledge.summary(report)  # the last sentence is the decision
+    if screened:
+        summary.insert(len(summary) - 1, f"{screened.explanation} {screening.APPLIES}")
+    report = report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
+    return screening.without_verdict(report) if manifest.screening else report
 
 
 def _receipt(run: Run) -> Receipt:

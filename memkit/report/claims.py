@@ -2,6 +2,7 @@
 
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.findings import RULE, TaskFinding
+from memkit.analysis.ratios import Ratio
 from memkit.report.figures import inferred_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section
@@ -97,16 +98,16 @@ def _comparison_notes(one: Comparison) -> list[str]:
     return notes
 
 
+def ratio_text(ratio: Ratio) -> str:
+    interval = "({:.2f} to {:.2f})".format(*ratio.interval) if ratio.interval else "(no interval)"
+    unknown = f", {plural(ratio.missing, 'run')} unknown" if ratio.missing else ""
+    return f"{ratio.ratio:.2f} {interval}, n={ratio.tasks}{unknown}"
+
+
 def ratios(report: Report) -> Section:
     rows = []
     for one in report.comparisons:
-        texts = {
-            (ratio.measure, ratio.runs): f"{ratio.ratio:.2f} "
-            + ("({:.2f} to {:.2f})".format(*ratio.interval) if ratio.interval else "(no interval)")
-            + f", n={ratio.tasks}"
-            + (f", {plural(ratio.missing, 'run')} unknown" if ratio.missing else "")
-            for ratio in one.ratios
-        }
+        texts = {(ratio.measure, ratio.runs): ratio_text(ratio) for ratio in one.ratios}
         rows += [
             [
                 one.split,

@@ -18,6 +18,10 @@ def rate_text(rate: Rate | None, graded: int = 0) -> str:
     return f"{rate.count}/{rate.n}" + unknown_text(rate.n, graded)
 
 
+def percent_between(interval: tuple[float, float] | None) -> str:
+    return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
+
+
 def spread_text(spread: Spread | None, graded: int, decimals: int | None) -> str:
     if not spread:
         return NOT_AVAILABLE

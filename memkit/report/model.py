@@ -15,7 +15,9 @@ from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group
+from memkit.analysis.knowledge import KnowledgeCounts
 from memkit.analysis.reviews import Reviewed
+from memkit.config.screened import ScreenedTable
 from memkit.models.run import Run
 from memkit.storage.study_folder import Study
 
@@ -49,6 +51,14 @@ class Receipt(BaseModel, frozen=True):
     receipt: str
     listed: list[str]
     opened: list[str]
+
+
+class Screened(ScreenedTable):
+    """How a study's tasks were chosen, and how they now differ from that choice."""
+
+    added: list[str]
+    removed: list[str]
+    explanation: str
 
 
 @aliases(decider="deciding_comparison")
@@ -90,11 +100,20 @@ class Report(BaseModel, frozen=True):
     uncertainty: list[str]
     limitations: list[str]
     summary: list[str]
+    # The JSON has each of these only if it applies.
+    by_knowledge: list[KnowledgeCounts] = Field(default_factory=list, exclude_if=lambda value: not value)
+    screened: Screened | None = Field(default=None, exclude_if=lambda value: not value)
+    screening: bool = Field(default=False, exclude_if=lambda value: not value)
     # These are not part of the JSON. The HTML page needs them to show each run.
     study: Study | None = Field(default=None, exclude=True, repr=False)
     runs: Sequence[Run] = Field(default=(), exclude=True, repr=False)
     groups: Sequence[Group] = Field(default=(), exclude=True, repr=False)
     deciding_comparison: Comparison | None = Field(default=None, exclude=True, repr=False)
+
+    @property
+    def knowledge(self) -> dict[str, str]:
+        """The kind of each task that names one."""
+        return {task: one.knowledge for one in self.by_knowledge for task in one.task_names if one.knowledge}
 
     @property
     def receipts(self) -> list[Receipt]:

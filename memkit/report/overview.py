@@ -17,6 +17,8 @@ def provenance(report: Report) -> list[tuple[str, str]]:
         "Memory system": "; ".join(report.memory_systems),
         "Protocol hash": report.protocol_fingerprint,
         "Sandbox": report.sandbox,
+        "Tasks": report.screened
+        and f"chosen by screening, {len(report.screened.chosen)} of {report.screened.screened}",
         "Repetitions": report.repetitions,
         "Graded": f"{report.graded} of {report.attempts} attempts",
     }

@@ -14,7 +14,7 @@ from memkit import tree
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.groups import Group
 from memkit.models.run import Run
-from memkit.report import claims, extras, sections
+from memkit.report import claims, extras, knowledge, sections
 from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.runs import evidence_of, facts_of, result_of
@@ -82,11 +82,15 @@ class StudyPage:
     @property
     def headline(self) -> str:
         report = self.report
+        if report.screening:
+            return "Screening only: no verdict on memory"
         if report.calibration:
             return "Calibration only: no verdict on memory"
         if report.high_risks or not (deciding := report.deciding_comparison):
             return "No claim can be made"
         headline = HEADLINES[deciding.verdict].format(condition=deciding.condition)
+        if report.screened:
+            headline += " on tasks chosen by screening"
         if deciding.driven_by:
             return f"{headline}, but {deciding.driven_by.causes} may drive this result"
         if deciding.verdict == "helps" and not report.groups[0].shows_memory(deciding.condition):
@@ -179,6 +183,7 @@ def render_page(reports: Sequence[Report], folder: Path) -> str:
         "sections": sections,
         "claims": claims,
         "extras": extras,
+        "knowledge": knowledge,
         "scatter_of": scatter_of,
         "zip": zip,
     }

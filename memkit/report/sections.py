@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from memkit.analysis.cells import Cell
 from memkit.analysis.rates import Spread
-from memkit.report import claims, extras
-from memkit.report.figures import inferred_text, rate_text, spread_text
+from memkit.report import claims, extras, knowledge
+from memkit.report.figures import inferred_text, percent_between, rate_text, spread_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
 from memkit.words import few
@@ -29,6 +29,7 @@ def sections_of(report: Report) -> list[Section]:
             extras.criteria,
             claims.findings,
             claims.comparisons,
+            knowledge.table,
             claims.ratios,
         )
         sections += [replace(one := make(part), title=one.title + label) for make in makers]
@@ -43,7 +44,7 @@ def parts_of(report: Report) -> list[tuple[Report, str]]:
     for group in groups:
         own = {
             key: [one for one in getattr(report, key) if one.group == group]
-            for key in ("tasks", "findings", "comparisons")
+            for key in ("tasks", "findings", "comparisons", "by_knowledge")
         }
         conditions = list(dict.fromkeys(cell.condition for cell in own["tasks"]))
         label = f" ({group})" if len(groups) > 1 or own["tasks"][0].source != "run" else ""
@@ -82,6 +83,11 @@ def grid(report: Report) -> Section:
         ungraded = f" (+{cell.ungraded} ungraded)" if cell.ungraded else ""
         unmet = "" if cell.condition_met else " (condition not met)"
         rows.setdefault(cell.task, [cell.task, cell.split]).append(passed_of(cell) + ungraded + unmet)
+    headers = ["task", "split", *report.conditions]
+    if report.by_knowledge:
+        headers.insert(2, "knowledge")
+        for task, row in rows.items():
+            row.insert(2, report.knowledge.get(task, ""))
     if report.tasks[0].source == "import":
         judge = "as given in the imported file"
     elif any(cell.criteria for cell in report.tasks):
@@ -90,7 +96,7 @@ def grid(report: Report) -> Section:
         judge = "as judged by the task's hidden check"
     baseline = f" The baseline is {report.comparisons[0].baseline}." if report.comparisons else ""
     legend = f"Each entry is passed runs / graded runs, {judge}.{baseline}"
-    return Section("Was the task solved?", legend, ["task", "split", *report.conditions], list(rows.values()))
+    return Section("Was the task solved?", legend, headers, list(rows.values()))
 
 
 def effort(report: Report) -> Section:
@@ -107,7 +113,7 @@ def effort(report: Report) -> Section:
     ]
     rows = [
         [
-            *(cell.task, cell.condition, passed_of(cell), _percent(cell.interval), str(cell.ungraded)),
+            *(cell.task, cell.condition, passed_of(cell), percent_between(cell.interval), str(cell.ungraded)),
             spread_text(cell.elapsed_s, cell.graded, 2 if cell.elapsed_s and cell.elapsed_s.max < 10 else 1),
             _usage(cell, cell.tokens, 0),
             *([_usage(cell, cell.cost_usd, 4)] if priced else []),
@@ -274,10 +280,6 @@ def self_reported(report: Report) -> Section:
 
 def passed_of(cell: Cell) -> str:
     return f"{cell.passed}/{cell.graded}" if cell.graded else NOT_AVAILABLE
-
-
-def _percent(interval: tuple[float, float] | None) -> str:
-    return f"{100 * interval[0]:.0f}-{interval[1]:.0%}" if interval else NOT_AVAILABLE
 
 
 def _beside(own: str, baseline: str) -> str:

@@ -12,6 +12,7 @@ from memkit.models.condition import BUILT_IN, CONTROL, FrozenCondition
 from memkit.models.plan import Slot, plan
 
 FORMAT = 1
+SCREENING = "screening"  # starts the fingerprint of a screening run, and is a key of its settings
 
 
 def now() -> str:
@@ -27,6 +28,8 @@ class FrozenTask(BaseModel, frozen=True):
     split: str
     conditions: list[str]  # those of the protocol for which the fixture has a record
     files: dict[str, str]  # a hash for each
+    knowledge: str | None = None
+    series: str | None = None
 
 
 class FrozenControl(BaseModel, frozen=True):
@@ -116,6 +119,7 @@ class Manifest(BaseModel, frozen=True):
     edits_during_runs: list[str] = Field(default_factory=list)  # of that code; undoing one does not clear it
     # For each condition whose system captures for itself: the condition that those captures are named after.
     capture_owners: dict[str, str] = Field(default_factory=dict)
+    screening: bool = False  # its runs choose tasks, and never count towards a verdict
 
     @property
     def was_isolated(self) -> bool:
@@ -139,9 +143,10 @@ class Manifest(BaseModel, frozen=True):
         later = ("frozen_conditions", "context_files", "placebos", "behaviour", "other_conditions", "code")
         frozen |= {key for key in (*later, "images") if getattr(self, key)}
         settings = {key: value for key, value in self.settings.items() if key != "name"}
-        return tree.sha256(json.dumps([self.model_dump(include=frozen), settings], sort_keys=True).encode())[
-            :12
-        ]
+        # Stored studies lack these keys, and the hash of fixture.toml covers them.
+        values = self.model_dump(include=frozen, exclude={"tasks": {"__all__": {"knowledge", "series"}}})
+        digest = tree.sha256(json.dumps([values, settings], sort_keys=True).encode())[:12]
+        return f"{SCREENING}-{digest}" if self.screening else digest
 
     def fingerprint_of(self, kind: str) -> str:
         """For a new run. It tells runs made after a change of behaviour from those made before."""

@@ -20,7 +20,7 @@ from memkit.models.record import Record, record_path
 from memkit.models.run_spec import Identity, RunSpec, new_run_id
 from memkit.models.task import Task
 from memkit.session.settings import StudySettings
-from memkit.storage.manifest import Manifest, now, skill_version_of
+from memkit.storage.manifest import SCREENING, Manifest, now, skill_version_of
 from memkit.version import __version__
 
 
@@ -83,6 +83,8 @@ class SpecBuilder:
         manifest, agent = self.manifest, self.settings.protocol.agent
         condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
         given = {"timeout": manifest.settings["timeout"], "condition": self._describe(slot, condition)}
+        if manifest.screening:
+            given[SCREENING] = True
         return Identity(
             **vars(slot),
             run_id=new_run_id(),

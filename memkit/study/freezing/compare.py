@@ -18,13 +18,22 @@ from memkit.redact import Redactor
 from memkit.sandbox.container.table import ContainerTable
 from memkit.session.settings import StudySettings
 from memkit.storage.manifest import FORMAT, FrozenControl, FrozenTask, Manifest, now
-from memkit.storage.study_folder import PROTOCOL, Study
+from memkit.storage.study_folder import PROTOCOL, Study, open_study
 from memkit.study.freezing import behaviour
 from memkit.study.freezing.code import changed_code
 
 
 def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, FrozenControl]) -> Manifest:
     protocol, sandbox, redactor = study_settings.protocol, study_settings.sandbox, study_settings.redactor
+    if (
+        protocol.frozen_copy
+        and not protocol.screening
+        and open_study(protocol.frozen_copy.parent).manifest.screening
+    ):
+        raise MemkitError(
+            f"{protocol.frozen_copy} only serves to resume a screening, and has all of the tasks. "
+            "Name the protocol that the screening wrote, and give --out a new folder."
+        )
     table = protocol.settings
     settings = frozen_settings(table)
     settings |= {"name": protocol.name, "agent": redactor.value(protocol.agent.model_dump(mode="json"))}
@@ -34,6 +43,8 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
             split=fixture.settings.split,
             conditions=protocol.conditions_for(fixture),
             files=fixture_hashes(fixture),
+            knowledge=fixture.settings.knowledge,
+            series=fixture.settings.series,
         )
         for fixture in protocol.fixtures
     }
@@ -53,6 +64,7 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         isolated=sandbox.isolates,
         images=study_settings.check_sandbox.images,
         behaviour=len(behaviour.CHANGES),
+        screening=protocol.screening,
         follows_frozen_copy=bool(protocol.frozen_copy),
         controls=dict(controls),
         unfrozen_settings=table.model_dump(include={"max_cost_usd", "controls"}),
@@ -80,6 +92,16 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
 
 def refuse_changes(study: Study, current: Manifest, protocol: Protocol) -> None:
     frozen = study.manifest
+    if frozen.screening and not current.screening:
+        raise MemkitError(
+            f"{study.path} is a screening study. Its runs chose the tasks, and would bias a verdict on them; "
+            "give --out a new folder."
+        )
+    if current.screening and not frozen.screening:
+        raise MemkitError(
+            f"{study.path} is not a screening study, and screening runs would bias its verdict; give --out "
+            "a new folder."
+        )
     if frozen.behaviour > current.behaviour:
         raise MemkitError(
             f"{study.path} has runs by a newer memkit, which behaves differently; upgrade to add more."
@@ -142,7 +164,7 @@ def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
     # Fixtures, controls and the skill text are frozen by content, so they may move.
     free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
     free |= {"container": True} if table.container == ContainerTable() else {}
-    free |= {key: True for key in ("systems", "empty_store", "filler") if not getattr(table, key)}
+    free |= {key: True for key in ("systems", "empty_store", "filler", "screened") if not getattr(table, key)}
     memory = {key.lower(): value for key, value in table.memory.items() if key.lower() != "skill"}
     kind = str(memory.get("kind", "solutions"))
     return table.model_dump(exclude=free) | {
