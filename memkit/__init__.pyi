@@ -33,6 +33,9 @@ from .memory.base import NativeMemory as NativeMemory
 from .memory.base import RunningServer as RunningServer
 from .memory.base import SessionStore as SessionStore
 from .memory.call_log import HelperCall as HelperCall
+from .mining.mine import mine_fixtures as mine_fixtures
+from .mining.results import Mined as Mined
+from .mining.results import MinedFixture as MinedFixture
 from .models.condition import Condition as Condition
 from .models.endpoint import MemoryEndpoint as MemoryEndpoint
 from .models.entries import SeededStore as SeededStore

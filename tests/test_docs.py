@@ -44,10 +44,10 @@ def parse(words):
     command.make_context("memkit", words, **main.context_settings)
 
 
-# from-git.md needs a repository, and is run by test_authoring.py.
+# from-git.md and mining.md need a repository, and are run by test_authoring.py and test_mining.py.
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page, "sh") and page.stem != "from-git"],
+    [page for page in PAGES if blocks(page, "sh") and page.stem not in ("from-git", "mining")],
     ids=lambda page: page.stem,
 )
 def test_the_commands_of_a_page_run(lab, page):

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import memkit
+from memkit.cli.mining import mine
 from memkit.cli.options import PATH, echo_stderr
 
 
@@ -66,6 +67,9 @@ def fixture() -> None:
 
     A fixture is a folder with a small project, a task to do in it, and the memory records that go with it.
     """
+
+
+fixture.add_command(mine)
 
 
 @fixture.command()

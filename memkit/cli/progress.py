@@ -33,6 +33,9 @@ class ProgressBar(Progress):
     def installing(self, message: str) -> None:
         self._say(message)
 
+    def mining(self, message: str) -> None:
+        self._say(message)
+
     def proving(self, fixtures: int) -> None:
         self._say(
             f"Proving {plural(fixtures, 'task')}: testing that the checks fail and pass where they should."
@@ -73,7 +76,7 @@ class ProgressBar(Progress):
 
 
 @contextmanager
-def show_progress() -> Iterator[Progress]:
+def show_progress(kept: str = "Finished runs") -> Iterator[Progress]:
     """Shows progress for the length of the block. SIGTERM then stops the study in the same way as Ctrl-C."""
     console = Console(stderr=True)
     columns = (
@@ -90,6 +93,6 @@ def show_progress() -> Iterator[Progress]:
         with bar:
             yield ProgressBar(bar)
     except KeyboardInterrupt:
-        raise MemkitError("Interrupted. Finished runs are kept; repeat the command to resume.") from None
+        raise MemkitError(f"Interrupted. {kept} are kept; repeat the command to resume.") from None
     finally:
         signal.signal(signal.SIGTERM, previous)

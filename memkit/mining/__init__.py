@@ -1,0 +1,1 @@
+"""Turns a repository's history into a folder of proved fixtures and a protocol."""
