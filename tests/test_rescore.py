@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 import memkit
-from tests.lab import SOLVE, cli, contents, write
+from tests.lab import FIXTURE, SOLVE, cli, contents, write
 
 
 def test_rescoring_says_what_changed_and_keeps_the_earlier_score(lab):
@@ -45,6 +45,8 @@ def test_work_that_was_not_kept_whole_keeps_its_result_and_says_so(lab):
     [
         ({"task/prompt.md": "Easier."}, "more than a correction of its check"),
         ({"task/check/check.sh": "true"}, "failed its proof"),
+        ({"fixture.toml": 'knowledge = "unrelated"' + FIXTURE["fixture.toml"]}, "differs in its knowledge"),
+        ({"fixture.toml": 'series = "other"' + FIXTURE["fixture.toml"]}, "differs in its series"),
     ],
 )
 def test_what_is_no_sound_correction_is_refused(lab, files, words):

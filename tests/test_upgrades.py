@@ -113,6 +113,14 @@ def test_a_study_resumes_from_its_own_protocol_after_the_original_has_changed(la
     )
 
 
+def test_a_study_whose_protocol_now_names_other_fixtures_points_to_its_copy(lab):
+    lab.run()
+    lab.protocol(fixtures=["memkit:small/*"])
+    refused, copy = cli("run", lab.path, "--out", lab.out), lab.out / "protocol.toml"
+    assert refused.exit_code == 1 and str(copy) in refused.stderr and "5 more were added" in refused.stderr
+    assert cli("run", copy, "--out", lab.out).exit_code == 0
+
+
 def test_a_copy_in_which_a_secret_was_masked_is_refused(lab, monkeypatch):
     monkeypatch.setenv("KEY", "ollama")
     lab.run("echo ollama", agent={"pass_env": ["KEY"]})

@@ -34,6 +34,7 @@ EXPLANATIONS: dict[str, Any] = {
 }
 # A run of an earlier memkit has no value for these.
 LATER_KEYS = ("retrieved_source", "model_calls", "tool_calls")
+GROUPING = ("split", "knowledge", "series")  # changed afterwards, they would let results choose the groups
 UNSEEN_BY_AGENT = re.compile(
     r"fixture\.toml|task/(check|solution|alternative|shortcut)(/.*|\.patch)", re.IGNORECASE
 )
@@ -145,10 +146,11 @@ def _corrected_tasks(study: Study, protocol: Protocol, runs: Sequence[Run]) -> d
         frozen, files = study.manifest.tasks[fixture.task], fixture_hashes(fixture)
         paths = sorted({path for path, _ in files.items() ^ frozen.files.items()})
         seen = [path for path in paths if not UNSEEN_BY_AGENT.fullmatch(path)]
-        if seen or fixture.settings.split != frozen.split:
+        seen += [f"its {key}" for key in GROUPING if getattr(fixture.settings, key) != getattr(frozen, key)]
+        if seen:
             raise MemkitError(
-                f"{fixture.folder} differs in {seen[0] if seen else 'its split'}, which is more than a "
-                "correction of its check; undo that change, or run a new study."
+                f"{fixture.folder} differs in {seen[0]}, which is more than a correction of its check; undo "
+                "that change, or run a new study."
             )
         earlier = next(
             (study.folder(run).spec() for run in runs if run.task == fixture.task and run.kind == "task"),

@@ -21,6 +21,7 @@ from memkit.storage.manifest import FORMAT, FrozenControl, FrozenTask, Manifest,
 from memkit.storage.study_folder import PROTOCOL, Study, open_study
 from memkit.study.freezing import behaviour
 from memkit.study.freezing.code import changed_code
+from memkit.words import few
 
 
 def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, FrozenControl]) -> Manifest:
@@ -112,7 +113,8 @@ def refuse_changes(study: Study, current: Manifest, protocol: Protocol) -> None:
     if not found:
         return
     advice = "Undo that, or give --out a new folder."
-    if not protocol.frozen_copy and any(one.startswith("the protocol's") for one in found):
+    has_new_tasks = bool(current.tasks.keys() - frozen.tasks.keys())
+    if not protocol.frozen_copy and (has_new_tasks or any(one.startswith("the protocol's") for one in found)):
         advice += f" To go on with the protocol as it was, name {study.path / PROTOCOL} as the protocol."
     raise MemkitError(
         f"The study {study.path} takes no more runs, because something that it froze has changed: "
@@ -190,13 +192,14 @@ def fixture_hashes(fixture: Fixture) -> dict[str, str]:
 def changed_fixtures(
     frozen: Mapping[str, dict[str, str]], current: Mapping[str, dict[str, str]]
 ) -> Iterator[str]:
-    yield from (f"the fixture {name} was removed" for name in frozen if name not in current)
+    for verb, names in (("removed", frozen.keys() - current), ("added", current.keys() - frozen)):
+        if len(names) > 1:
+            yield f"the fixtures {few(sorted(names), 3)} were {verb}"
+        elif names:
+            yield f"the fixture {min(names)} was {verb}"
     for name, files in current.items():
-        if name not in frozen:
-            yield f"the fixture {name} was added"
-        elif paths := sorted({path for path, _ in files.items() ^ frozen[name].items()}):
-            more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-            yield f"the fixture {name} differs in {', '.join(paths[:5])}{more}"
+        if paths := sorted({path for path, _ in files.items() ^ frozen.get(name, files).items()}):
+            yield f"the fixture {name} differs in {few(paths, 5)}"
 
 
 def changed_settings(
