@@ -5,9 +5,13 @@ import pytest
 import memkit
 from tests.lab import REPOSITORY
 
+FOLDERS = sorted(REPOSITORY.glob("fixtures/field/*/"))
+SAMPLE = {folder.name.partition("-")[0]: folder for folder in FOLDERS}.values()
+
 
 @pytest.mark.parametrize(
-    "folder", sorted(REPOSITORY.glob("fixtures/field/*/")), ids=lambda folder: folder.name
+    "folder",
+    [pytest.param(one, id=one.name, marks=[pytest.mark.sample] if one in SAMPLE else []) for one in FOLDERS],
 )
 def test_it_passes_its_proof_with_two_solutions_and_no_warning(folder):
     fixture, proof = memkit.load_fixture(folder), memkit.check_fixture(folder, repeat=1)
