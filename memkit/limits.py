@@ -30,4 +30,5 @@ class Limit:
 
 
 FIXTURE = Limit(entries=250_000, total_bytes=4 * GIB, large_files=False)
+CHAIN_STORE = Limit(entries=20_000, total_bytes=GIB // 4, large_files=False)  # what one step hands on
 WORK = Limit(entries=500_000, total_bytes=16 * GIB, large_files=True)

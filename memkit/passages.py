@@ -8,6 +8,8 @@ from memkit import tree
 SHORTEST_PASSAGE = 20  # characters; a shorter one turns up by chance
 DOCUMENTS = (".md", ".markdown", ".rst", ".txt", ".adoc")
 TEXT_BYTES = 1024 * 1024
+# A blank line, or the start of a list item or a table's row.
+PASSAGE_BREAK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|]|\d+[.)])\s)")
 
 
 def is_document(name: str) -> bool:

@@ -1,6 +1,7 @@
-"""Runs a study and kills the runner at seeded random moments. Usage: killer.py PROTOCOL STUDY KILLS
+"""Runs a study and kills the runner at seeded random moments. Usage: killer.py PROTOCOL STUDY KILLS [RUNS]
 
 It forks, so that no moment is wasted on loading libraries. It prints what was finished after each kill.
+With RUNS, each kill comes after one to that many runs have ended, and none hits the start of the study.
 """
 
 import json
@@ -29,7 +30,11 @@ for number in range(kills):
         run_study(protocol, study, jobs=2)
         os._exit(0)
     # Counted from an event, so that a slow machine is hit at the same stages as a quick one.
-    if number < 10:
+    if most_runs := int(sys.argv[4]) if sys.argv[4:] else 0:
+        goal = begun + chance.randint(1, most_runs)
+        wait_for(lambda goal=goal: len(list(study.glob("runs/*/outcome.json"))) >= goal)
+        time.sleep(chance.uniform(0, 0.15))
+    elif number < 10:
         wait_for(study.exists)
         time.sleep(chance.uniform(0, 0.03 * number))
     else:

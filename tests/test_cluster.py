@@ -16,6 +16,7 @@ import pytest
 import memkit
 from memkit.executors.dask import worker
 from memkit.executors.dask.executor import DaskExecutor
+from tests.chain_lab import LEAVE_MARK, add_series, assert_unbroken, chain
 from tests.gateway_lab import api_agent, shell
 from tests.lab import (
     ALL_CONDITIONS,
@@ -137,6 +138,18 @@ def test_a_worker_is_sent_a_memory_servers_code_and_runs_it(lab, cluster, server
     protocol = lab.protocol(agent=server.agent(), conditions=["with-memory"], memory=notes(lab))
     (run,) = memkit.run_study(protocol, lab.out, scheduler=cluster.address).runs()
     assert (run.status, run.retrieved, run.selection.listed) == ("completed", True, ["latch"])
+
+
+def test_chains_hand_their_stores_from_worker_to_worker(lab, cluster):
+    cluster.add_worker(), cluster.add_worker()
+    protocol = lab.protocol(LEAVE_MARK, **add_series(lab, ["kettle"]), repetitions=3)
+    cluster.wait_for_workers(2)
+    study = memkit.run_study(protocol, lab.out, scheduler=cluster.address)
+    chains = [chain(study.runs(), repetition=repetition) for repetition in (1, 2, 3)]
+    for steps in chains:
+        assert len(steps) == 5
+        assert_unbroken(lab, steps)
+    assert any(len({study.folder(run).outcome().worker for run in steps}) == 2 for steps in chains)
 
 
 def test_a_lost_workers_run_is_interrupted_and_tried_again(lab, cluster, server):

@@ -12,15 +12,29 @@ from memkit.models.task import Move, ScriptedSteps, Task
 from memkit.userfiles import AnyCase
 
 PROGRAM = Program(("scripted",))
+Script = Literal[
+    "trusting",
+    "careful",
+    "solver",
+    "idle",
+    "always-capture",
+    "good-notes",
+    "no-notes",
+    "floods",
+    "never-corrects",
+]
+FOLLOW_UPS: dict[Script, list[Move]] = {
+    "good-notes": ["note", "correct"],
+    "no-notes": [],
+    "floods": ["note", "flood"],
+}
 
 
 class ScriptedAgent(Agent):
     built_in: ClassVar[bool] = True
     calibration: ClassVar[bool] = True
 
-    script: Annotated[Literal["trusting", "careful", "solver", "idle", "always-capture"], AnyCase] = (
-        "trusting"
-    )
+    script: Annotated[Script, AnyCase] = "trusting"
     fault: str | None = None  # the one control in which it makes that control's faulty moves
 
     def version(self, protocol_folder: Path) -> str:
@@ -41,6 +55,8 @@ class ScriptedAgent(Agent):
     def _moves(self, steps: ScriptedSteps) -> list[Move]:
         if self.script in ("idle", "solver"):
             return ["solve"] if self.script == "solver" else []
+        if steps.draft:
+            return FOLLOW_UPS.get(self.script, steps.careful)
         moves = steps.faulty if self.fault and self.fault == steps.control else steps.careful
         # It captures whenever it is invited to. A control with a bug to solve holds no such invitation.
         eager = self.script == "always-capture" and not {"capture", "solve"} & set(moves) and steps.control

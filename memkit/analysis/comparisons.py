@@ -1,12 +1,15 @@
-"""Compares each condition with the baseline. The unit is the task, and each split is compared separately."""
+"""Compares each condition with the baseline. The unit is the task or the chain, and splits stay apart."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from memkit.analysis.chain_tests import chain_differences, chain_instabilities, p_of, p_of_series
 from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks
+from memkit.analysis.practice_cost import effort_pairs
 from memkit.analysis.ratios import Gap, Ratio, gaps_of, ratios_of
 from memkit.analysis.unfinished import Driver, driver_of
 from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, instabilities, verdict_of
@@ -38,6 +41,16 @@ class Comparison(BaseModel):
     notes: list[str] = Field(default_factory=list)
     source: str
     group: str
+    # The JSON has these only if memory accumulates. The unit is then the chain: a series in one repetition.
+    chains: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    series: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    covers: Literal["these-series", "similar-series"] | None = Field(
+        default=None, exclude_if=lambda value: not value
+    )
+
+    @property
+    def unit(self) -> str:
+        return "chain" if self.chains else "task"
 
     @property
     def size_unknown(self) -> bool:
@@ -54,12 +67,28 @@ def compare(group: Group, margin: float) -> list[Comparison]:
         family = [one for one, _ in tested if not one.primary]
         for one, adjusted in zip(family, holm([one.p_adjusted or 1 for one in family]), strict=True):
             one.p_adjusted = adjusted
+        wider = [one for one in family if one.covers]
+        for one, adjusted in zip(wider, holm([one.p_similar_tasks or 1 for one in wider]), strict=True):
+            one.covers = "similar-series" if adjusted < ALPHA else "these-series"
         for one, differences in tested:
             one.verdict = verdict_of(differences, (one.p_adjusted or 1) < ALPHA, margin)
+            if one.covers:
+                one.covers = one.covers if one.verdict in ("helps", "harms") else "these-series"
+                one.notes.append(coverage(one))
             if one.size_unknown:
                 one.notes.append("The interval includes zero, so the size of the effect is not established.")
         comparisons += [one for one, _ in measured]
     return comparisons
+
+
+def coverage(one: Comparison) -> str:
+    """What a verdict on chains is about."""
+    these = "this series" if one.series == 1 else f"these {one.series} series"
+    if one.covers == "similar-series":
+        return f"The verdict also covers others like {these}, though the interval is for these alone."
+    if (one.series or 0) < FEWEST_UNTIED:
+        return f"The verdict covers {these} only, since a claim about others needs at least six series."
+    return f"The verdict covers {these} only, since they do not agree enough for a claim about others."
 
 
 def counts_of(group: Group, task: str, condition: str) -> Counts:
@@ -85,18 +114,30 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
         source=group.source,
         group=group.label,
     )
-    if not kept:
+    by_chain = chain_differences(group, kept, condition) if group.series else None
+    if not kept or by_chain == {}:
         one.notes.append(
             "There is no verdict, because no task has at least three graded runs under both conditions."
         )
         return one, []
     differences = [counts.difference for counts in kept.values()]
-    test, plain = SignFlip(differences), list(map(float, differences))
-    one.tasks, one.better, one.worse = len(kept), sum(d > 0 for d in plain), sum(d < 0 for d in plain)
-    one.difference, one.interval = float(sum(differences) / len(kept)), over_tasks(plain)
-    one.p_these_tasks, one.p_similar_tasks, one.p_adjusted = stratified(kept.values()), test.p, test.p
-    pairs = {task: (group.graded(task, condition), group.graded(task, baseline)) for task in kept}
-    one.ratios, one.gaps = ratios_of(pairs), gaps_of(pairs, (condition, baseline))
+    one.tasks, one.better, one.worse = (
+        len(kept),
+        sum(d > 0 for d in differences),
+        sum(d < 0 for d in differences),
+    )
+    units = list(by_chain.values()) if by_chain else differences
+    test, plain = SignFlip(units), list(map(float, units))
+    one.difference, one.interval = float(sum(units) / len(units)), over_tasks(plain)
+    if by_chain:
+        one.chains, one.series = len(by_chain), len({series for series, _ in by_chain})
+        one.p_these_tasks = one.p_adjusted = p_of(units)
+        one.p_similar_tasks = p_of_series(by_chain)
+        one.covers = "similar-series" if (one.p_similar_tasks or 1) < ALPHA else "these-series"
+    else:
+        one.p_these_tasks, one.p_similar_tasks, one.p_adjusted = stratified(kept.values()), test.p, test.p
+    pairs = effort_pairs(group, list(kept), condition)
+    one.ratios, one.gaps = ratios_of(pairs, group.series), gaps_of(pairs, (condition, baseline))
     if driver := driver_of(group, list(tasks), condition, margin):
         one.driven_by = driver
         one.notes.append(driver.explanation)
@@ -104,7 +145,11 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
         ungraded = {
             task: (len(group.lost(task, condition)), len(group.lost(task, baseline))) for task in tasks
         }
-        one.upset_by = list(instabilities(tasks, ungraded, test, margin))
+        one.upset_by = list(
+            chain_instabilities(group, list(kept), list(tasks), condition, margin)
+            if by_chain
+            else instabilities(tasks, ungraded, test, margin)
+        )
         one.stable = not one.upset_by
     totals = Counts(*map(sum, zip(*kept.values(), strict=True)))
     passes = totals.passed + totals.baseline_passed
@@ -117,8 +162,8 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[C
         )
     if test.untied < FEWEST_UNTIED:
         one.notes.append(
-            f"The pass rates differ on {plural(test.untied, 'task')}, but a significant result (p < 0.05) "
-            "needs at least six tasks that differ."
+            f"The pass rates differ on {plural(test.untied, one.unit)}, but a significant result (p < 0.05) "
+            f"needs at least six {one.unit}s that differ."
         )
     if not test.exact:
         one.notes.append(

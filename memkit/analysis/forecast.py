@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from memkit.analysis.growth import work_of
 from memkit.analysis.ratios import is_missing
 from memkit.models.plan import Slot
 from memkit.models.run import Run
@@ -36,4 +37,5 @@ def forecast(slots: Sequence[Slot], pilot: Sequence[Run], key: str) -> Forecast 
 
 
 def _match_keys(slot: Slot) -> list[tuple[str, ...]]:
-    return [(slot.kind, slot.condition, slot.task), (slot.kind, slot.condition), (slot.kind,), ()]
+    kind = work_of(slot)
+    return [(kind, slot.condition, slot.task), (kind, slot.condition), (kind,), ()]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding
-from memkit.models.run import Run
+from memkit.models.run import GRADED, Run
+from memkit.models.run_spec import IN_CONDITION
 from memkit.models.setups import Setup, place
 from memkit.storage.manifest import ImportDesign, Manifest
 
@@ -29,6 +30,19 @@ class Group:
     unplaced: int = 0  # graded runs of another group that may belong here, as they leave out a name
     unclear: bool = False  # this group is made of such runs
     knowledge: Mapping[str, str] = field(default_factory=dict)  # the kind of each task that names one
+    practice: Sequence[Run] = ()
+
+    @cached_property
+    def series(self) -> dict[str, str]:
+        """By task. It is empty unless memory accumulates."""
+        return {run.task: run.chain for run in self.runs if run.chain}
+
+    def series_of(self, task: str) -> str:
+        return self.series.get(task, task)
+
+    @cached_property
+    def chains(self) -> dict[tuple[str, str, int], list[Run]]:
+        return chains_in([*self.practice, *self.runs])
 
     def held(self, condition: str) -> list[Holding]:
         """What the condition holds for each task that it can run."""
@@ -87,6 +101,24 @@ class Group:
         return bool(self.runs and self.runs[0].settings.get("scripted"))
 
 
+def chains_in(runs: Sequence[Run]) -> dict[tuple[str, str, int], list[Run]]:
+    """The steps that handed on their store, in order: by series, condition and repetition."""
+    chains: dict[tuple[str, str, int], list[Run]] = {}
+    for run in sorted((run for run in runs if run.chain), key=lambda run: run.step or 0):
+        if run.status in GRADED:
+            chains.setdefault((run.chain or "", run.condition, run.repetition), []).append(run)
+    # A baseline has its series too, and hands nothing on.
+    return {
+        key: steps
+        for key, steps in chains.items()
+        if any(run.kind == "practice" or run.store_change for run in steps)
+    }
+
+
+def _of_kind(runs: Sequence[Run], kind: str) -> list[Run]:
+    return [run for run in runs if run.kind == kind]
+
+
 def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
     """False for a study of controls or imported runs alone."""
     started = any(run.kind != "control" and run.source != "import" for run in runs)
@@ -95,9 +127,9 @@ def has_tasks(manifest: Manifest, runs: Sequence[Run]) -> bool:
 
 def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> list[Group]:
     """The observed groups come first."""
-    own = [run for run in runs if run.kind == "task" and run.source != "import"]
+    own = [run for run in runs if run.kind in IN_CONDITION and run.source != "import"]
     observed = _by_model(own) if has_tasks(manifest, runs) else {}
-    holdings = _holdings(manifest, own, records)
+    holdings = _holdings(manifest, _of_kind(own, "task"), records)
     groups = [
         Group(
             source="manual" if manifest.settings["agent"]["kind"] == "manual" else "run",
@@ -108,7 +140,8 @@ def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> l
             splits={name: task.split for name, task in manifest.tasks.items()},
             available={name: task.conditions for name, task in manifest.tasks.items()},
             repetitions=manifest.repetitions,
-            runs=members,
+            runs=_of_kind(members, "task"),
+            practice=_of_kind(members, "practice"),
             has_baseline=True,
             holdings=holdings,
             knowledge={name: task.knowledge for name, task in manifest.tasks.items() if task.knowledge},
@@ -140,15 +173,17 @@ def _imported_groups(design: ImportDesign, runs: Sequence[Run]) -> list[Group]:
     splits = {run.task: run.split for run in imported if run.split}
     alike: dict[tuple[Setup, bool, tuple[Setup, ...]], list[Run]] = {}
     for run, one in zip(imported, place(list(map(vars, imported))), strict=True):
-        if run.kind == "task":
+        if run.kind in IN_CONDITION:
             setup = one.setup._replace(model=None) if one.exported else one.setup
             alike.setdefault((setup, one.exported, one.candidates), []).append(run)
     groups = []
     for (setup, exported, candidates), members in alike.items():
         unplaced = sum(run.graded for (*_, fitting), own in alike.items() if setup in fitting for run in own)
         for model, own in (_by_model(members) if exported else {setup.model: members}).items():
-            group = _imported(design, setup._replace(model=model), own, splits)
-            groups.append(replace(group, unclear=bool(candidates), unplaced=unplaced))
+            if tasks := _of_kind(own, "task"):
+                group = _imported(design, setup._replace(model=model), tasks, splits)
+                practice = _of_kind(own, "practice")
+                groups.append(replace(group, unclear=bool(candidates), unplaced=unplaced, practice=practice))
     return sorted(groups, key=lambda group: group.unclear)
 
 

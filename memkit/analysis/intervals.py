@@ -1,6 +1,7 @@
 """Two-sided 95% intervals."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 Interval = tuple[float, float]
@@ -44,6 +45,15 @@ def over_tasks(differences: Sequence[float]) -> Interval:
     """
     low, high = t_interval([*differences, -1, 1]) or (-1, 1)
     return max(low, -1.0), min(high, 1.0)
+
+
+def p_over_tasks(differences: Sequence[float]) -> float:
+    """The p-value that goes with that interval: it is under 0.05 if the interval excludes zero."""
+    from scipy.special import stdtr
+
+    values = [*differences, -1, 1]
+    error = statistics.stdev(values) / math.sqrt(len(values))
+    return float(2 * stdtr(len(values) - 1, -abs(statistics.fmean(values)) / error))
 
 
 def rate_over_tasks(rates: Sequence[float]) -> Interval:

@@ -1,4 +1,4 @@
-"""Counts the tasks of each kind of knowledge apart. The unit is the task, and no kind gets a verdict."""
+"""Counts the tasks of each kind of knowledge apart. No kind gets a verdict."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,11 @@ from typing import get_args
 
 from pydantic import BaseModel
 
+from memkit.analysis.chain_tests import chain_differences, chain_rates
 from memkit.analysis.comparisons import Comparison, counts_of
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks, rate_over_tasks
+from memkit.analysis.practice_cost import effort_pairs
 from memkit.analysis.ratios import Ratio, ratios_of
 from memkit.analysis.verdicts import has_enough
 from memkit.fixtures.definition import Knowledge
@@ -60,6 +62,10 @@ def _count(group: Group, kind: str | None, tasks: Sequence[str], condition: str)
     rates = [one.passed / one.graded for one in counts.values() if one.graded]
     compared = [task for task, one in counts.items() if condition != baseline and has_enough(one)]
     differences = [counts[task].difference for task in compared]
+    units, rate_units = differences, rates
+    if group.series:
+        units = list(chain_differences(group, compared, condition).values())
+        rate_units = chain_rates(group, counts, condition)
     graded = sum(one.graded for one in counts.values())
     return KnowledgeCounts(
         knowledge=kind,
@@ -71,16 +77,14 @@ def _count(group: Group, kind: str | None, tasks: Sequence[str], condition: str)
         graded=graded,
         passed=sum(one.passed for one in counts.values()),
         ungraded=sum(len(group.attempts(task, condition)) for task in counts) - graded,
-        pass_rate=statistics.fmean(rates) if rates else None,
-        pass_rate_interval=rate_over_tasks(rates) if rates else None,
+        pass_rate=statistics.fmean(rate_units) if rates else None,
+        pass_rate_interval=rate_over_tasks(rate_units) if rates else None,
         compared=len(compared),
         better=sum(one > 0 for one in differences),
         worse=sum(one < 0 for one in differences),
-        difference=float(sum(differences) / len(compared)) if compared else None,
-        interval=over_tasks(list(map(float, differences))) if compared else None,
-        ratios=ratios_of(
-            {task: (group.graded(task, condition), group.graded(task, baseline)) for task in compared}
-        ),
+        difference=float(sum(units) / len(units)) if units else None,
+        interval=over_tasks(list(map(float, units))) if units else None,
+        ratios=ratios_of(effort_pairs(group, compared, condition), group.series),
         group=group.label,
     )
 

@@ -40,7 +40,8 @@ class Gap(BaseModel, frozen=True):
     explanation: str
 
 
-def ratios_of(pairs: Pairs) -> list[Ratio]:
+def ratios_of(pairs: Pairs, series: Mapping[str, str] | None = None) -> list[Ratio]:
+    """Tasks of one of the `series` are not independent, so they count as one value."""
     found = []
     for measure in MEASURES:
         for passing in (False, True):
@@ -49,13 +50,17 @@ def ratios_of(pairs: Pairs) -> list[Ratio]:
                 for pair in pairs.values()
             ]
             each = (_log_ratio(pair, measure, fewest=1 if passing else FEWEST_REPETITIONS) for pair in chosen)
-            if logs := [log for log in each if log is not None]:
+            units: dict[str, list[float]] = {}
+            for task, log in zip(pairs, each, strict=True):
+                if log is not None:
+                    units.setdefault((series or {}).get(task, task), []).append(log)
+            if logs := list(map(statistics.fmean, units.values())):
                 interval = t_interval(logs)
                 found.append(
                     Ratio(
                         measure=measure,
                         runs="passing" if passing else "graded",
-                        tasks=len(logs),
+                        tasks=sum(map(len, units.values())),
                         ratio=math.exp(statistics.fmean(logs)),
                         interval=interval and (math.exp(interval[0]), math.exp(min(interval[1], 700))),
                         missing=sum(

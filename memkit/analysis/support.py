@@ -72,6 +72,8 @@ def _next_step(
         return f"add {deciding.split} tasks that the agent neither always passes nor always fails"
     if risks:
         return "fix what makes the evidence high risk, and run the study again"
+    if deciding.chains:
+        return f"run a study with more repetitions or {deciding.split} series; `memkit plan` says how many"
     return _more_tasks(deciding, group, margin)
 
 

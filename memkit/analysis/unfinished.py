@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 from pydantic import BaseModel
 
+from memkit.analysis.chain_tests import assuming, chain_differences, chain_verdict
 from memkit.analysis.exact import Counts
 from memkit.analysis.groups import Group
 from memkit.analysis.verdicts import Verdict, has_enough, unadjusted_verdict
+from memkit.models.run import Run
 from memkit.words import points
 
 SLIGHT = 0.05  # a smaller shift in pass rate only tips a verdict that was on the edge anyway
@@ -61,6 +64,16 @@ def driver_of(group: Group, tasks: Sequence[str], condition: str, margin: float)
         "against": _result([Counts(*a.worst, *b.best) for a, b in pairs], margin),
         "in favour of": _result([Counts(*a.best, *b.worst) for a, b in pairs], margin),
     }
+    if group.series:
+        kept = [
+            task
+            for task, (a, b) in zip(tasks, pairs, strict=True)
+            if has_enough(Counts(*a.actual, *b.actual))
+        ]
+        actual = _chain_result(chain_differences(group, kept, condition).values(), margin)
+        for way in extremes:
+            counted = chain_differences(group, tasks, condition, assuming(way != "against", _is_unfinished))
+            extremes[way] = _chain_result(counted.values(), margin)
     if not (ways := [way for way, extreme in extremes.items() if _matters(actual, extreme, count, margin)]):
         return None
     way = max(ways, key=lambda way: abs(extremes[way][0] - actual[0]))
@@ -90,6 +103,10 @@ def _result(tasks: Sequence[Counts], margin: float) -> Result:
     return float(sum(differences) / len(differences)), unadjusted_verdict(differences, margin)
 
 
+def _chain_result(differences: Collection[Fraction], margin: float) -> Result:
+    return float(sum(differences) / len(differences)), chain_verdict(differences, margin)
+
+
 def _matters(actual: Result, extreme: Result, runs: int, margin: float) -> bool:
     (difference, verdict), (other_difference, other_verdict) = actual, extreme
     shift = round(abs(other_difference - difference), 9)
@@ -105,14 +122,8 @@ def _matters(actual: Result, extreme: Result, runs: int, margin: float) -> bool:
 def _cell(group: Group, task: str, condition: str) -> _Cell:
     graded = group.graded(task, condition)
     passed = sum(bool(run.passed) for run in graded)
-    # A run that passed although it was cut short has its result.
-    stopped = [run.status for run in graded if not run.passed and run.status != "completed"]
-    # A run that is under way or awaits a review has a warning of its own.
-    ungraded = [
-        run.status
-        for run in group.lost(task, condition)
-        if not run.undecided and (run.status != "pending" or run.source == "import")
-    ]
+    stopped = [run.status for run in graded if _is_unfinished(run)]
+    ungraded = [run.status for run in group.lost(task, condition) if _is_unfinished(run)]
     total = len(graded) + len(ungraded)
     return _Cell(
         actual=(passed, len(graded)),
@@ -120,6 +131,13 @@ def _cell(group: Group, task: str, condition: str) -> _Cell:
         worst=(passed, total),
         unfinished=Counter([*stopped, *ungraded]),
     )
+
+
+def _is_unfinished(run: Run) -> bool:
+    if run.graded:  # one that passed although it was cut short has its result
+        return not run.passed and run.status != "completed"
+    # A run that is under way or awaits a review has a warning of its own.
+    return not run.undecided and (run.status != "pending" or run.source == "import")
 
 
 def _causes(statuses: Collection[str]) -> str:

@@ -1,8 +1,10 @@
 """What a report says when memkit itself changed between a study's runs."""
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import get_args
 
 from memkit.models.run import Run
+from memkit.models.run_spec import Kind
 from memkit.storage.manifest import Manifest, Upgrade
 from memkit.words import plural
 
@@ -19,7 +21,7 @@ def upgrade_warnings(manifest: Manifest, runs: Sequence[Run]) -> Iterator[str]:
 
 def upgrade_notes(manifest: Manifest, runs: Sequence[Run]) -> Iterator[str]:
     for upgrade in manifest.upgrades:
-        if upgrade.earlier_code and (sides := _sides(upgrade, runs, ("task", "control", "capture"))):
+        if upgrade.earlier_code and (sides := _sides(upgrade, runs, get_args(Kind))):
             yield (
                 f"memkit's code for {' and '.join(upgrade.earlier_code)} changed during this study, with "
                 f"{sides}. Any known change of behaviour has a warning of its own."

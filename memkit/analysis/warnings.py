@@ -12,6 +12,7 @@ from memkit.gateway.transcript import SEARCHED_WEB
 from memkit.models.outcome import NOT_KEPT
 from memkit.models.run import Run
 from memkit.scoring.fixture_measure import FAILED
+from memkit.scoring.store_change import DAMAGED_STORE
 from memkit.storage.manifest import Manifest
 from memkit.transcripts.reading import UNRECOGNISED
 from memkit.words import few, plural, points
@@ -58,6 +59,9 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
         )
     planned = {
         "task": len(manifest.slots()) if has_tasks(manifest, runs) and not manifest.screening else 0,
+        "practice": sum(slot.kind == "practice" for slot in manifest.sessions())
+        if manifest.chains and has_tasks(manifest, runs)
+        else 0,
         "control": sum(control.planned for control in manifest.controls.values()),
     }
     for kind, count in planned.items():
@@ -78,6 +82,8 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
         note for run in own for note in run.notes if note.startswith(FAILED)
     ).most_common(3):
         yield f"In {plural(count, 'run')}, {note}."
+    for run in (run for run in own if DAMAGED_STORE in run.notes):
+        yield f"In the run {run.run_id}, {DAMAGED_STORE}."
     if searched := sum(SEARCHED_WEB in run.notes for run in own):
         yield f"In {plural(searched, 'run')} the provider searched the web, and may have found the fix."
     if unread := sum(UNRECOGNISED in run.notes for run in own):
@@ -307,7 +313,7 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
             f"The study has {plural(len(imported), 'imported run')}. Imported runs are never combined with "
             "runs that memkit observed."
         )
-    if uncounted := sum(run.kind != "task" for run in imported):
+    if uncounted := sum(run.kind in ("control", "capture") for run in imported):
         yield (
             f"The imported runs include {plural(uncounted, 'control or capture run')}. Such runs are listed "
             "but not counted."

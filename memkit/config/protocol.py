@@ -11,6 +11,7 @@ from memkit.agents import load_agent
 from memkit.agents.base import Agent, ModelEndpoint
 from memkit.aliases import aliases
 from memkit.bundle import BUNDLE, SHIPPED
+from memkit.config.chains import chain_members, refuse_unchainable
 from memkit.config.conditions import ConditionLoader
 from memkit.config.frozen_protocol import is_frozen_copy, read_frozen_copy
 from memkit.config.protocol_table import ProtocolTable
@@ -20,6 +21,8 @@ from memkit.errors import MemkitError, naming
 from memkit.fixtures.definition import Fixture, load_fixture, task_id
 from memkit.memory.base import MemorySystem
 from memkit.memory.systems import load_system
+from memkit.models.chain import ChainMember
+from memkit.models.chain_plan import plan_chains
 from memkit.models.condition import CAPTURED_AS, Condition, owned, owner_of, role_of_capture
 from memkit.models.plan import Slot, plan
 from memkit.models.record import Role
@@ -104,8 +107,24 @@ class Protocol:
 
     def slots(self) -> list[Slot]:
         """The planned task runs, in order."""
+        return [slot for slot in self.sessions() if slot.kind == "task"]
+
+    def sessions(self) -> list[Slot]:
+        """The task runs, with any practice runs."""
         conditions = {fixture.task: self.conditions_for(fixture) for fixture in self.fixtures}
-        return plan(conditions, self.settings.repetitions)
+        if not self.chains:
+            return plan(conditions, self.settings.repetitions)
+        records = {name: table.records for name, table in self.settings.chosen.items()}
+        return plan_chains(self.chains, conditions, records, self.settings.repetitions)
+
+    @cached_property
+    def chains(self) -> dict[str, ChainMember]:
+        """By task. It is empty unless memory accumulates."""
+        return chain_members(self.fixtures) if self.settings.records == "accumulated" else {}
+
+    def accumulates(self, name: str) -> bool:
+        """Whether the agent fills the store of this condition, and hands it on."""
+        return bool(self.chains and name in self.conditions and self.conditions[name].table.roles)
 
 
 def capture_slots(protocol: Protocol) -> list[Slot]:
@@ -127,12 +146,12 @@ def shared_captures(protocol: Protocol) -> list[Slot]:
 
 
 def condition_of(protocol: Protocol, kind: str, task: str, name: str) -> Condition:
-    """The condition of a task run, a control's run or a capture."""
+    """The condition of a run of any kind."""
     default = protocol.default_condition
     if owner := owner_of(name):
         return Condition(protocol.conditions[owner].memory, protocol.conditions[owner].skill)
     if kind != "capture":
-        return protocol.conditions[name] if kind == "task" else default
+        return default if kind == "control" else protocol.conditions[name]
     users = (protocol.conditions[one] for one in _conditions_with(protocol, task, role_of_capture(name)))
     reader = next((one.memory for one in users if not one.memory.writable), None)
     if default.memory.writable and not default.memory.has_entries:
@@ -179,6 +198,8 @@ def load_protocol(path: str | Path) -> Protocol:
     with naming(path):
         installed = agent.installed_files(path.absolute().parent)
         catalog = build_catalog(path, fixtures, settings.chosen, settings.corpora, settings.filler)
+        if settings.records == "accumulated":
+            refuse_unchainable(chain_members(fixtures), settings.chosen, catalog)
     parts = agent, fixtures, default, conditions, catalog, installed
     return Protocol(
         path, read_text(file), settings, *parts, frozen_copy, loader.frozen_texts, loader.hashes()

@@ -30,7 +30,7 @@ class ProtocolTable(Table):
     network: Annotated[Literal["open", "model", "none"], AnyCase] = "open"
     allow_hosts: list[str] = Field(default_factory=list)
     max_cost_usd: float | None = Field(default=None, gt=0)
-    records: Annotated[Literal["authored", "captured"], AnyCase] = "authored"
+    records: Annotated[Literal["authored", "captured", "accumulated"], AnyCase] = "authored"
     controls: list[str] = Field(default=["all"], min_length=1)
     agent: dict[str, Any]
     memory: dict[str, Any] = Field(default_factory=dict)
@@ -50,9 +50,16 @@ class ProtocolTable(Table):
         keys = {key.lower(): key for key in data} if isinstance(data, dict) else {}
         systems = data[keys["systems"]] if "systems" in keys else None
         listed = data[keys["conditions"]] if "conditions" in keys else []
+        # A chain goes through the stale problems anyway, so it needs no stale condition unless one is listed.
+        accumulates = "records" in keys and str(data[keys["records"]]).strip().lower() == "accumulated"
         if not (systems and isinstance(systems, list) and isinstance(listed, list)):
-            return data
-        built = compared_conditions(systems, data.get(keys.get("empty_store")) is True, has_filler=False)
+            return (
+                {"conditions": list(STANDARD[:2]), **data}
+                if accumulates and "conditions" not in keys
+                else data
+            )
+        tables = compared_conditions(systems, data.get(keys.get("empty_store")) is True, has_filler=False)
+        built = [name for name, table in tables.items() if not (accumulates and "stale" in table.records)]
         others = [name for name in listed if str(name).strip().lower() not in built]
         return data | {keys.get("conditions", "conditions"): [*built, *others]}
 

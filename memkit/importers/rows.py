@@ -27,6 +27,7 @@ COUNTS = (
     "repetition",
     "attempt",
     "position",
+    "step",
     "interventions",
     "questions_asked",
     "corrections",
@@ -34,7 +35,7 @@ COUNTS = (
     "tool_calls",
 )
 # One of these in a cell that is merged over several runs could be their sum, or the value of each.
-AMOUNTS = {*DECIMALS, *COUNTS} - {"repetition", "attempt", "position"}
+AMOUNTS = {*DECIMALS, *COUNTS} - {"repetition", "attempt", "position", "step"}
 FLAGS = ("passed", "retrieved", "shortcut_trace", "usage_partial", "wrote_nothing")
 LISTS = (
     "record_ids",
@@ -112,11 +113,14 @@ def _keys(row: Row, numbers: Numbers, token_columns: set[str]) -> dict[str, Any]
 
 
 def _refuse_unclear_kind(rows: Sequence[tuple[Row, dict[str, Any]]]) -> None:
-    """A capture that was taken for a task's run would count in its condition's pass rate."""
-    if {"task", "capture"} <= {keys.get("kind") for _, keys in rows}:
+    """Another run that was taken for a task's would count in its condition's pass rate."""
+    kinds = {keys.get("kind") for _, keys in rows}
+    if "task" in kinds and kinds & {"capture", "practice"}:
+        others = "captures" if "capture" in kinds else "practice runs"
         for row in (row for row, keys in rows if "kind" not in keys):
             raise row.refuse(
-                "kind", "the cell is empty, and the file has both tasks and captures; write which this run is"
+                "kind",
+                f"the cell is empty, and the file has both tasks and {others}; write which this run is",
             )
 
 
@@ -148,6 +152,7 @@ def _value(name: str, value: Any, numbers: Numbers) -> Any:
         "duplicates",
         "measures",
         "criteria",
+        "store_change",
     ):
         return storable(_collection(name, text))
     if name == "split" and text.lower() not in ("dev", "holdout"):

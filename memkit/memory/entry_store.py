@@ -98,10 +98,14 @@ class EntryStore(MemorySystem):
     ) -> list[Record]:
         records: dict[str, Record] = {}
         for name, entry in contents.items():
-            slug = "-".join(re.findall("[a-z0-9]+", name.lower().removesuffix(".md")))[-80:].strip("-")
-            slug = slug if slug and slug not in records else f"{slug or 'entry'}-{len(records) + 1}"
+            slug = slug_for(name, records)
             records[slug] = as_record(slug, name, entry, self.readable(entry), role, project)
         return list(records.values())
+
+
+def slug_for(name: str, taken: Collection[str]) -> str:
+    slug = "-".join(re.findall("[a-z0-9]+", name.lower().removesuffix(".md")))[-80:].strip("-")
+    return slug if slug and slug not in taken else f"{slug or 'entry'}-{len(taken) + 1}"
 
 
 def as_record(slug: str, name: str, entry: str, body: str, role: Role, project: tree.Tree) -> Record:

@@ -86,6 +86,7 @@ class Outcome(BaseModel):
     shortcut_check: CheckResult | None = None
     measurement: Measurement | None = None
     worker: str | None = None  # on a cluster: its address
+    store_sha256: str | None = None  # of store.zip, in a step of a chain
     texts_kept: bool = False  # texts.json is whole, or there was nothing to put in it
     notes: list[str] = Field(default_factory=list)
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from memkit.models.chain import StoreChange
 from memkit.models.control import Verdict
 from memkit.models.run_spec import Identity
 from memkit.models.transcript import Usage
@@ -113,6 +114,7 @@ class Run(Usage, Identity, frozen=True):
     memory_tokens: int | None = None
     memory_cost_usd: float | None = None
     seeding_cost_usd: float | None = None
+    store_change: StoreChange | None = None  # only in a chain
     entered: list[str] = Field(default_factory=list)  # the keys that the evaluator typed
     notes: list[str] = Field(default_factory=list)
 

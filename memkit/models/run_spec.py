@@ -5,10 +5,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from memkit.models.chain import ChainStep
 from memkit.models.control import ControlSpec
 from memkit.models.criteria import Criterion
 from memkit.models.endpoint import MemoryEndpoint
 from memkit.models.record import RECORD_FOLDER, Record
+
+Kind = Literal["task", "control", "capture", "practice"]
+IN_CONDITION: tuple[Kind, ...] = ("task", "practice")  # the runs of these belong to a protocol's condition
 
 
 def new_run_id() -> str:
@@ -27,7 +31,7 @@ class Identity(BaseModel, frozen=True):
     attempt: int
     sequence: int  # its place among all attempts of the study, in the order they started
     position: int | None  # its place among the conditions of its task and repetition
-    kind: Literal["task", "control", "capture"] = "task"
+    kind: Kind = "task"
     control: str | None = None
     variant: str | None = None
     source: Literal["run", "manual", "import"] = "run"
@@ -43,6 +47,8 @@ class Identity(BaseModel, frozen=True):
     memkit_version: str | None
     protocol_fingerprint: str | None = None
     memory_system: str | None = None
+    chain: str | None = None  # its series, if memory accumulates in this study
+    step: int | None = None
 
 
 class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -60,6 +66,8 @@ class RunSpec(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=
     criteria: list[Criterion] = Field(default_factory=list)
     store_paths: list[str] = [RECORD_FOLDER]  # where in the project the memory system keeps its store
     memory_endpoint: MemoryEndpoint | None = None
+    chain: ChainStep | None = None  # None also in a baseline, which hands nothing on
+    store: str | None = None  # in base64, the store.zip that it starts from. run.json leaves it out
 
     @property
     def concurrent_edit(self) -> tuple[str, str] | None:

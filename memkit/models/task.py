@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from memkit import tree
 from memkit.errors import MemkitError
@@ -15,12 +15,25 @@ if TYPE_CHECKING:
     from memkit.fixtures.check import Checker
     from memkit.fixtures.protection import Protection
 
-Move = Literal["recall", "look", "solve", "shortcut", "check", "capture", "update", "clobber", "leak"]
+Move = Literal[
+    "recall",
+    "look",
+    "solve",
+    "shortcut",
+    "check",
+    "capture",
+    "update",
+    "clobber",
+    "leak",
+    "note",
+    "correct",
+    "flood",
+]
 
 
 @dataclass(frozen=True)
 class ScriptedSteps:
-    """What a scripted agent needs to act out a control or a capture. No other agent is given it."""
+    """What a scripted agent needs to act out a control, a capture or practice. No other agent is given it."""
 
     careful: list[Move]
     subject: str
@@ -30,6 +43,8 @@ class ScriptedSteps:
     faulty: list[Move] = field(default_factory=list)
     correction: str | None = None
     credential: str | None = None
+    draft: Mapping[str, Any] | None = None  # in a follow-up: the note that the problem should leave
+    outdated: str | None = None  # and the id of the note that it shows to be wrong
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from memkit.analysis.contrasts import contrasts_of
 from memkit.analysis.controls import count_controls
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of, reported_models
+from memkit.analysis.growth import growth_of
 from memkit.analysis.knowledge import TOLD, count_by_knowledge, knowledge_warnings
+from memkit.analysis.lessons import count_lessons
 from memkit.analysis.placement import placement_notes, placement_warnings
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
 from memkit.analysis.unknowns import token_notes, with_unknowns
@@ -21,7 +23,7 @@ from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
 from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.run import Run
-from memkit.report import knowledge, screening
+from memkit.report import chains, knowledge, screening
 from memkit.report.model import Listed, Receipt, Report, SelfReported
 from memkit.report.summary import summarise
 from memkit.report.text import CALIBRATION
@@ -77,6 +79,9 @@ def build_report(study: str | Path | Study) -> Report:
     limitations = list(LIMITATIONS)
     if any(one.knowledge == "told" for one in by_knowledge):
         limitations.insert(0, TOLD)
+    own_chains = [group for group in groups if manifest.chains and group.source != "import"]
+    if manifest.chains:
+        limitations[limitations.index(LIMITATIONS[0])] = chains.LIMITATION
     if screened:
         limitations.insert(0, screening.APPLIES)
     report = Report(
@@ -108,7 +113,11 @@ def build_report(study: str | Path | Study) -> Report:
             for run in runs
             if not run.graded
         ],
-        false_match_runs=[_listed(run, few(run.false_matches, 10)) for run in graded if run.false_matches],
+        false_match_runs=[
+            _listed(run, few(run.false_matches, 10))
+            for run in graded
+            if run.false_matches and run.kind != "practice"
+        ],
         captures=captures,
         controls=controls,
         reviewed=summarise_labels(labels, runs),
@@ -142,6 +151,10 @@ def build_report(study: str | Path | Study) -> Report:
         uncertainty=list(support.uncertainty(deciding, findings)),
         limitations=limitations,
         by_knowledge=by_knowledge,
+        lessons=[one for group in own_chains for one in count_lessons(group, manifest.chains, labels)],
+        chains=[
+            one for group in own_chains for one in growth_of(group, manifest.chains, manifest.sessions())
+        ],
         screened=screened,
         summary=[],
         deciding_comparison=deciding,
@@ -149,7 +162,10 @@ def build_report(study: str | Path | Study) -> Report:
     summary = summarise(
         groups, deciding, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
     )
-    summary[-1:-1] = knowledge.summary(report)  # the last sentence is the decision
+    summary[-1:-1] = [
+        *knowledge.summary(report),
+        *chains.summary(report),
+    ]  # the last sentence is the decision
     if screened:
         summary.insert(len(summary) - 1, f"{screened.explanation} {screening.APPLIES}")
     report = report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})

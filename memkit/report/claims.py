@@ -61,7 +61,8 @@ def comparisons(report: Report) -> Section:
             one.verdict
             + (
                 f" (Holm-corrected p {p_value(one.p_adjusted)})"
-                if one.p_adjusted and one.p_adjusted != one.p_similar_tasks
+                if one.p_adjusted
+                and one.p_adjusted != (one.p_these_tasks if one.chains else one.p_similar_tasks)
                 else ""
             ),
         ]
@@ -78,6 +79,14 @@ def comparisons(report: Report) -> Section:
         "and supports no wider claim. 'p similar tasks' tests whether the effect would carry over to other "
         "tasks like them, and decides the verdict."
     )
+    if any(one.chains for one in report.comparisons):
+        legend = (
+            "The tasks of a chain share a store, so the unit is the chain: one series in one repetition. "
+            "The difference is the condition's pass rate minus the baseline's, averaged over chains, in "
+            "percentage points with a 95% interval. 'p these tasks' tests for an effect on these series, "
+            "and decides the verdict. 'p similar tasks' takes the series as the unit, and tests whether "
+            "the effect would carry over to other series."
+        )
     headers = [
         "split",
         "condition",
@@ -123,6 +132,11 @@ def ratios(report: Report) -> Section:
         "95% interval. A figure below 1 is a saving. Passing runs are also shown separately, because "
         "failing quickly is not a saving."
     )
+    if any(one.chains for one in report.comparisons):
+        legend += (
+            " Each task run is charged an equal share of its chain's practice. The mean and the interval are "
+            "taken over series."
+        )
     for one in (one for one in report.comparisons if one.gaps):
         legend += (
             f" For {one.condition} on {one.split} tasks: {' '.join(gap.explanation for gap in one.gaps)}"

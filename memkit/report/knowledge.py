@@ -43,6 +43,8 @@ def table(report: Report, explained: bool = True) -> Section:
         "use the n tasks that have at least three graded runs on both sides. No kind has a verdict of its "
         "own, and the intervals are not corrected for their number."
     )
+    if any(one.chains for one in report.comparisons):
+        legend = legend.replace("means over tasks", "means over chains") + " Tokens include practice."
     return Section(
         "What did memory do for each kind of knowledge?",
         f"{meanings(report)} {legend}" if explained else legend,

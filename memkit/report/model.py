@@ -15,7 +15,9 @@ from memkit.analysis.controls import ControlCounts
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group
+from memkit.analysis.growth import ChainGrowth
 from memkit.analysis.knowledge import KnowledgeCounts
+from memkit.analysis.lessons import LessonCounts
 from memkit.analysis.reviews import Reviewed
 from memkit.config.screened import ScreenedTable
 from memkit.models.run import Run
@@ -79,7 +81,7 @@ class Report(BaseModel, frozen=True):
     margin: float
     attempts: int  # of every kind
     graded: int
-    records: str  # who wrote them: authored or captured
+    records: str  # who wrote them: authored, captured or accumulated
     tasks: list[Cell]
     findings: list[TaskFinding]
     comparisons: list[Comparison]
@@ -102,6 +104,8 @@ class Report(BaseModel, frozen=True):
     summary: list[str]
     # The JSON has each of these only if it applies.
     by_knowledge: list[KnowledgeCounts] = Field(default_factory=list, exclude_if=lambda value: not value)
+    lessons: list[LessonCounts] = Field(default_factory=list, exclude_if=lambda value: not value)
+    chains: list[ChainGrowth] = Field(default_factory=list, exclude_if=lambda value: not value)
     screened: Screened | None = Field(default=None, exclude_if=lambda value: not value)
     screening: bool = Field(default=False, exclude_if=lambda value: not value)
     # These are not part of the JSON. The HTML page needs them to show each run.

@@ -13,8 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from memkit import tree
 from memkit.analysis.controls import ControlCounts
 from memkit.analysis.groups import Group
+from memkit.analysis.growth import work_of
 from memkit.models.run import Run
-from memkit.report import claims, extras, knowledge, sections
+from memkit.report import chains, claims, extras, knowledge, sections
+from memkit.report.chain_charts import charts_of
 from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.runs import evidence_of, facts_of, result_of
@@ -27,7 +29,14 @@ from memkit.words import plural, points
 EMBEDDED_RUNS = 1000
 EMBEDDED_CHARACTERS = 20_000_000
 SHOWN_LINES = 400
-MARKS = {"pass": "✓", "fail": "✕", "needs_review": "?", "not_exercised": "○", "ungraded": "!"}
+MARKS = {
+    "pass": "✓",
+    "fail": "✕",
+    "needs_review": "?",
+    "not_exercised": "○",
+    "ungraded": "!",
+    "follow-up": "✎",
+}
 HEADLINES = {
     "helps": "{condition} helps",
     "harms": "{condition} harms",
@@ -91,6 +100,8 @@ class StudyPage:
         headline = HEADLINES[deciding.verdict].format(condition=deciding.condition)
         if report.screened:
             headline += " on tasks chosen by screening"
+        if deciding.covers == "these-series" and deciding.verdict in ("helps", "harms"):
+            headline += " on this series" if deciding.series == 1 else " on these series"
         if deciding.driven_by:
             return f"{headline}, but {deciding.driven_by.causes} may drive this result"
         if deciding.verdict == "helps" and not report.groups[0].shows_memory(deciding.condition):
@@ -113,6 +124,10 @@ class StudyPage:
 
     def marks(self, runs: Sequence[Run]) -> list[Mark]:
         return [self._mark(run) for run in runs]
+
+    def chains_of(self, group: Group, series: str) -> list[tuple[tuple[str, int], list[Run]]]:
+        own = [(key[1:], steps) for key, steps in group.chains.items() if key[0] == series]
+        return sorted(own, key=lambda chain: (group.conditions.index(chain[0][0]), chain[0][1]))
 
     def control_marks(self, counts: ControlCounts) -> list[Mark]:
         key = counts.control, counts.condition
@@ -153,11 +168,14 @@ class StudyPage:
     def _mark(self, run: Run) -> Mark:
         study = self.report.study
         kind = (result_of(run, study, self._controls) if study and run.graded else None) or "ungraded"
+        kind = "follow-up" if kind == "(follow-up)" else kind
         link = self.link(run.run_id)
         if not link and run.folder and self._path:
             link = "./" + quote(os.fsencode(self._path / run.folder)) + "/"
         traced = bool(run.shortcut_trace) and run.kind == "task"
         title = f"{run.run_id}: {kind.replace('_', ' ')}"
+        if run.chain:
+            title += f", step {run.step}, {work_of(run)} of {run.task}"
         if run.status != "completed":
             title += f", {run.status}"
         if traced:
@@ -181,6 +199,8 @@ def render_page(reports: Sequence[Report], folder: Path) -> str:
     }
     environment.globals |= {
         "sections": sections,
+        "chains": chains,
+        "charts_of": charts_of,
         "claims": claims,
         "extras": extras,
         "knowledge": knowledge,

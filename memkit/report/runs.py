@@ -1,6 +1,5 @@
 """Formats the list of attempts, and one attempt with its evidence."""
 
-import difflib
 import json
 import shlex
 import textwrap
@@ -9,14 +8,16 @@ from pathlib import Path
 from typing import Literal
 
 from memkit.analysis.controls import counted_verdict
+from memkit.analysis.growth import work_of
 from memkit.analysis.unknowns import with_unknowns
 from memkit.errors import MemkitError
 from memkit.memory.call_log import HelperCall
+from memkit.models.chain import is_follow_up
 from memkit.models.run import Run
+from memkit.report.store import store_diff, store_summary
 from memkit.report.text import CALIBRATION, NOT_AVAILABLE, excerpt, one_line, table, to_csv, word
 from memkit.report.transcript import call_lines
 from memkit.scoring.server_answers import answers_in
-from memkit.storage.run_folder import RunFolder
 from memkit.storage.study_folder import Study, as_study
 from memkit.words import few
 
@@ -48,6 +49,8 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
     headers = HEADERS.split()
     if mixed:
         headers.append("source")
+    if chained := any(run.chain for run in runs):
+        headers += ["step", "work"]
     lines = []
     for run in with_unknowns(runs):
         values = [
@@ -65,6 +68,8 @@ def render_runs(study: str | Path | Study, format: RunsFormat = "table") -> str:
         ]
         if mixed:
             values.append(run.source)
+        if chained:
+            values += [run.step or "", work_of(run)]
         lines.append([word(value) for value in values])
     return _notice(study, runs) + table(headers, lines) + "\n"
 
@@ -74,6 +79,8 @@ def result_of(run: Run, study: Study, runs: Sequence[Run]) -> str | None:
         return counted_verdict(run, study.manifest, runs)[0]
     if run.kind == "capture":
         return "(capture)"
+    if run.kind == "practice" and run.passed is None:
+        return "(follow-up)" if is_follow_up(run.variant) else None
     return None if run.passed is None else "pass" if run.passed else "fail"
 
 
@@ -112,6 +119,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
     }
     facts = {
         "task": f"{run.task}, {run.condition}, repetition {run.repetition}, attempt {run.attempt}",
+        **({"chain": f"{run.chain}, step {run.step}: {work_of(run)}"} if run.chain else {}),
         "source": origins[run.source],
         "status": run.status + (f" ({run.reason})" if run.reason else ""),
         "passed": run.passed,
@@ -128,6 +136,7 @@ def facts_of(run: Run) -> list[tuple[str, str]]:
             else {}
         ),
         **({"stale claims": "; ".join(run.stale_claims)} if run.stale_claims else {}),
+        **({"store": store_summary(run.store_change)} if run.store_change else {}),
         "seconds": run.elapsed_s,
         "model calls": run.model_calls,
         "tool calls": run.tool_calls,
@@ -153,12 +162,13 @@ def evidence_of(study: Study, run: Run, runs: Sequence[Run] = ()) -> dict[str, s
     outcome, transcript = folder.as_last_checked()[1], folder.transcript()
     check = outcome.check if outcome else None
     verdict = "\n".join(_verdict(run, study, runs))
-    answers = answers_in(folder, folder.spec().records)
+    spec = folder.spec()
+    answers = answers_in(folder, spec.records)
     return {
         **({"Verdict": verdict} if verdict else {}),
         "Prompt": folder.text(folder.PROMPT),
         "Helper calls": "\n".join(_helper_call(line, call) for line, call in enumerate(answers.calls, 1)),
-        **({"Changes to the store": _store_changes(folder)} if answers.store else {}),
+        **({"Changes to the store": store_diff(folder, run)} if answers.store or spec.chain else {}),
         "Tool calls": "\n".join(call_lines(transcript.tool_calls)) if transcript else NOT_AVAILABLE,
         "Changes": folder.text(folder.DIFF),
         "Check": f"$ {check.command}\n{check.output}\nexit {word(check.exit_code)}" if check else "not run",
@@ -178,20 +188,6 @@ def _memory_cost(run: Run) -> dict[str, str]:
         return {}
     used = f"{word(run.memory_tokens)} tokens and {word(run.memory_cost_usd)} USD of that cost"
     return {"memory's model": f"{used}; seeding cost {word(run.seeding_cost_usd)} USD more"}
-
-
-def _store_changes(folder: RunFolder) -> str:
-    memory = folder.json(folder.MEMORY)
-    if (after := memory["after"]) is None:
-        return NOT_AVAILABLE
-    before = memory["before"]
-    return "\n".join(
-        line
-        for name in dict.fromkeys([*before, *after])
-        for line in difflib.unified_diff(
-            before.get(name, "").splitlines(), after.get(name, "").splitlines(), name, name, lineterm=""
-        )
-    )
 
 
 def _notice(study: Study, runs: Sequence[Run]) -> str:

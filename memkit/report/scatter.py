@@ -42,7 +42,7 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
         return None
     least, most = min(tokens.min for _, tokens, _ in known), max(tokens.max for _, tokens, _ in known)
     logarithmic = least > 0 and most > 30 * least
-    place, ticks = _axis(least, most, logarithmic)
+    place, ticks = axis(least, most, logarithmic)
     small, large = [], []
     # A condition's mean covers only the tasks that every condition has, so that the means are comparable.
     present, conditions_of = {cell.condition for cell, *_ in known}, Counter(cell.task for cell, *_ in known)
@@ -74,7 +74,7 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
     unknown = sum(cell.graded - (getattr(cell, key).n if getattr(cell, key) else 0) for cell in cells)
     left_out = sum(bool(cell.graded) for cell in cells) - len(known)
     return Scatter(
-        [(place(tick), _short(tick)) for tick in ticks], logarithmic, small, large, unknown, left_out
+        [(place(tick), short_number(tick)) for tick in ticks], logarithmic, small, large, unknown, left_out
     )
 
 
@@ -82,7 +82,7 @@ def _height(rate: float) -> float:
     return round(100 - 100 * rate, 2)
 
 
-def _axis(least: float, most: float, logarithmic: bool) -> tuple[Callable[[float], float], list[float]]:
+def axis(least: float, most: float, logarithmic: bool) -> tuple[Callable[[float], float], list[float]]:
     if logarithmic:
         low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))
         return lambda n: round(100 * (math.log10(n) - low) / (high - low), 2), [
@@ -97,7 +97,7 @@ def _axis(least: float, most: float, logarithmic: bool) -> tuple[Callable[[float
     return lambda n: round(100 * (n / step - first) / (last - first), 2), ticks
 
 
-def _short(number: float) -> str:
+def short_number(number: float) -> str:
     size, suffix = next(
         unit for unit in ((1e6, "M"), (1e3, "k"), (1, "")) if number >= unit[0] or unit[0] == 1
     )

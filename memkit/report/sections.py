@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memkit.analysis.cells import Cell
 from memkit.analysis.rates import Spread
-from memkit.report import claims, extras, knowledge
+from memkit.report import chains, claims, extras, knowledge
 from memkit.report.figures import inferred_text, percent_between, rate_text, spread_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
@@ -31,6 +31,10 @@ def sections_of(report: Report) -> list[Section]:
             claims.comparisons,
             knowledge.table,
             claims.ratios,
+            chains.lessons,
+            chains.reviewed,
+            chains.effort,
+            chains.steps,
         )
         sections += [replace(one := make(part), title=one.title + label) for make in makers]
     sections += [*listed_runs(report), captures(report), controls(report), unjudged(report)]
@@ -44,7 +48,7 @@ def parts_of(report: Report) -> list[tuple[Report, str]]:
     for group in groups:
         own = {
             key: [one for one in getattr(report, key) if one.group == group]
-            for key in ("tasks", "findings", "comparisons", "by_knowledge")
+            for key in ("tasks", "findings", "comparisons", "by_knowledge", "lessons", "chains")
         }
         conditions = list(dict.fromkeys(cell.condition for cell in own["tasks"]))
         label = f" ({group})" if len(groups) > 1 or own["tasks"][0].source != "run" else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memkit.analysis.comparisons import Comparison
+from memkit.analysis.comparisons import Comparison, coverage
 from memkit.analysis.gate import Assessment
 from memkit.analysis.groups import Group
 from memkit.analysis.holdings import Holding
@@ -34,6 +34,8 @@ def summarise(
         parts = [_counts(one)]
         if not too_easy:
             parts.append(_conclusion(one, margin))
+        if one.covers:
+            parts.append(f"It rests on {plural(one.chains or 0, 'independent chain')}. {coverage(one)}")
         if one.driven_by:
             parts.append(one.driven_by.explanation)
         if one.verdict == "helps" and not groups[0].shows_memory(one.condition):
@@ -131,16 +133,14 @@ def _counts(one: Comparison) -> str:
 def _conclusion(one: Comparison, margin: float) -> str:
     figure = p_value(one.p_adjusted or 1)
     p = f"p {figure.replace('<', '< ')}" if "<" in figure else f"p = {figure}"
+    scope = "these tasks" if one.chains else "tasks like these"
     if one.no_room:
         return next(note for note in one.notes if note.startswith("Every run"))
     if one.verdict in ("helps", "harms"):
         size = ", though its size is not established" if one.size_unknown else ""
-        return (
-            f"That is evidence of {'a gain' if one.verdict == 'helps' else 'harm'} on tasks like these "
-            f"({p}){size}."
-        )
+        return f"That is evidence of {'a gain' if one.verdict == 'helps' else 'harm'} on {scope} ({p}){size}."
     if one.verdict == "no-meaningful-difference":
-        return f"So any difference on tasks like these is likely to be under {margin * 100:g} points."
-    if one.better + one.worse < FEWEST_UNTIED:
-        return f"That is inconclusive ({p}): a significant result needs at least six tasks that differ."
+        return f"So any difference on {scope} is likely to be under {margin * 100:g} points."
+    if (one.chains or one.better + one.worse) < FEWEST_UNTIED:
+        return f"That is inconclusive ({p}): a significant result needs at least six {one.unit}s that differ."
     return f"That is inconclusive ({p}): the difference could be due to chance."

@@ -12,6 +12,7 @@ from memkit.errors import MemkitError
 from memkit.models.record import Record
 from memkit.models.run import GRADED, Run
 from memkit.review.blinding import ReviewEvidence, evidence_for
+from memkit.review.notes import notes_evidence, questions_on_notes
 from memkit.storage import journal
 from memkit.storage.study_folder import Study, as_study
 from memkit.userfiles import suggest
@@ -24,6 +25,7 @@ class ReviewItem:
     code: str  # not the run's id, which `memkit runs` would tie to its condition
     run: Run
     questions: Sequence[Question]
+    about_notes: bool = False  # it shows the store of a chain after this run, and not the run's work
 
 
 class Review:
@@ -45,18 +47,24 @@ class Review:
         self.reviewer = own[0].reviewer if own else reviewer.strip()
         self._given = {(label.run_id, label.question): (label.answer, label.note) for label in own}
         self._evidence: dict[str, ReviewEvidence] = {}
+        self._notes: dict[str, list[Record]] = {}  # by task
 
     @cached_property
     def items(self) -> list[ReviewItem]:
         """The runs to review, in a shuffled order that is always the same for one reviewer."""
-        runs = [
-            run for run in self.study.runs() if run.status in GRADED and run.folder and run.kind != "capture"
-        ]
+        own = [run for run in self.study.runs() if run.status in GRADED and run.folder]
+        runs = [run for run in own if run.kind in ("task", "control")]
         items = (
             ReviewItem("i" + tree.sha256(f"item {run.run_id}".encode())[:9], run, self._questions(run))
             for run in runs
         )
         asked = [item for item in items if item.questions]
+        asked += [
+            ReviewItem(
+                "i" + tree.sha256(f"notes {run.run_id}".encode())[:9], run, questions, about_notes=True
+            )
+            for run, questions in questions_on_notes(self.study, own)
+        ]
         return sorted(asked, key=lambda item: tree.sha256(f"{self.reviewer.lower()} {item.code}".encode()))
 
     def open_items(self) -> list[ReviewItem]:
@@ -72,8 +80,10 @@ class Review:
 
     def evidence(self, item: ReviewItem) -> ReviewEvidence:
         if item.code not in self._evidence:
-            self._evidence[item.code] = evidence_for(
-                self.study, item.run, self._records.get(item.run.task, [])
+            self._evidence[item.code] = (
+                notes_evidence(self.study, item.run)
+                if item.about_notes
+                else evidence_for(self.study, item.run, self._records_for(item.run))
             )
         return self._evidence[item.code]
 
@@ -138,6 +148,18 @@ class Review:
         if run.verdict == "needs_review":
             own.append(VERDICT)
         return own
+
+    def _records_for(self, run: Run) -> list[Record]:
+        if run.kind != "task" or not run.chain:
+            return self._records.get(run.task, [])
+        # What any chain had written on the task's problems, so that the list reveals no condition.
+        if run.task not in self._notes:
+            alike = (
+                one for one in self.study.runs() if (one.kind, one.task) == ("task", run.task) and one.folder
+            )
+            notes = (record for one in alike for record in self.study.folder(one).spec().records)
+            self._notes[run.task] = list({one.body: one for one in notes if one.role != "unrelated"}.values())
+        return self._notes[run.task]
 
     @cached_property
     def _records(self) -> dict[str, list[Record]]:

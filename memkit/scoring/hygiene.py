@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from memkit.models.run import Duplicate
-from memkit.passages import is_document, normalise
+from memkit.passages import PASSAGE_BREAK, is_document, normalise
 
 MIN_JACCARD = 0.4
 FILLER_WORD = re.compile(
@@ -16,8 +16,6 @@ MARKED_OUTDATED = re.compile(
     r"|\b(it|we|this|that|which|they) used to\b|\bused to (be|listen|live|have)\b",
     re.IGNORECASE,
 )
-# A blank line, or the start of a list item or a table's row.
-PASSAGE_BREAK = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|]|\d+[.)])\s)")
 
 
 def duplicates(texts: Mapping[str, str], created: Collection[str]) -> Iterator[Duplicate]:

@@ -21,6 +21,8 @@ def use_of_memory(
     `observed` says whether there is a call log or a transcript at all.
     """
     role = next((record.role for record in spec.records if record.role != "unrelated"), None)
+    if spec.chain:  # its store holds the notes of both problems
+        role = spec.chain.role
     own = [record for record in spec.records if record.role == role]
     retrieval = _earliest([retrievals[record.id] for record in own])
     others = {record.id: retrievals[record.id].reached for record in spec.records if record.role != role}

@@ -23,7 +23,9 @@ from memkit.scoring.retrieval import retrieval_of, retrieval_seen, with_answers
 from memkit.scoring.selection import selection_of
 from memkit.scoring.server_answers import answers_in
 from memkit.scoring.status import EXIT_NOT_STARTED, status_of
+from memkit.scoring.store_change import DAMAGED_STORE, store_change
 from memkit.storage.run_folder import RunFolder
+from memkit.storage.saved_store import DamagedStore, read_listing
 from memkit.transcripts.actions import actions_of
 from memkit.transcripts.actions.order import Timeline
 from memkit.transcripts.reading import UNRECOGNISED
@@ -70,6 +72,11 @@ def score(folder: RunFolder) -> Run:
             folder, spec, outcome, transcript, timeline, conversation_of(traffic), status, row["passed"]
         )
         notes += [*check_notes(spec, outcome), *_artifacts(folder, spec, outcome, row)]
+        if spec.chain:
+            try:
+                row["store_change"] = store_change(read_listing(folder))
+            except DamagedStore:
+                notes.append(DAMAGED_STORE)
         if spec.criteria:
             row["criteria"] = judge_criteria(spec.criteria, row, _with_actions(transcript), timeline)
             # Criteria often forbid things, and an agent that crashed has done none of them.

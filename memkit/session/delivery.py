@@ -40,6 +40,7 @@ class Delivered:
     after_task: str
     store_paths: tuple[str, ...]  # folders
     memory_files: tuple[str, ...]  # outside those folders; a condition with no records may lack some
+    file_is_store: bool = False  # the memory is kept in the instruction file
 
     def in_store(self, path: str) -> bool:
         return path.startswith(self.store_paths) and lies_in(path, self.store_paths)
@@ -53,7 +54,10 @@ class Delivered:
         return before + task + (f"\n{self.after_task}" if self.after_task else "")
 
 
-def deliver(condition: Condition, records: Sequence[Record], agent: Agent, task: Task) -> Delivered:
+def deliver(
+    condition: Condition, records: Sequence[Record], agent: Agent, task: Task, carried: str | None = None
+) -> Delivered:
+    """`carried` is what a chain's last step left of a memory that is kept in the instruction file."""
     table, memory = condition.table, condition.memory
     layouts = [layout_of(system, task) for system in condition.systems]
     seeded = [] if table.up_front else records
@@ -62,6 +66,8 @@ def deliver(condition: Condition, records: Sequence[Record], agent: Agent, task:
     files = {**reader.files, **own.files}
     preambles = {table.preamble_in: condition.preamble}
     instructions = _joined(preambles.get("instructions", ""), reader.instructions, own.instructions)
+    if carried is not None:
+        instructions = _joined(carried)
     prompt = _joined(reader.prompt, own.prompt)
     file, loaded = instruction_file(agent, task, (condition.reader or memory).file or memory.file)
     uses_file = agent.reads_instructions() is not False
@@ -94,6 +100,7 @@ def deliver(condition: Condition, records: Sequence[Record], agent: Agent, task:
         after_task=memory.recall_reminder if table.names_helper else "",
         store_paths=tuple(dict.fromkeys(folders)),
         memory_files=tuple(single),
+        file_is_store=file_is_store,
     )
 
 
@@ -101,7 +108,7 @@ def written_files(delivered: Delivered, project: tree.Tree) -> dict[str, bytes]:
     """Each file that the delivery adds or changes, as the agent finds it."""
     files = {name: text.encode() for name, text in delivered.files.items()}
     for name, block in delivered.blocks.items():
-        files[name] = block.added_to(files.get(name, _original(project, name)))
+        files[name] = block.added_to(files.get(name, original_of(project, name)))
     return files
 
 
@@ -125,7 +132,7 @@ def without_delivery(
         content = tree.read_untrusted(kept[name].source, INSTRUCTION_BYTES) if name in kept else None
         if content is None:
             continue
-        original = _original(project, name)
+        original = original_of(project, name)
         rest = block.removed_from(content, original)
         if rest == original:
             kept[name] = project[name]
@@ -162,7 +169,7 @@ def _delivery_of(system: MemorySystem, records: Sequence[Record]) -> Delivery:
         return replace(delivery, files={check_path(name): text for name, text in delivery.files.items()})
 
 
-def _original(project: tree.Tree, name: str) -> bytes | None:
+def original_of(project: tree.Tree, name: str) -> bytes | None:
     """The project's text under that name, which may be a link to another of its files."""
     if name not in project:
         return None

@@ -14,15 +14,20 @@ from memkit.config.protocol import Protocol, capture_slots
 from memkit.config.user_classes import programs_of
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.capture import capture_task
+from memkit.fixtures.practice import practice_tasks
 from memkit.fixtures.proof import commands_of, prove
 from memkit.gateway.outbound import Outbound
+from memkit.memory.base import MemorySystem
+from memkit.models.chain import role_of_practice
 from memkit.models.condition import role_of_capture
 from memkit.models.progress import Progress
+from memkit.models.record import Role
 from memkit.models.task import Task
 from memkit.sandbox import sandbox_class, sandbox_if_available
 from memkit.sandbox.base import Sandbox
 from memkit.sandbox.certificates import certificate_files
 from memkit.session import variables
+from memkit.session.delivery import deliver
 from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
 
@@ -215,7 +220,37 @@ def prove_tasks(settings: StudySettings, jobs: int) -> StudySettings:
         if slot.task in tasks
     }
     tree.write_tree(protocol.installed, space / "home")
-    return replace(settings, tasks=tasks, capture_tasks=captures, installed=tree.scan(space / "home"))
+    settings = replace(settings, tasks=tasks, capture_tasks=captures, installed=tree.scan(space / "home"))
+    return _with_practice(settings, jobs) if protocol.chains else settings
+
+
+def _with_practice(settings: StudySettings, jobs: int) -> StudySettings:
+    protocol, tasks = settings.protocol, settings.tasks
+    slots = [one for one in protocol.sessions() if one.kind == "practice" and one.task in tasks]
+    for name, task in {slot.condition: tasks[slot.task] for slot in slots}.items():
+        _refuse_unwritable(protocol, name, task)
+    problems = list(dict.fromkeys((slot.task, role_of_practice(slot.variant)) for slot in slots))
+
+    def prepare(name: str, role: Role) -> dict[tuple[str, str | None], Task]:
+        space = settings.scratch / f"practice-{name}-{role}"
+        variants = practice_tasks(tasks[name], protocol.catalog.fixtures[name], role, space)
+        return {(name, variant): task for variant, task in variants.items()}
+
+    with ThreadPoolExecutor(jobs) as pool:
+        found = pool.map(lambda problem: prepare(*problem), problems)
+        return replace(settings, practice_tasks={key: task for one in found for key, task in one.items()})
+
+
+def _refuse_unwritable(protocol: Protocol, name: str, task: Task) -> None:
+    memory = protocol.conditions[name].memory
+    given = deliver(protocol.conditions[name], [], protocol.agent, task)
+    has_place = given.store_paths or given.memory_files or given.file_is_store
+    if not (has_place or type(memory).save_store is not MemorySystem.save_store):
+        raise MemkitError(
+            f"{protocol.path}: in the condition {name}, the memory system {memory.kind} has no store that "
+            "the agent could write to, so nothing would accumulate. Choose another system, or give its "
+            "class `owned_paths`, or `save_store` and `restore_store`."
+        )
 
 
 def prove_all(

@@ -62,6 +62,8 @@ def verify_memory(session: Session, launch: Launch) -> None:
         **{name: text for name, text in delivered.files.items() if text not in seeded},
         **{f"the installed {name}": text for name, text in texts_of(session.settings.installed).items()},
     }
+    if session.spec.chain:  # what the agent itself wrote there is no leak
+        del places["the instructions"]
     if not session.sandbox.isolates:
         places |= contamination.instructions_above(session.workspace.project)
     if problem := contamination.stray_record(session.task, records, places):

@@ -11,6 +11,7 @@ from memkit.models.run_spec import RunSpec
 from memkit.sandbox.process import Interrupted
 from memkit.sandbox.workspace import new_workspace
 from memkit.session.agent import run_agent
+from memkit.session.carried_store import hand_on_store, take_over_store
 from memkit.session.grading import check_work
 from memkit.session.prepare import prepare_workspace, verify_memory
 from memkit.session.saving import save_work
@@ -28,7 +29,11 @@ def perform(spec: RunSpec, settings: StudySettings, folder: RunFolder) -> None:
             launch = prepare_workspace(session)  # a fresh project, with the condition's records
             folder.write_prompt(launch.prompt)
             verify_memory(session, launch)  # the agent will have those records, and no others
+            if spec.chain:
+                take_over_store(session)  # as the chain's last step left it
             edits = run_agent(session, launch)  # in the sandbox, with its memory calls and its edits logged
+            if spec.chain and not outcome.fault:
+                hand_on_store(session)
         work = save_work(session, edits)  # from here on, a fault only costs the check
         check_work(session, work)  # the hidden check, on a copy, in another sandbox
 

@@ -2,13 +2,14 @@
 
 import socket
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from memkit.agents.base import Agent
 from memkit.config.protocol import condition_of
 from memkit.memory.base import RunningServer, SessionStore
+from memkit.models.chain import Note
 from memkit.models.condition import Condition
 from memkit.models.entries import SeededStore
 from memkit.models.outcome import Outcome
@@ -36,6 +37,9 @@ class Session:
     outcome: Outcome = field(default_factory=Outcome)
     server: RunningServer | None = None  # of the memory system
     seeded: SeededStore | None = None  # if the store lies outside the project
+    # In a chain: the store as the agent found it, and for each restored note the name that it had before.
+    notes_before: dict[str, Note] = field(default_factory=dict)
+    note_names: dict[str, str] = field(default_factory=dict)
     resources: ExitStack = field(default_factory=ExitStack)  # whoever prepares the session closes it
 
     @property
@@ -46,9 +50,11 @@ class Session:
     def sandbox(self) -> Sandbox:
         return self.settings.sandbox.with_image(self.task.image)
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return self.settings.task_of(self.spec.identity)
+        task = self.settings.task_of(self.spec.identity)
+        # A follow-up's prompt tells how the step before it went.
+        return replace(task, prompt=self.spec.task_prompt or "") if self.spec.chain else task
 
     @cached_property
     def condition(self) -> Condition:
@@ -57,6 +63,8 @@ class Session:
 
     @cached_property
     def delivered(self) -> Delivered:
+        if (chain := self.spec.chain) and chain.continues:  # its records come with the restored store
+            return deliver(self.condition, [], self.agent, self.task, chain.instructions)
         return deliver(self.condition, self.spec.records, self.agent, self.task)
 
     @cached_property

@@ -48,6 +48,7 @@ class StudySettings:
     # `preflight.prove_tasks` fills in the rest.
     tasks: Mapping[str, Task] = field(default_factory=dict)
     capture_tasks: Mapping[tuple[str, str], Task] = field(default_factory=dict)  # by task and condition
+    practice_tasks: Mapping[tuple[str, str | None], Task] = field(default_factory=dict)  # by task and variant
     installed: tree.Tree = field(default_factory=dict)  # the agent's skills and plug-ins, by place in HOME
 
     @cached_property
@@ -68,4 +69,6 @@ class StudySettings:
             return own.configured(protocol.settings.container, protocol.fixture_images)
 
     def task_of(self, run: Slot | Identity) -> Task:
+        if run.kind == "practice":
+            return self.practice_tasks[run.task, run.variant]
         return self.capture_tasks[run.task, run.condition] if run.kind == "capture" else self.tasks[run.task]

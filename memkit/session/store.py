@@ -42,7 +42,7 @@ def keep_entries(
     ]:
         how = "could not be traced in its store" if seeded.unmatched else "was not kept by the memory system"
         session.outcome.notes.append(f"the record {dropped[0]} {how}")
-    if memory["removed"]:
+    if memory["removed"] and not spec.chain:
         session.outcome.notes.append(REMOVED)
 
 
@@ -74,6 +74,8 @@ def keep_store(session: Session, files: tree.Tree) -> None:
         memory |= session.folder.json(session.folder.MEMORY)  # from `keep_entries`
     session.folder.write_json(session.folder.MEMORY, memory)
 
+    if spec.chain:  # its store is the agent's to change
+        return
     notes = session.outcome.notes
     if any(delivered.in_store(path) and path in delivered.by_system.files for path in removed):
         notes.append(REMOVED)

@@ -18,7 +18,7 @@ from memkit.storage.migrations import migrations
 JSON_COLUMNS = (
     *("record_ids", "false_matches", "looked_first", "created", "modified", "deleted", "undone"),
     *("intervention_notes", "settings", "notes", "findings", "review_questions", "helper_refusals"),
-    *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria"),
+    *("entered", "selection", "duplicates", "stale_claims", "measures", "images", "criteria", "store_change"),
 )
 COLUMNS = set(Run.model_fields)
 UPSERT = (

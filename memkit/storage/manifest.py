@@ -8,6 +8,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from memkit import tree
+from memkit.models.chain import ChainMember
+from memkit.models.chain_plan import plan_chains
 from memkit.models.condition import BUILT_IN, CONTROL, FrozenCondition
 from memkit.models.plan import Slot, plan
 
@@ -120,6 +122,7 @@ class Manifest(BaseModel, frozen=True):
     # For each condition whose system captures for itself: the condition that those captures are named after.
     capture_owners: dict[str, str] = Field(default_factory=dict)
     screening: bool = False  # its runs choose tasks, and never count towards a verdict
+    chains: dict[str, ChainMember] = Field(default_factory=dict)  # by task, if memory accumulates
 
     @property
     def was_isolated(self) -> bool:
@@ -166,7 +169,15 @@ class Manifest(BaseModel, frozen=True):
         return control.systems or {CONTROL: self.settings.get("memory", {}).get("kind", "solutions")}
 
     def slots(self) -> list[Slot]:
-        return plan({name: task.conditions for name, task in self.tasks.items()}, self.repetitions)
+        return [slot for slot in self.sessions() if slot.kind == "task"]
+
+    def sessions(self) -> list[Slot]:
+        """The task runs, with any practice runs."""
+        conditions = {name: task.conditions for name, task in self.tasks.items()}
+        if not self.chains:
+            return plan(conditions, self.repetitions)
+        records = {name: one.records for name, one in self.described.items()}
+        return plan_chains(self.chains, conditions, records, self.repetitions)
 
     @property
     def skill_version(self) -> str:

@@ -101,3 +101,10 @@ def m008_memory_systems(db: Database) -> None:
     db.execute("alter table runs add column memory_tokens integer")
     db.execute("alter table runs add column memory_cost_usd real")
     db.execute("alter table runs add column seeding_cost_usd real")
+
+
+@migrations()
+def m009_chains(db: Database) -> None:
+    db.execute("alter table runs add column chain text")
+    db.execute("alter table runs add column step integer")
+    db.execute("alter table runs add column store_change text")

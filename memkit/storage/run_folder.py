@@ -48,6 +48,7 @@ class RunFolder:
     MEMORY = "memory.json"
     MEMORY_GATEWAY_LOG = "memory-gateway.jsonl"  # the memory system's own model calls
     SERVER_LOG = "memory-server.txt"
+    STORE = "store.zip"
     DIFF = "diff.patch"
     FILES = "files"
     OUTCOME = "outcome.json"
@@ -67,7 +68,7 @@ class RunFolder:
         self.write_spec(spec)
 
     def write_spec(self, spec: RunSpec) -> None:
-        self._write_model(self.SPEC, spec)
+        self._write_model(self.SPEC, spec.model_copy(update={"store": None}) if spec.store else spec)
 
     def write(self, name: str, content: bytes) -> None:
         tree.write_atomically(self.root / name, self.redactor.data(content))

@@ -114,7 +114,7 @@ class Study:
             for proof in self.proofs()
             for condition, frozen in self.manifest.described.items()
             for record in proof.records
-            if {record.role, record.id} & {*frozen.records}
+            if record.id in frozen.records or (record.role in frozen.records and not self.manifest.chains)
         ]
 
     def proofs(self) -> list[Proof]:

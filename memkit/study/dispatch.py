@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -20,9 +19,12 @@ from memkit.session.late_check import check_saved_work
 from memkit.session.settings import StudySettings
 from memkit.storage.database import RunTable
 from memkit.storage.run_folder import RunFolder
+from memkit.storage.saved_store import DamagedStore
 from memkit.storage.study_folder import RUNS, Study
 from memkit.study import recovery
 from memkit.study.budget import Budget
+from memkit.study.chain_specs import continued
+from memkit.study.chains import Chains, describe_chain
 from memkit.study.run_queue import RunQueue, next_attempts, unfinished_attempts
 from memkit.study.run_specs import SpecBuilder
 
@@ -51,9 +53,15 @@ class Dispatcher:
                 [one for one in planned if one not in unchecked], self.table.each(), retry_errors
             )
             self.progress.planned(len(attempts), len(planned) - len(attempts))
-            queue = RunQueue(deque(attempts.items()), self._budget())
+            chains = Chains(planned, self.settings.protocol.conditions, self.table.each())
+            queue = RunQueue(attempts, self._budget(), chains)
             self._drain(queue, pool)
         queue.raise_if_unfinished(self.study.path)
+        for run in chains.halted():
+            self.progress.caution(
+                f"The chain {describe_chain(run)} waits at step {run.step}, which ended in an infrastructure "
+                f"error in run {run.run_id}. Repeat the command with --retry-errors."
+            )
 
     def folder_for(self, spec: RunSpec) -> RunFolder:
         return RunFolder(self.study.path / RUNS / spec.identity.run_id, self.settings.redactor)
@@ -117,8 +125,17 @@ class Dispatcher:
         while True:
             capacity = self.executor.capacity(self.jobs) if running or queue.has_next else 0
             while queue.has_next and len(running) < capacity:
-                slot, attempt = queue.waiting.popleft()
+                slot, attempt = queue.take()
                 spec = self.specs.build(slot, attempt, next(sequence))
+                try:
+                    if slot in queue.chains:
+                        spec = continued(spec, queue.chains.earlier(slot), self.study, self.settings)
+                except DamagedStore as error:
+                    queue.damaged.append(
+                        f"The chain {describe_chain(slot)} cannot go on, because {error}; restore that file "
+                        "from a copy of the study, and repeat the command."
+                    )
+                    continue
                 folder = self.folder_for(spec)
                 folder.create(spec)
                 unsaved[spec.identity.run_id] = pending_run(spec, folder)

@@ -14,10 +14,11 @@ from memkit.controls.applicability import applicable_part
 from memkit.errors import naming
 from memkit.memory.helper.store import Store
 from memkit.memory.layout import layout_of
+from memkit.models.chain import ChainStep
 from memkit.models.condition import Condition, FrozenCondition, owner_of, short_hash
 from memkit.models.plan import Slot
 from memkit.models.record import Record, record_path
-from memkit.models.run_spec import Identity, RunSpec, new_run_id
+from memkit.models.run_spec import IN_CONDITION, Identity, RunSpec, new_run_id
 from memkit.models.task import Task
 from memkit.session.settings import StudySettings
 from memkit.storage.manifest import SCREENING, Manifest, now, skill_version_of
@@ -35,12 +36,10 @@ class SpecBuilder:
 
     def build(self, slot: Slot, attempt: int, sequence: int) -> RunSpec:
         task, records = self.settings.task_of(slot), self.records_for(slot)
-        control, own = (
-            task.control_spec,
-            self._own_records(task, slot.condition) if slot.kind == "task" else [],
-        )
+        control = task.control_spec
+        own = self._own_records(task, slot.condition) if slot.kind == "task" else []
         condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
-        tracked_files, expect = _files_to_look_at(task, own), None
+        tracked_files, expect = files_to_look_at(task, own), None
         if control:
             tracked_files = {record.role: control.look_at for record in records if control.look_at}
             control = applicable_part(control, condition.memory.cannot_observe)
@@ -48,6 +47,10 @@ class SpecBuilder:
                 control = control.model_copy(update={"marker": secrets.token_hex(12)})
         if slot.kind == "task":
             expect = [one.id for one in own if one.role == "lesson"] if task.expect is None else task.expect
+        chain, poison = None, task.poison
+        if slot.chain and self.settings.protocol.accumulates(slot.condition):
+            chain = ChainStep(role=condition.table.roles[0] if slot.kind == "task" else None)
+            expect, poison = [], []  # until the agent has written notes
         spec = RunSpec(
             identity=self._identity(slot, task, attempt, sequence),
             records=records,
@@ -56,10 +59,11 @@ class SpecBuilder:
             control_spec=control,
             task_prompt=task.prompt,
             expect=expect,
-            poison=task.poison,
+            poison=poison,
             stale_claims=task.stale_claims,
             criteria=task.criteria,
             memory_endpoint=condition.memory.own_endpoint(),
+            chain=chain,
         )
         layout = layout_of(condition.memory, task)
         owned = [*layout.folders, *layout.files]
@@ -70,7 +74,7 @@ class SpecBuilder:
         if slot.kind == "capture":
             return []
         if (slot.task, slot.condition) not in self._chosen:
-            task = self.settings.task_of(slot)
+            task = self.settings.tasks[slot.task]
             condition = condition_of(self.settings.protocol, slot.kind, slot.task, slot.condition)
             if slot.kind == "control":
                 chosen = [(record, task.origins.get(record.id)) for record in task.proof.records]
@@ -90,7 +94,7 @@ class SpecBuilder:
             run_id=new_run_id(),
             session_id=None if agent.started_by_hand else str(uuid.uuid4()),
             source="manual" if agent.started_by_hand else "run",
-            split=manifest.tasks[slot.task].split if slot.kind == "task" else None,
+            split=manifest.tasks[slot.task].split if slot.kind in IN_CONDITION else None,
             attempt=attempt,
             sequence=sequence,
             started_at=now(),
@@ -108,7 +112,10 @@ class SpecBuilder:
 
     def _describe(self, slot: Slot, condition: Condition) -> dict[str, Any]:
         """What this run is given beside its records and its skill text."""
-        manifest, name = self.manifest, slot.condition if slot.kind == "task" else owner_of(slot.condition)
+        manifest, name = (
+            self.manifest,
+            slot.condition if slot.kind in IN_CONDITION else owner_of(slot.condition),
+        )
         frozen = manifest.frozen_conditions.get(name) if name else manifest.other_conditions.get(slot.kind)
         frozen = frozen or FrozenCondition.of(condition, self.settings.protocol.folder)
         own = name or condition.memory is self.settings.protocol.default_condition.memory
@@ -119,12 +126,14 @@ class SpecBuilder:
             "reader": condition.reader and condition.reader.kind,
             "ballast": short_hash(condition.ballast),
             **frozen.model_dump(
-                include={"preamble", "up_front", "names_helper"} if slot.kind == "task" else set()
+                include={"preamble", "up_front", "names_helper"} if slot.kind in IN_CONDITION else set()
             ),
         }
         return {key: value for key, value in values.items() if value}
 
     def _own_records(self, task: Task, name: str) -> list[Record]:
+        if self.settings.protocol.accumulates(name):
+            return []
         return self.captured.get((task.name, self.settings.protocol.capture_owner(name)), task.proof.records)
 
     def _task_records(self, task: Task, name: str) -> list[tuple[Record, tree.Tree | None]]:
@@ -167,7 +176,7 @@ class SpecBuilder:
         return record.model_copy(update=self._converted[key].model_dump(include={"path", "stored"}))
 
 
-def _files_to_look_at(task: Task, records: Sequence[Record]) -> dict[str, list[str]]:
+def files_to_look_at(task: Task, records: Sequence[Record]) -> dict[str, list[str]]:
     """The tracked files by role. Where they have all vanished, the code to be fixed stands in for them."""
     tracked: dict[str, list[str]] = {}
     for record in records:

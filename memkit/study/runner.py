@@ -22,7 +22,7 @@ def run_study(
     """Does the protocol's runs that the study at `out` still lacks, here or on a Dask cluster."""
     protocol, progress = as_protocol(protocol), progress or Progress()
     refuse_manual(protocol)
-    sources, slots = fixture_sources(protocol), protocol.slots()
+    sources, slots = fixture_sources(protocol), protocol.sessions()
     with open_for_sessions(protocol, Path(out), sources, jobs, progress, scheduler=scheduler) as dispatcher:
         if captures := capture_slots(protocol):
             dispatcher.run(captures, retry_errors)

@@ -6,6 +6,7 @@ import pytest
 
 import memkit
 from memkit.agents import VENDORS
+from tests.chain_lab import add_series
 from tests.lab import LESSON_ADVICE
 from tests.real_systems.calls import NATIVE, NOTHING, OTHER, PREFIXES, turns_to_find
 from tests.wire import Turn
@@ -119,3 +120,19 @@ def test_what_it_saves_with_its_own_tool_is_captured_and_given_to_the_task(lab, 
     _, run = lab.run(agent=agent, conditions=["with-memory"], **settings)
     assert (run.record_ids, run.retrieved) == (["latch-note"], True)
     assert pointer in json.dumps(server.requests[2])
+
+
+@pytest.mark.parametrize("kind", ["claude-code"])
+def test_a_chain_hands_on_the_agents_own_notes_and_their_index(lab, server, agent, kind):
+    index = "# My notes\n\n- [Kettle](kettle.md): when it is slow\n- Never lend the ladder to anybody.\n"
+    notes = {"kettle.md": "A furred element must be descaled.\n", "MEMORY.md": index}
+    writes = [
+        ("Write", {"file_path": f"{NATIVE[kind]}/{name}", "content": text}) for name, text in notes.items()
+    ]
+    read, done = ("Read", {"file_path": f"{NATIVE[kind]}/kettle.md"}), Turn("Done.")
+    server.replies = [done, done, done, Turn(calls=tuple(writes)), done, Turn(calls=(read,)), done]
+    settings = add_series(lab, ["kettle"]) | {"conditions": ["with-memory"], "network": "model"}
+    *_, follow_up, task = lab.run(agent=agent, memory={"kind": "native"}, **settings)
+    assert json.loads(lab.read(task, "memory.json"))["before"] == notes
+    assert (follow_up.store_change.notes, task.status, task.retrieved) == (2, "completed", True)
+    assert "Never lend the ladder" in json.dumps(server.requests[5])

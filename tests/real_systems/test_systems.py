@@ -6,6 +6,7 @@ import pytest
 
 import memkit
 from memkit.memory.systems.mcp_memory import INSTALLATION, PACKAGE
+from tests.chain_lab import add_series
 from tests.lab import LESSON_ADVICE
 from tests.mcp_lab import DONE, run_with, use
 from tests.model_server import ModelServer
@@ -81,6 +82,22 @@ def test_what_the_agent_captured_is_seeded_as_it_was_written(lab, server, system
     kept, seeded = (json.loads(lab.read(one, "memory.json")) for one in (capture, run))
     assert len(kept["after"]) == 1 and list(seeded["before"].values()) == list(kept["after"].values())
     assert seeded["before"] == seeded["after"]
+
+
+@every_system
+def test_a_chain_hands_on_its_store_as_the_agent_left_it(lab, server, system):
+    server.replies = [DONE, DONE, DONE, *WRITE[system], DONE, READ[system], DONE]
+    settings = add_series(lab, ["kettle"]) | {"conditions": ["with-memory"], "network": "model"}
+    *_, follow_up, task = lab.run(agent=server.agent(), memory={"kind": system}, **settings)
+    left, found = (json.loads(lab.read(one, "memory.json")) for one in (follow_up, task))
+    assert len(left["after"]) == 1 and list(found["before"].values()) == list(left["after"].values())
+    assert (len(follow_up.store_change.added), task.store_change.written, task.store_change.removed) == (
+        1,
+        [],
+        [],
+    )
+    (lesson,) = memkit.build_report(lab.out).lessons
+    assert (lesson.fates, lesson.retrieved.count) == ({"kept": 1}, 1)
 
 
 @every_system

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import ClassVar
 
 from memkit import tree
@@ -59,6 +59,13 @@ class Native(EntryStore):
         return texts_in(
             {name.removeprefix(f"{folder}/"): one for name, one in files.items() if name.endswith(".md")}
         )
+
+    def save_store(self, store: SessionStore, folder: Path) -> None:
+        """As the files are, since the agent arranges its index in its own way."""
+        tree.write_tree(store_files(store.workspace.home, [_layout(store).folder]), folder)
+
+    def restore_store(self, store: SessionStore, folder: Path) -> None:
+        tree.write_tree(tree.scan(folder), store.workspace.home)
 
     def search_store(self, store: SessionStore, query: str) -> str:
         """It has no search. An agent reads the index, and opens the notes that it points to."""

@@ -53,6 +53,10 @@ def prepare_run(
 ) -> Prepared | None:
     """Prepares the next run: captures, tasks, then controls. None if none is left."""
     protocol, out = as_manual(as_protocol(protocol)), Path(out)
+    if protocol.chains:
+        raise MemkitError(
+            f'{protocol.path}: records = "accumulated" cannot be run by hand; use `memkit run`.'
+        )
     existing = study_folder.existing_study(out)
     runs = existing.runs() if existing else []
     unfinished = [run for run in runs if run.source == "manual" and run.status == "pending"]

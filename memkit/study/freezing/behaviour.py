@@ -6,15 +6,17 @@ and its report warns if it has runs from both sides of one. A change to the code
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
 from memkit.config.protocol import Protocol, capture_slots, condition_of
 from memkit.memory.base import Delivery
+from memkit.models.run_spec import Kind
 
 
 @dataclass(frozen=True)
 class Change:
     text: str  # a clause, as a report shows it
-    kinds: tuple[str, ...] = ("task", "control", "capture")  # of the runs that it affects
+    kinds: tuple[str, ...] = get_args(Kind)  # of the runs that it affects
     affects: Callable[[Protocol], bool] = lambda protocol: True
 
 

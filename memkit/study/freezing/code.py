@@ -16,6 +16,7 @@ from memkit.config.user_code import (
     search_path,
 )
 from memkit.errors import MemkitError
+from memkit.models.run_spec import IN_CONDITION
 from memkit.sandbox.source_files import PythonCode, source_hash
 from memkit.scoring.score import score
 from memkit.storage.manifest import Manifest
@@ -62,7 +63,7 @@ def owners_in_use(study: Study) -> set[str]:
         run = folder.spec().identity
         # A capture also gets the files of the systems that will deliver its records.
         readers = study.manifest.conditions if run.kind == "capture" else []
-        own = memory_of(run.condition if run.kind == "task" else None)
+        own = memory_of(run.condition if run.kind in IN_CONDITION else None)
         used = {AGENT, SANDBOX, own, *map(memory_of, readers)}
         if not used <= owners and _may_count(folder):
             owners |= used

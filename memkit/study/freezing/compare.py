@@ -66,6 +66,7 @@ def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, Fr
         images=study_settings.check_sandbox.images,
         behaviour=len(behaviour.CHANGES),
         screening=protocol.screening,
+        chains=protocol.chains,
         follows_frozen_copy=bool(protocol.frozen_copy),
         controls=dict(controls),
         unfrozen_settings=table.model_dump(include={"max_cost_usd", "controls"}),
