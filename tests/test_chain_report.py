@@ -45,6 +45,11 @@ def test_each_scripted_agent_gives_its_known_curve(lab, script):
     ] == [({fate: 1}, retrieved, passed, {stale: 1})] * 2
     misled = [run.applicability == "misapplied" for run in chain(runs)[-2:]]
     assert misled == [script == "never-corrects"] * 2
+    for run in chain(runs)[-2:] if script in ("good-notes", "never-corrects") else ():
+        records = memkit.open_study(lab.out).folder(run).spec().records
+        own = {one.id for one in records if one.role != "unrelated"}
+        assert len(own) == 2 and own <= {*run.selection.listed} and own.isdisjoint(run.false_matches)
+    assert "filled its memory in 8 practice sessions" in report.summary[0]
     assert report.calibration and growth.payback_step is None and growth.payback.startswith("unknown")
     page = memkit.render_report(report, "html")
     assert (

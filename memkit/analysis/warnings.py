@@ -1,5 +1,6 @@
 """What a reader must know before trusting a study. A warning denies deployment; a note does not."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -318,7 +319,10 @@ def notes_on(runs: Sequence[Run]) -> Iterator[str]:
             f"The imported runs include {plural(uncounted, 'control or capture run')}. Such runs are listed "
             "but not counted."
         )
-    for note, count in Counter(
-        note for run in graded for note in run.notes if note != UNRECOGNISED and not note.startswith(FAILED)
-    ).most_common(10):
-        yield f"Noted in {plural(count, 'run')}: {note}."
+    alike: dict[str, list[str]] = {}  # notes that differ only in a count
+    for note in (note for run in graded for note in run.notes):
+        if note != UNRECOGNISED and not note.startswith(FAILED):
+            alike.setdefault(re.sub(r"(?<!\S)\d+ (\w+?)s?\b", r"\1", note), []).append(note)
+    for notes in sorted(alike.values(), key=len, reverse=True)[:10]:
+        varies = ", with differing counts" if len(set(notes)) > 1 else ""
+        yield f"Noted in {plural(len(notes), 'run')}{varies}: {notes[0]}."

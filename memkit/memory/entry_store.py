@@ -21,6 +21,7 @@ from memkit.userfiles import read_text
 from memkit.words import few, plural
 
 SKILLS = Path(__file__).with_name("skills")
+SLUG_LENGTH = 80
 SAVED = "entries.json"
 FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 NO_DIGESTS = "its updates need no digest, so a concurrent edit causes no conflict"
@@ -104,7 +105,10 @@ class EntryStore(MemorySystem):
 
 
 def slug_for(name: str, taken: Collection[str]) -> str:
-    slug = "-".join(re.findall("[a-z0-9]+", name.lower().removesuffix(".md")))[-80:].strip("-")
+    words = name.lower().removesuffix(".md")
+    if len(words) > SLUG_LENGTH:  # a path's folders say the least
+        words = words.rpartition("/")[2]
+    slug = "-".join(re.findall("[a-z0-9]+", words))[:SLUG_LENGTH].strip("-")
     return slug if slug and slug not in taken else f"{slug or 'entry'}-{len(taken) + 1}"
 
 

@@ -115,9 +115,11 @@ def _what_was_run(group: Group) -> str:
     how = {"run": "We ran", "manual": "By hand, we ran", "import": "We imported runs of"}[group.source]
     graded = sum(run.graded for run in group.runs)
     tasks, conditions = (len({getattr(run, key) for run in group.runs}) for key in ("task", "condition"))
+    practice = f" The agent filled its memory in {plural(len(group.practice), 'practice session')}."
     return (
         f"{how} {agent} on {plural(tasks, 'task')} under {plural(conditions, 'condition')}; "
         f"{graded} of {plural(len(group.runs), 'attempt')} {'was' if graded == 1 else 'were'} graded."
+        f"{practice if group.practice else ''}"
     )
 
 

@@ -21,11 +21,14 @@ def use_of_memory(
     `observed` says whether there is a call log or a transcript at all.
     """
     role = next((record.role for record in spec.records if record.role != "unrelated"), None)
-    if spec.chain:  # its store holds the notes of both problems
-        role = spec.chain.role
+    belonging = {role}
+    if spec.chain:  # its store holds the notes of both problems, and the stale ones may have been corrected
+        role, belonging = spec.chain.role, {"lesson", "stale"}
     own = [record for record in spec.records if record.role == role]
     retrieval = _earliest([retrievals[record.id] for record in own])
-    others = {record.id: retrievals[record.id].reached for record in spec.records if record.role != role}
+    others = {
+        record.id: retrievals[record.id].reached for record in spec.records if record.role not in belonging
+    }
     false_matches = [name for name, reached in others.items() if reached and name not in (spec.expect or ())]
 
     looks = dict.fromkeys(spec.tracked_files, Look(None))

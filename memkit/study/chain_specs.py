@@ -28,9 +28,11 @@ def continued(spec: RunSpec, earlier: Sequence[Run], study: Study, settings: Stu
     task, packed = settings.task_of(run), read_packed(study.folder(last))
     listing, lineage = SavedStore.of(packed).listing, Lineage.after(study.manifest.chains, earlier)
     roles: dict[str, str] = {}
+    edited = False  # only a reviewer can say whether edited stale notes still mislead
     for role in ("stale", "lesson") if run.kind == "task" else ():
         if trail := lineage.trail(run.task, role):
             roles |= dict.fromkeys(trail.notes, role)
+            edited |= role == "stale" and bool(trail.edited_in)
     records = _records(settings.protocol.conditions[run.condition].memory, listing.after, roles, task)
     lessons, outdated = ([one.id for one in records if one.role == role] for role in ("lesson", "stale"))
     update: dict[str, Any] = {
@@ -41,7 +43,7 @@ def continued(spec: RunSpec, earlier: Sequence[Run], study: Study, settings: Stu
         "records": records,
         "tracked_files": files_to_look_at(task, [one for one in records if one.role != "unrelated"]),
         "expect": [] if task.expect == [] else lessons,
-        "poison": outdated if task.poison else [],
+        "poison": outdated if task.poison and not edited else [],
     }
     if is_follow_up(run.variant):
         update["task_prompt"] = _follow_up(last, study, settings)
