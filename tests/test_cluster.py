@@ -140,16 +140,25 @@ def test_a_worker_is_sent_a_memory_servers_code_and_runs_it(lab, cluster, server
     assert (run.status, run.retrieved, run.selection.listed) == ("completed", True, ["latch"])
 
 
-def test_chains_hand_their_stores_from_worker_to_worker(lab, cluster):
-    cluster.add_worker(), cluster.add_worker()
-    protocol = lab.protocol(LEAVE_MARK, **add_series(lab, ["kettle"]), repetitions=3)
+def test_a_chain_hands_its_store_from_worker_to_worker(lab, cluster, monkeypatch):
+    class StopsAtStepTwo(memkit.Progress):
+        def finished(self, run):
+            if (run.condition, run.step) == ("with-memory", 2):
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("memkit.study.dispatch.TICK_S", 0.001)  # or several steps end before one is reported
+    first = cluster.add_worker()
+    protocol = lab.protocol(LEAVE_MARK, **add_series(lab, ["kettle"]), repetitions=1)
+    with pytest.raises(KeyboardInterrupt):
+        memkit.run_study(protocol, lab.out, scheduler=cluster.address, progress=StopsAtStepTwo())
+    first.kill()
+    cluster.add_worker()
     cluster.wait_for_workers(2)
     study = memkit.run_study(protocol, lab.out, scheduler=cluster.address)
-    chains = [chain(study.runs(), repetition=repetition) for repetition in (1, 2, 3)]
-    for steps in chains:
-        assert len(steps) == 5
-        assert_unbroken(lab, steps)
-    assert any(len({study.folder(run).outcome().worker for run in steps}) == 2 for steps in chains)
+    steps = chain(study.runs())
+    assert_unbroken(lab, steps)
+    workers = [study.folder(run).outcome().worker for run in steps]
+    assert len(workers) == 5 and workers[0] != workers[-1]
 
 
 def test_a_lost_workers_run_is_interrupted_and_tried_again(lab, cluster, server):

@@ -78,8 +78,8 @@ fixture.add_command(mine)
 def unpack(source: Path, folder: Path) -> None:
     """Write a fixture's project as a session would get it.
 
-    DIR becomes a git repository with the fixture's package, its project/ and its project.patch. Edit it to
-    make the fixture's patches with `git diff`.
+    FIXTURE is the fixture's folder. DIR is a new folder, which becomes a git repository with the fixture's
+    package, its project/ and its project.patch. Edit it to make the fixture's patches with `git diff`.
 
     \b
     Example:

@@ -51,7 +51,8 @@ def mine(repository: Path, folder: Path, **options: Any) -> None:
     """Find and prove many fixtures in a git repository.
 
     memkit pairs each fix with an earlier commit that it is connected with, proves the best pairs, and writes
-    them to DIR with a protocol that runs them. REPO is not changed. Repeat the command to resume.
+    them with a protocol that runs them. DIR is the folder for both. REPO is not changed. Repeat the command
+    to resume.
 
     \b
     Example:
