@@ -74,6 +74,8 @@ $(AGENTS)/%/installed: tests/real_agents/pins/%.txt | .venv/installed
 simulate: .venv/installed
 	@$(BIN)/python scripts/simulate.py
 	@echo
+	@$(BIN)/python scripts/simulate_stopping.py
+	@echo
 	@$(BIN)/python scripts/simulate_chains.py
 
 # PARTS="overhead start recall large jobs demo report" picks some. See docs/benchmark.md.

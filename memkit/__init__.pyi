@@ -55,7 +55,7 @@ from .report.building import build_report as build_report
 from .report.model import Report as Report
 from .report.plan import Plan as Plan
 from .report.plan import plan_study as plan_study
-from .report.plan import render_plan as render_plan
+from .report.plan_text import render_plan as render_plan
 from .report.proof import render_proof as render_proof
 from .report.runs import render_run as render_run
 from .report.runs import render_runs as render_runs

@@ -25,3 +25,12 @@ def points_between(interval: tuple[float, float]) -> str:
 def p_value(p: float) -> str:
     # More digits where rounding would put it on the wrong side of 0.05.
     return "<0.001" if p < 0.001 else f"{p:.4f}" if abs(p - 0.05) < 0.001 else f"{p:.3f}"
+
+
+def too_few(runs: int) -> str:
+    """What a task has if it lacks that many graded runs."""
+    return f"fewer than {'three' if runs == 3 else 'two'} graded runs" if runs > 1 else "no graded run"
+
+
+def listed(names: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from memkit.analysis.intervals import over_tasks
-from memkit.analysis.verdicts import unadjusted_verdict
+from memkit.analysis.verdicts import Rule, task_verdict
 
 Rates = NDArray[np.float64]
 Population = Callable[[np.random.Generator, int], tuple[Rates, Rates]]  # baseline rates, condition rates
 TRIALS = 20_000
-DESIGNS = ((5, 3), (10, 5), (30, 5))
+DESIGNS = ((5, 3), (10, 5), (30, 5), (200, 1))
 
 
 def no_effect(random: np.random.Generator, n: int) -> tuple[Rates, Rates]:
@@ -67,7 +67,7 @@ def simulate(trials: int = TRIALS) -> Iterator[Cell]:
                 differences = [Fraction(int(gain), repetitions) for gain in condition - baseline]
                 low, high = over_tasks(list(map(float, differences)))
                 covered += low <= effect <= high
-                claims += unadjusted_verdict(differences, margin=0.15) in ("helps", "harms")
+                claims += task_verdict(differences, Rule(margin=0.15)) in ("helps", "harms")
             yield Cell(name, f"{tasks} x {repetitions}", effect, covered / trials, claims / trials)
 
 

@@ -11,7 +11,7 @@ from tabulate import tabulate
 from memkit.analysis.chain_tests import chain_verdict, p_of_series
 from memkit.analysis.exact import ALPHA
 from memkit.analysis.intervals import over_tasks
-from memkit.analysis.verdicts import unadjusted_verdict
+from memkit.analysis.verdicts import Rule, task_verdict
 
 Rates = NDArray[np.float64]  # by series, repetition and task
 Shape = tuple[int, int, int]
@@ -19,6 +19,7 @@ Population = Callable[[np.random.Generator, Shape], tuple[Rates, Rates]]  # base
 TRIALS = 10_000
 TASKS = 5
 DESIGNS = ((4, 5), (2, 3), (6, 5))  # series and repetitions
+RULE = Rule(margin=0.15)
 CLAIMS = ("helps", "harms")
 
 
@@ -95,14 +96,14 @@ def simulate(trials: int = TRIALS) -> Iterator[Cell]:
                     for (one, repetition), total in np.ndenumerate(gains.sum(axis=2))
                 }
                 low, high = over_tasks(list(map(float, chains.values())))
-                is_claimed = chain_verdict(chains.values(), margin=0.15) in CLAIMS
+                is_claimed = chain_verdict(chains.values(), RULE) in CLAIMS
                 tasks = [Fraction(int(total), repetitions) for total in gains.sum(axis=1).flat]
                 counts += np.array(
                     [
                         low <= (np.mean(rates[1] - rates[0]) if effect is None else effect) <= high,
                         is_claimed,
                         is_claimed and (p_of_series(chains) or 1) < ALPHA,
-                        unadjusted_verdict(tasks, margin=0.15) in CLAIMS,
+                        task_verdict(tasks, RULE) in CLAIMS,
                     ]
                 )
             yield Cell(name, (series, repetitions), effect, *map(float, counts / trials))

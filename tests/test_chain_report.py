@@ -11,6 +11,7 @@ import pytest
 import memkit
 from memkit.analysis.chain_power import chain_power
 from memkit.analysis.chain_tests import chain_verdict
+from memkit.analysis.verdicts import Rule
 from memkit.models.chain import Note
 from memkit.scoring.store_change import store_change
 from memkit.storage.saved_store import Listing
@@ -201,5 +202,7 @@ def test_the_plans_power_is_that_of_the_test_that_decides(sizes, repetitions, ef
     for _ in range(500):
         rates = np.clip(random.normal(0.5 + effect / 2, 0.15, len(tasks)), 0, 1)
         gains = random.binomial(tasks, rates) - random.binomial(tasks, 0.5 - effect / 2)
-        found.append(chain_verdict(list(map(Fraction, gains.tolist(), tasks.tolist())), 0.15) == "helps")
+        found.append(
+            chain_verdict(list(map(Fraction, gains.tolist(), tasks.tolist())), Rule(0.15)) == "helps"
+        )
     assert chain_power(sizes, repetitions, effect) == pytest.approx(np.mean(found), abs=0.06)

@@ -28,7 +28,7 @@ def report(cells, **columns):
         (tasks(8, "PPF", "PPF"), "inconclusive", True, "collect_more_data"),
         (tasks(30, "PPF", "PPF"), "no-meaningful-difference", True, "do_not_deploy"),
         (tasks(8, "FFP", "PPF???"), "helps", False, "deploy"),
-        (tasks(8, "FF", "PP"), "withheld", False, "collect_more_data"),
+        (tasks(8, "FF", "??"), "withheld", False, "collect_more_data"),
     ],
 )
 def test_the_verdict_its_stability_and_the_intent(cells, verdict, stable, intent):
@@ -153,7 +153,7 @@ def test_a_study_of_no_or_one_run_invents_no_figure(lab, runs, format):
         database.execute("delete from runs where sequence > ?", [runs])
     found = memkit.build_report(lab.out)
     assert (found.support_health, found.comparisons[0].interval) == ("high_risk", None)
-    assert ("no runs", "fewer than three")[runs] in found.summary[-1]
+    assert ("no runs", "no graded run")[runs] in found.summary[-1]
     text = memkit.render_report(found, format)
     assert "nan" not in text.split() and ("No claim" in text or format == "csv")
 
@@ -267,7 +267,8 @@ def test_plan_gives_the_order_that_is_run_and_forecasts_from_a_pilot(lab):
     ("cells", "words"),
     [
         (tasks(8, "FFF", "PPP", name="h") | tasks(9, "PPP", "FFF"), "On 9 dev tasks, with-memory did harm"),
-        (tasks(7, "FFF", "PPP") | tasks(9, "PPP", "FF?", name="u"), "Another 9 dev tasks had too few"),
+        (tasks(7, "FFF", "PPP") | tasks(6, "PPP", "FF?", name="u"), "Another 6 dev tasks had too few"),
+        (tasks(7, "FFF", "PPP") | tasks(9, "PPP", "FF?", name="u"), "most tasks have fewer than three"),
         (tasks(30, "FFF", "FFF"), "Every run failed"),
     ],
 )

@@ -127,7 +127,7 @@ def test_each_system_captures_for_itself(lab, server):
     ]
     seeded = json.loads(lab.read(tasks["mcp"], "memory.json"))["before"]
     assert list(seeded.values()) == ["A widget jams unless parts.txt has a latch."]
-    unmet = [one for one in memkit.build_report(lab.out).warnings if one.startswith("For the task")]
+    unmet = [one for one in memkit.build_report(lab.out).all_warnings if "For the task" in one]
     assert len(unmet) == 1 and "under mcp-stale, the agent wrote no record" in unmet[0]
 
 

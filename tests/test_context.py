@@ -88,7 +88,7 @@ def test_each_built_in_condition_gives_what_it_says_and_the_report_says_so(two):
     report = memkit.build_report(two.out)
     assert [one.whole_system for one in report.comparisons] == [False, False, True, True, True]
     assert (report.contrasts[-1].whole_system, len(report.contrasts[-1].differences)) == (False, 1)
-    assert "the prompt names the helper: no vs. yes" in cli("report", two.out).stdout
+    assert "the prompt names the helper: no vs. yes" in cli("report", two.out, "--full").stdout
 
 
 def test_a_lone_fixture_borrows_a_shipped_placebo(lab):

@@ -5,11 +5,11 @@ import dataclasses
 import pytest
 
 import memkit
+from memkit.analysis.claim_warnings import about_the_claim
 from memkit.analysis.comparisons import compare
 from memkit.analysis.findings import findings_of
 from memkit.analysis.holdings import Holding, holding_of
 from memkit.analysis.support import recommend
-from memkit.analysis.warnings import about_the_claim
 from tests.lab import SOLVE, imported, tasks, write
 
 RECORDS = {"widget": {"latch": "lesson", "gearbox": "stale"}, "other": {"hinge": "lesson"}}

@@ -37,9 +37,10 @@ def test_the_published_study_on_a_phone_in_the_dark_and_in_print(browse):
     assert marks.count() == 72 and set(marks.all_inner_texts()) == {"✓", "✕"}
     titles = list(page.locator("main section > h2").all_inner_texts())
     order = [
+        "Ranking",
+        "Pass rate against tokens",
         "Every run",
         "Differences from no-memory",
-        "Pass rate against tokens",
         "Controls",
         "Self-reported",
     ]
@@ -80,7 +81,7 @@ def test_a_page_of_many_runs_links_to_their_folders(lab, monkeypatch, tmp_path):
     cli("report", lab.out, "--format", "html", "--output", "site/report.html")
     text = (tmp_path / "site/report.html").read_text()
     assert [
-        (tmp_path / "site" / link / "prompt.md").exists() for link in re.findall('href="(.*?)"', text)
+        (tmp_path / "site" / link / "prompt.md").exists() for link in re.findall('href="([^#].*?)"', text)
     ] == [True] * 3
     assert (
         "CALIBRATION" in text
@@ -91,4 +92,4 @@ def test_a_page_of_many_runs_links_to_their_folders(lab, monkeypatch, tmp_path):
 
 def test_no_chart_is_drawn_from_unknown_tokens():
     text = memkit.render_report(memkit.build_report(imported(tasks(2, "FFF", "PPP"))), "html")
-    assert "Tokens are not available" in text and 'class="scatter"' not in text
+    assert "Pass rate against" not in text and 'class="scatter"' not in text

@@ -47,7 +47,7 @@ def test_counts_and_spread_come_from_the_graded_rows(lab, server):
     assert (cell["runs"], cell["graded"], cell["passed"], cell["ungraded"]) == (5, 4, 2, 1)
     assert cell["tokens"] == {"min": 10, "median": 20, "max": 90, "n": 3}
     assert cell["elapsed_s"]["n"] == 4
-    text = cli("report", lab.out).stdout
+    text = cli("report", lab.out, "--full").stdout
     assert (
         "2/4 (+1 ungraded)" in text and "10 / 20 / 90 (n=3)" in text and "1 run ended as infra-error" in text
     )
@@ -75,7 +75,7 @@ def test_the_baselines_rates_stand_beside_the_others(lab):
     )
     # The transcript has no times, so the order of a read and an edit is inferred.
     row = "widget stale-memory 1/1 1 misapplied 0/1 [1 inferred] (1/1 [1 inferred]) 1/1 (1/1)"
-    assert row in lines(cli("report", lab.out).stdout)
+    assert row in lines(cli("report", lab.out, "--full").stdout)
 
 
 def test_what_is_self_reported_stands_apart_and_a_calibration_says_so_first(lab):
@@ -86,7 +86,7 @@ def test_what_is_self_reported_stands_apart_and_a_calibration_says_so_first(lab)
         {"changed": 1},
     ]
     assert "changed" not in json.dumps(report) and "grep -q latch" not in json.dumps(report)
-    observed, _, claimed = cli("report", lab.out).stdout.partition("Self-reported")
+    observed, _, claimed = cli("report", lab.out, "--full").stdout.partition("Self-reported")
     assert "unchanged" in claimed and "grep -q latch" in claimed and "unchanged" not in observed
     for command in (["report"], ["report", "--format", "markdown"], ["runs"], ["show", run.run_id]):
         assert "CALIBRATION" in cli(command[0], lab.out, *command[1:]).stdout.splitlines()[0]

@@ -76,7 +76,7 @@ def test_a_model_answers_a_sheet_and_agreement_is_reported(lab, name):
         3,
         0,
     )
-    assert "judge (model)" in cli("report", lab.out).stdout
+    assert "judge (model)" in cli("report", lab.out, "--full").stdout
     assert (
         "'review.guidance'"
         in cli("run", lab.protocol(agent=SCRIPTED, conditions=ALL_CONDITIONS), "--out", lab.out).stderr

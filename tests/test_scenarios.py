@@ -208,7 +208,7 @@ def test_a_scenario_by_hand_records_questions_approval_and_corrections(lab):
     )
     (run,) = lab.runs()
     assert (run.questions_asked, run.plan_approved_s, run.passed) == (2, 90, False)
-    assert "plan_approved_s (entered)" in cli("report", lab.out).stdout
+    assert "plan_approved_s (entered)" in cli("report", lab.out, "--full").stdout
 
 
 def test_a_name_matches_with_or_without_its_last_e():

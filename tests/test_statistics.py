@@ -113,7 +113,7 @@ def test_holm_is_stepwise_and_keeps_the_order():
 def test_the_simulation_holds_its_coverage_and_its_false_claims():
     trials = 500  # `make simulate` runs more; here the simulation's own error is allowed for
     cells = list(runpy.run_path(str(REPOSITORY / "scripts/simulate.py"))["simulate"](trials))
-    assert len(cells) == 15 and min(cell.coverage for cell in cells) >= 0.93
+    assert len(cells) == 20 and min(cell.coverage for cell in cells) >= 0.93
     assert max(cell.claims for cell in cells if not cell.effect) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
 
 
@@ -126,5 +126,5 @@ def test_power_is_that_of_the_test_that_decides(tasks, repetitions, effect):
 
 
 def test_the_smallest_effect_and_the_tasks_needed_agree():
-    assert power.smallest_effect(5, 10) is power.smallest_effect(30, 2) is None
+    assert power.smallest_effect(5, 10) is None and power.smallest_effect(200, 1) <= 0.15
     assert power.tasks_needed(power.smallest_effect(20, 5), 5) in (19, 20) and power.tasks_needed(1, 3) == 6

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from memkit.models.condition import role_of_capture
+from memkit.analysis.holdings import Holding
+from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.record import INTENDED_STATUS, Record
 from memkit.models.run import Run
 
@@ -49,6 +50,27 @@ def describe_captures(runs: Sequence[Run], frozen: Mapping[str, Sequence[Record]
             )
         )
     return captures
+
+
+def captures_behind(
+    holdings: Mapping[tuple[str, str], Holding], owners: Mapping[str, str], captures: Sequence[Run]
+) -> dict[tuple[str, str], list[Run]]:
+    """By task and condition. `owners` names, for a condition, the one that its captures are listed under."""
+    graded: dict[tuple[str, str, str], Run] = {
+        (run.task, role_of_capture(run.condition), owner_of(run.condition)): run
+        for run in captures
+        if run.graded
+    }
+    found: dict[tuple[str, str], list[Run]] = {}
+    for (task, name), held in holdings.items() if graded else ():
+        # An imported condition is known only to have notes.
+        roles = {
+            "lesson": held.lesson or (held.notes and captures[0].source == "import"),
+            "stale": held.stale,
+        }
+        keys = ((task, role, owners.get(name, "")) for role, is_held in roles.items() if is_held)
+        found[task, name] = [run for key in keys if (run := graded.get(key))]
+    return found
 
 
 def _shortfall(condition: str, records: Sequence[Record]) -> str | None:

@@ -108,7 +108,7 @@ def _cell(group: Group, task: str, condition: str, met: bool) -> Cell:
         split=group.splits[task],
         available=available,
         condition_met=met,
-        planned=group.repetitions if available else 0,
+        planned=group.planned.get(condition) if available else 0,
         runs=len(runs),
         graded=len(graded),
         passed=passed if available else None,

@@ -7,10 +7,10 @@ import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 
-from memkit.analysis.exact import ALPHA, SignFlip
+from memkit.analysis.exact import SignFlip
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import p_over_tasks
-from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, verdict_of
+from memkit.analysis.verdicts import FEWEST_UNTIED, Rule, Verdict, verdict_of
 from memkit.models.run import Run
 
 Chain = tuple[str, int]  # series and repetition
@@ -70,16 +70,17 @@ def p_of_series(differences: Mapping[Chain, Fraction]) -> float | None:
     return SignFlip(means).p if sum(means) * sum(differences.values()) > 0 else 1.0
 
 
-def chain_verdict(differences: Collection[Fraction], margin: float) -> Verdict:
-    return verdict_of(list(map(float, differences)), bool(differences) and p_of(differences) < ALPHA, margin)
+def chain_verdict(differences: Collection[Fraction], rule: Rule) -> Verdict:
+    return verdict_of(
+        list(map(float, differences)), bool(differences) and p_of(differences) < rule.alpha, rule
+    )
 
 
 def chain_instabilities(
-    group: Group, kept: Sequence[str], tasks: Sequence[str], condition: str, margin: float
+    verdict: Verdict, group: Group, kept: Sequence[str], tasks: Sequence[str], condition: str, rule: Rule
 ) -> Iterator[str]:
     """What would change the verdict. `kept` are those of the tasks that have enough graded runs."""
     differences = chain_differences(group, kept, condition)
-    verdict = chain_verdict(differences.values(), margin)
     without = {
         f"the task {task}": chain_differences(group, {*kept} - {task}, condition).values() for task in kept
     } | {
@@ -89,14 +90,14 @@ def chain_instabilities(
         for chain in differences
     }
     for what, rest in without.items():
-        if (other := chain_verdict(rest, margin)) != verdict:
+        if (other := chain_verdict(rest, rule)) != verdict:
             yield f"without {what} it would be '{other}'"
             break
     if not any(group.lost(task, name) for task in tasks for name in (condition, group.conditions[0])):
         return
     for in_favour in (False, True):
         counted = chain_differences(group, tasks, condition, assuming(in_favour, lambda run: not run.graded))
-        if (other := chain_verdict(counted.values(), margin)) != verdict:
+        if (other := chain_verdict(counted.values(), rule)) != verdict:
             yield (
                 f"if the ungraded runs had gone {'in favour of' if in_favour else 'against'} the condition, "
                 f"it would be '{other}'"

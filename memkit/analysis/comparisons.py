@@ -1,22 +1,28 @@
 """Compares each condition with the baseline. The unit is the task or the chain, and splits stay apart."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from memkit.analysis.chain_tests import chain_differences, chain_instabilities, p_of, p_of_series
+from memkit.analysis.chain_tests import chain_differences, p_of_series
+from memkit.analysis.differences import Differences
+from memkit.analysis.effort import Effort, EffortVerdict, efforts_of, judge, leading
+from memkit.analysis.effort_values import Measure
 from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks
 from memkit.analysis.practice_cost import effort_pairs
 from memkit.analysis.ratios import Gap, Ratio, gaps_of, ratios_of
+from memkit.analysis.stability import effort_upsets, pass_rate_upsets
 from memkit.analysis.unfinished import Driver, driver_of
-from memkit.analysis.verdicts import FEWEST_UNTIED, Verdict, has_enough, instabilities, verdict_of
+from memkit.analysis.verdicts import FEWEST_UNTIED, Rule, Verdict, verdict_of
+from memkit.models.deciding import DecideOn, StopReason
 from memkit.words import plural
 
 
-class Comparison(BaseModel):
+class Comparison(BaseModel, arbitrary_types_allowed=True):
     split: str
     baseline: str
     condition: str
@@ -41,12 +47,23 @@ class Comparison(BaseModel):
     notes: list[str] = Field(default_factory=list)
     source: str
     group: str
+    fewest_runs: int  # the graded runs that a task needed on each side
+    decide_on: DecideOn = "pass-rate"
+    efforts: list[Effort] = Field(default_factory=list)
+    effort_measure: Measure | None = None  # the one of them that `effort_verdict` is about
+    effort_verdict: EffortVerdict = "withheld"
+    # The JSON has these only if the study may stop early.
+    rounds: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    stopped: StopReason | None = Field(default=None, exclude_if=lambda value: not value)
     # The JSON has these only if memory accumulates. The unit is then the chain: a series in one repetition.
     chains: int | None = Field(default=None, exclude_if=lambda value: value is None)
     series: int | None = Field(default=None, exclude_if=lambda value: value is None)
     covers: Literal["these-series", "similar-series"] | None = Field(
         default=None, exclude_if=lambda value: not value
     )
+    # These are not part of the JSON.
+    rule: Rule = Field(exclude=True, repr=False)
+    data: Differences = Field(exclude=True, repr=False)
 
     @property
     def unit(self) -> str:
@@ -58,26 +75,36 @@ class Comparison(BaseModel):
             self.interval and self.interval[0] <= 0 <= self.interval[1]
         )
 
+    @property
+    def is_no_worse(self) -> bool:
+        """Whether the pass rate is shown to be no worse than the margin allows."""
+        return bool(self.interval and self.interval[0] > -self.rule.margin)
+
+    @property
+    def effort(self) -> Effort | None:
+        return self.effort_in(self.effort_measure)
+
+    def effort_in(self, measure: Measure | None) -> Effort | None:
+        return next((one for one in self.efforts if one.measure == measure), None)
+
+    def upsets(self) -> list[str]:
+        """What would change the result that the study decides on."""
+        if not self.tasks:
+            return []
+        if self.decide_on == "pass-rate":
+            return list(pass_rate_upsets(self.data, self.verdict, self.rule))
+        return list(effort_upsets(self.data, self.effort, self.rule)) if self.effort else []
+
 
 def compare(group: Group, margin: float) -> list[Comparison]:
     comparisons = []
     for split in (name for name in ("holdout", "dev") if name in group.splits.values()):
         measured = [_measure(group, split, condition, margin) for condition in group.compared]
-        tested = [(one, differences) for one, differences in measured if differences]
-        family = [one for one, _ in tested if not one.primary]
-        for one, adjusted in zip(family, holm([one.p_adjusted or 1 for one in family]), strict=True):
-            one.p_adjusted = adjusted
-        wider = [one for one in family if one.covers]
-        for one, adjusted in zip(wider, holm([one.p_similar_tasks or 1 for one in wider]), strict=True):
-            one.covers = "similar-series" if adjusted < ALPHA else "these-series"
-        for one, differences in tested:
-            one.verdict = verdict_of(differences, (one.p_adjusted or 1) < ALPHA, margin)
-            if one.covers:
-                one.covers = one.covers if one.verdict in ("helps", "harms") else "these-series"
-                one.notes.append(coverage(one))
-            if one.size_unknown:
-                one.notes.append("The interval includes zero, so the size of the effect is not established.")
-        comparisons += [one for one, _ in measured]
+        tested = [one for one in measured if one.tasks]
+        _correct([one for one in tested if not one.primary])
+        for one in tested:
+            _judge(one, is_futile=one.stopped == "futility" and split == group.deciding_split)
+        comparisons += measured
     return comparisons
 
 
@@ -91,84 +118,115 @@ def coverage(one: Comparison) -> str:
     return f"The verdict covers {these} only, since they do not agree enough for a claim about others."
 
 
-def counts_of(group: Group, task: str, condition: str) -> Counts:
-    own, baseline = group.graded(task, condition), group.graded(task, group.conditions[0])
-    return Counts(
-        sum(bool(run.passed) for run in own),
-        len(own),
-        sum(bool(run.passed) for run in baseline),
-        len(baseline),
-    )
+def _correct(family: Sequence[Comparison]) -> None:
+    for one, adjusted in zip(family, holm([one.p_adjusted or 1 for one in family]), strict=True):
+        one.rule = replace(one.rule, alpha=one.rule.alpha * (one.p_adjusted or 1) / adjusted)
+        one.p_adjusted = adjusted
+    wider = [one for one in family if one.covers]
+    for one, adjusted in zip(wider, holm([one.p_similar_tasks or 1 for one in wider]), strict=True):
+        one.covers = "similar-series" if adjusted < ALPHA else "these-series"
+    for measure in get_args(Measure):
+        efforts = [effort for one in family if (effort := one.effort_in(measure)) and effort.p_adjusted]
+        for effort, adjusted in zip(efforts, holm([one.p_adjusted or 1 for one in efforts]), strict=True):
+            effort.p_adjusted = adjusted
 
 
-def _measure(group: Group, split: str, condition: str, margin: float) -> tuple[Comparison, Sequence[float]]:
+def _judge(one: Comparison, is_futile: bool) -> None:
+    one.verdict = verdict_of(one.data.plain, (one.p_adjusted or 1) < ALPHA, one.rule)
+    for effort in one.efforts:
+        effort.verdict = judge(effort, one.rule.margin)
+    lead = leading(one.efforts, one.decide_on)
+    if is_futile:
+        one.notes.append(
+            f"It was stopped after round {one.rounds}, since a clear effect had become unlikely."
+        )
+        if one.decide_on == "pass-rate":
+            one.verdict = "inconclusive"
+        elif lead:
+            lead.verdict = "inconclusive"
+    if lead:
+        one.effort_measure, one.effort_verdict = lead.measure, lead.verdict
+    if one.covers:
+        one.covers = one.covers if one.verdict in ("helps", "harms") else "these-series"
+        one.notes.append(coverage(one))
+    if one.size_unknown:
+        one.notes.append("The interval includes zero, so the size of the effect is not established.")
+    if one.primary:
+        one.upset_by = one.upsets()
+        one.stable = not one.upset_by
+
+
+def _measure(group: Group, split: str, condition: str, margin: float) -> Comparison:
     baseline = group.conditions[0]
-    tasks = {task: counts_of(group, task, condition) for task in group.splits if group.splits[task] == split}
-    kept = {task: counts for task, counts in tasks.items() if has_enough(counts)}
+    data = Differences(group.between(baseline, condition), split)
+    pair, kept = data.pair, data.kept
+    level = data.test.level() if data.units else ALPHA
     one = Comparison(
         split=split,
         baseline=baseline,
         condition=condition,
         primary=condition == group.primary,
-        left_out=[task for task in tasks if task not in kept],
+        left_out=[task for task in data.tasks if task not in kept],
         source=group.source,
         group=group.label,
+        fewest_runs=data.fewest,
+        # A stale condition is there to show harm, whatever the study decides on.
+        decide_on="pass-rate" if group.has_stale(condition) else group.decide_on,
+        rounds=pair.rounds if group.planned_looks else None,
+        stopped=group.stops[condition][1] if condition in group.stops else None,
+        rule=Rule(margin, data.fewest, level, level),
+        data=data,
     )
-    by_chain = chain_differences(group, kept, condition) if group.series else None
-    if not kept or by_chain == {}:
-        one.notes.append(
-            "There is no verdict, because no task has at least three graded runs under both conditions."
-        )
-        return one, []
+    if not data.units:
+        one.notes.append("There is no verdict, because no task has a graded run under both conditions.")
+        return one
     differences = [counts.difference for counts in kept.values()]
     one.tasks, one.better, one.worse = (
         len(kept),
         sum(d > 0 for d in differences),
         sum(d < 0 for d in differences),
     )
-    units = list(by_chain.values()) if by_chain else differences
-    test, plain = SignFlip(units), list(map(float, units))
-    one.difference, one.interval = float(sum(units) / len(units)), over_tasks(plain)
-    if by_chain:
+    one.difference = float(sum(data.units.values()) / len(data.units))
+    one.interval, one.p_adjusted = over_tasks(data.plain, level), data.p
+
+    def with_looks(p: float | None) -> float | None:
+        return p and min(1.0, p * (ALPHA / level))
+
+    if pair.series:
+        by_chain = chain_differences(pair, kept, condition)
         one.chains, one.series = len(by_chain), len({series for series, _ in by_chain})
-        one.p_these_tasks = one.p_adjusted = p_of(units)
-        one.p_similar_tasks = p_of_series(by_chain)
+        one.p_these_tasks, one.p_similar_tasks = data.p, with_looks(p_of_series(by_chain))
         one.covers = "similar-series" if (one.p_similar_tasks or 1) < ALPHA else "these-series"
     else:
-        one.p_these_tasks, one.p_similar_tasks, one.p_adjusted = stratified(kept.values()), test.p, test.p
-    pairs = effort_pairs(group, list(kept), condition)
-    one.ratios, one.gaps = ratios_of(pairs, group.series), gaps_of(pairs, (condition, baseline))
-    if driver := driver_of(group, list(tasks), condition, margin):
+        one.p_these_tasks, one.p_similar_tasks = with_looks(stratified(kept.values())), data.p
+    pairs = effort_pairs(pair, list(kept), condition)
+    one.ratios = ratios_of(pairs, pair.series, data.fewest, level)
+    one.gaps, one.efforts = gaps_of(pairs, (condition, baseline), data.fewest), efforts_of(data)
+    if driver := driver_of(pair, list(data.tasks), condition, one.rule):
         one.driven_by = driver
         one.notes.append(driver.explanation)
-    if one.primary:
-        ungraded = {
-            task: (len(group.lost(task, condition)), len(group.lost(task, baseline))) for task in tasks
-        }
-        one.upset_by = list(
-            chain_instabilities(group, list(kept), list(tasks), condition, margin)
-            if by_chain
-            else instabilities(tasks, ungraded, test, margin)
-        )
-        one.stable = not one.upset_by
-    totals = Counts(*map(sum, zip(*kept.values(), strict=True)))
-    passes = totals.passed + totals.baseline_passed
+    _note_limits(one)
+    return one
+
+
+def _note_limits(one: Comparison) -> None:
+    totals = Counts(*map(sum, zip(*one.data.kept.values(), strict=True)))
+    passes, test = totals.passed + totals.baseline_passed, SignFlip(one.data.units.values())
     if passes in (0, totals.graded + totals.baseline_graded):
         one.no_room = True
         too = f"these tasks are too {'easy' if passes else 'hard'} for this agent to show"
         one.notes.append(
             f"Every run {'passed' if passes else 'failed'} under both conditions, so "
-            f"{'these runs cannot show' if driver else too} a difference in pass rate."
+            f"{'these runs cannot show' if one.driven_by else too} a difference in pass rate."
         )
     if test.untied < FEWEST_UNTIED:
         one.notes.append(
             f"The pass rates differ on {plural(test.untied, one.unit)}, but a significant result (p < 0.05) "
             f"needs at least six {one.unit}s that differ."
         )
-    if not test.exact:
+    if not (test.exact or one.rounds):
         one.notes.append(
             "The p-value for similar tasks is a close upper bound, not exact, because the number of graded "
             "runs varies so much between tasks."
         )
     one.notes += [gap.explanation for gap in one.gaps]
-    return one, plain

@@ -67,19 +67,19 @@ class SignFlip:
     def p(self) -> float:
         return self._as_large_as(abs(self._sum))
 
-    def significant_without(self, difference: Fraction) -> bool:
+    def significant_without(self, difference: Fraction, alpha: float = ALPHA) -> bool:
         if not difference:
-            return self.p < ALPHA
+            return self.p < alpha
         # Removing a task shifts any sum by at most that task's size. The two bounds that follow from this
         # nearly always decide the answer, which saves computing a new distribution.
         rest = abs(self._sum - difference)
-        if self._as_large_as(rest - abs(difference)) < ALPHA:
+        if self._as_large_as(rest - abs(difference)) < alpha:
             return True
-        if self._as_large_as(rest + abs(difference)) >= ALPHA:
+        if self._as_large_as(rest + abs(difference)) >= alpha:
             return False
         others = list(self._differences)
         others.remove(difference)
-        return SignFlip(others).p < ALPHA
+        return SignFlip(others).p < alpha
 
     def _as_large_as(self, size: Fraction) -> float:
         # The sum reaches `size` when the positive terms add up to (total + size) / 2. Both tails are equal.

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from memkit.analysis.comparisons import counts_of
+from memkit.analysis.differences import counts_of
 from memkit.analysis.exact import Counts
 from memkit.analysis.groups import Group
 from memkit.analysis.holdings import Holding

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from memkit.errors import MemkitError
 from memkit.words import plural
 
 GATE_KEYS = {
@@ -25,6 +26,16 @@ INTENT_EXPLANATIONS = {
 }
 
 
+class Outcome(BaseModel, frozen=True):
+    """The gate's decision on one of several conditions."""
+
+    condition: str
+    allows_deployment: bool
+    explanations: list[str]
+    warnings: list[str]
+    figures: list[str]  # its pass rate and its effort against the baseline's
+
+
 class Assessment(BaseModel, frozen=True):
     allowed_actions: list[str]
     denied_actions: list[str]
@@ -35,9 +46,35 @@ class Assessment(BaseModel, frozen=True):
     intent: str | None  # manual_review if the report recommends deploy and the gate denies it
     caveats: list[str]
     warnings: list[str] = Field(default_factory=list)
+    condition: str | None = None  # the one that the keys above are about, if the report names it
+    conditions: list[Outcome] = Field(default_factory=list)  # each that somebody might deploy, best first
 
 
-def apply_gate(report: Mapping[str, Any]) -> Assessment:
+def apply_gate(report: Mapping[str, Any], condition: str | None = None) -> Assessment:
+    """Decides on the report's primary comparison, unless `condition` names another."""
+    listed = report.get("decisions")
+    decisions = {
+        # The report's own keys stand for the primary comparison, also if they have been edited.
+        _text(one["condition"]): {**one, **{key: report.get(key) for key in GATE_KEYS}}
+        if one.get("primary")
+        else {**one, "limitations": report.get("limitations")}
+        for one in (listed if isinstance(listed, list) else ())
+        if isinstance(one, dict) and "condition" in one and "support_health" in one
+    }
+    if condition is not None and condition not in decisions:
+        fix = f"Name one of {', '.join(decisions)}" if decisions else "Leave out --condition"
+        raise MemkitError(f"The report does not compare '{condition}' with a baseline. {fix}.")
+    outcomes = []
+    for name, one in decisions.items():
+        if one.get("candidate"):
+            decided = _decide(one).model_dump(include=set(Outcome.model_fields))
+            outcomes.append(Outcome(**decided | {"condition": name, "figures": _texts(one.get("figures"))}))
+    primary = next((name for name, one in decisions.items() if one.get("primary")), None)
+    chosen = _decide(report if condition is None else decisions[condition])
+    return chosen.model_copy(update={"condition": condition or primary, "conditions": outcomes})
+
+
+def _decide(report: Mapping[str, Any]) -> Assessment:
     """A value that is missing or malformed counts against deployment."""
     health = str(report["support_health"]) if report.get("support_health") in HEALTH else "high_risk"
     warnings, recommendation = _texts(report.get("warnings")), report.get("recommendation")

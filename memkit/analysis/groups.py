@@ -3,8 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast, get_args
 
-from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding
+from memkit.analysis.captures import captures_behind
+from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding, system_named
+from memkit.models.condition import owner_of
+from memkit.models.deciding import DECIDE_ON, PLANNED_LOOKS, DecideOn, StopReason
 from memkit.models.run import GRADED, Run
 from memkit.models.run_spec import IN_CONDITION
 from memkit.models.setups import Setup, place
@@ -31,6 +35,56 @@ class Group:
     unclear: bool = False  # this group is made of such runs
     knowledge: Mapping[str, str] = field(default_factory=dict)  # the kind of each task that names one
     practice: Sequence[Run] = ()
+    # By task and condition: the sessions in which the agent wrote the records that those runs had.
+    captures: Mapping[tuple[str, str], Sequence[Run]] = field(default_factory=dict)
+    systems: Mapping[str, str] = field(default_factory=dict)  # the same text for conditions of one system
+    decide_on: DecideOn = "pass-rate"
+    planned_looks: int = 0  # 0 for a fixed design
+    stops: Mapping[str, tuple[int, StopReason]] = field(default_factory=dict)  # round and reason
+    planned: Mapping[str, int] = field(default_factory=dict)  # the repetitions of each condition
+
+    @property
+    def deciding_split(self) -> str:
+        return "holdout" if "holdout" in self.splits.values() else "dev"
+
+    def tasks_of(self, split: str) -> list[str]:
+        return [task for task, own in self.splits.items() if own == split]
+
+    @cached_property
+    def rounds(self) -> int:
+        """How many all of its conditions have begun."""
+        latest = dict.fromkeys(self.conditions, 1)
+        for run in self.runs:
+            latest[run.condition] = max(latest[run.condition], run.repetition)
+        return min(latest.values())
+
+    def up_to(self, round: int) -> "Group":
+        runs, practice = (
+            [run for run in own if run.repetition <= round] for own in (self.runs, self.practice)
+        )
+        return replace(self, runs=runs, practice=practice)
+
+    def between(self, baseline: str, condition: str) -> "Group":
+        """Two conditions alone. If one was dropped early, the other's later rounds are left out."""
+        names = [baseline, condition]
+        runs, practice = (
+            [run for run in own if run.condition in names] for own in (self.runs, self.practice)
+        )
+        pair = replace(self, conditions=names, runs=runs, practice=practice)
+        return pair.up_to(pair.rounds) if self.planned_looks else pair
+
+    @cached_property
+    def candidates(self) -> list[str]:
+        """The conditions that somebody might deploy. The others are there to test those."""
+        useful = [name for name in self.compared if self.shows_memory(name) and not self.has_stale(name)]
+        return useful or list(filter(None, [self.primary]))
+
+    def bears_on(self, other: str, condition: str) -> bool:
+        """Whether a result under `other`, such as stale harm, counts against `condition`."""
+        if other in self.candidates:
+            return other == condition
+        owners = {self.systems.get(name) for name in self.candidates}
+        return self.systems.get(other) == self.systems.get(condition) or self.systems.get(other) not in owners
 
     @cached_property
     def series(self) -> dict[str, str]:
@@ -130,6 +184,7 @@ def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> l
     own = [run for run in runs if run.kind in IN_CONDITION and run.source != "import"]
     observed = _by_model(own) if has_tasks(manifest, runs) else {}
     holdings = _holdings(manifest, _of_kind(own, "task"), records)
+    captures = [run for run in runs if run.kind == "capture" and run.source != "import"]
     groups = [
         Group(
             source="manual" if manifest.settings["agent"]["kind"] == "manual" else "run",
@@ -146,6 +201,12 @@ def groups_of(manifest: Manifest, runs: Sequence[Run], records: OwnRecords) -> l
             holdings=holdings,
             knowledge={name: task.knowledge for name, task in manifest.tasks.items() if task.knowledge},
             primary=next(iter(manifest.conditions[1:]), None),
+            captures=captures_behind(holdings, manifest.capture_owners, captures),
+            systems={name: one.system for name, one in manifest.described.items()},
+            decide_on=manifest.decide_on,
+            planned_looks=manifest.planned_looks,
+            stops=manifest.stops,
+            planned={name: manifest.rounds_of(name) for name in manifest.conditions},
         )
         for model, members in observed.items()
     ]
@@ -176,12 +237,12 @@ def _imported_groups(design: ImportDesign, runs: Sequence[Run]) -> list[Group]:
         if run.kind in IN_CONDITION:
             setup = one.setup._replace(model=None) if one.exported else one.setup
             alike.setdefault((setup, one.exported, one.candidates), []).append(run)
-    groups = []
+    groups, captures = [], _of_kind(imported, "capture")
     for (setup, exported, candidates), members in alike.items():
         unplaced = sum(run.graded for (*_, fitting), own in alike.items() if setup in fitting for run in own)
         for model, own in (_by_model(members) if exported else {setup.model: members}).items():
             if tasks := _of_kind(own, "task"):
-                group = _imported(design, setup._replace(model=model), tasks, splits)
+                group = _imported(design, setup._replace(model=model), tasks, splits, captures)
                 practice = _of_kind(own, "practice")
                 groups.append(replace(group, unclear=bool(candidates), unplaced=unplaced, practice=practice))
     return sorted(groups, key=lambda group: group.unclear)
@@ -215,7 +276,13 @@ def _by_model(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
     return found
 
 
-def _imported(design: ImportDesign, setup: Setup, runs: Sequence[Run], stated: Mapping[str, str]) -> Group:
+def _imported(
+    design: ImportDesign,
+    setup: Setup,
+    runs: Sequence[Run],
+    stated: Mapping[str, str],
+    captures: Sequence[Run],
+) -> Group:
     present = {run.condition for run in runs}
     first = [name for name in (design.baseline, design.primary) if name in present]
     conditions = list(dict.fromkeys([*first, *sorted(present)]))
@@ -223,8 +290,15 @@ def _imported(design: ImportDesign, setup: Setup, runs: Sequence[Run], stated: M
     cells = {(run.task, run.condition) for run in runs}
     available = {task: [name for name in conditions if (task, name) in cells] for task in splits}
     held = {
-        name: imported_holding(name, [run for run in runs if run.condition == name]) for name in conditions
+        name: imported_holding(name, [run for run in runs if run.condition == name], present)
+        for name in conditions
     }
+    holdings = {(task, name): held[name] for task in splits for name in conditions}
+    systems = {name: system_named(name, present) for name in conditions}
+    captures = [run for run in captures if run.protocol_fingerprint == setup.protocol_fingerprint]
+    capturing = {owner_of(run.condition) for run in captures}
+    owners = {name: system for name, system in systems.items() if system in capturing}
+    decide_on, looks = (runs[0].settings.get(key) for key in (DECIDE_ON, PLANNED_LOOKS))
     return Group(
         source="import",
         agent=setup.agent,
@@ -237,5 +311,9 @@ def _imported(design: ImportDesign, setup: Setup, runs: Sequence[Run], stated: M
         runs=runs,
         has_baseline=design.baseline in present,
         primary=design.primary if len(set(first)) == 2 else None,
-        holdings={(task, name): held[name] for task in splits for name in conditions},
+        holdings=holdings,
+        captures=captures_behind(holdings, owners, captures),
+        systems=systems,
+        decide_on=cast(DecideOn, decide_on if decide_on in get_args(DecideOn) else "pass-rate"),
+        planned_looks=looks if isinstance(looks, int) and looks >= max(run.repetition for run in runs) else 0,
     )

@@ -48,9 +48,17 @@ def holding_of(entries: Collection[str], task: str, own: OwnRecords, runs: Seque
     )
 
 
-def imported_holding(condition: str, runs: Sequence[Run]) -> Holding:
+def imported_holding(condition: str, runs: Sequence[Run], present: Collection[str] = ()) -> Holding:
     """A file does not say what a condition held, so any but a built-in one is taken to hold useful notes."""
     if condition in BUILT_IN:
         return holding_of(BUILT_IN[condition].records, "", {})
+    if system_named(condition, present) != condition:
+        return Holding(stale=condition.endswith("-stale"))
     exported_empty = all(run.memkit_version and not run.record_ids for run in runs)
     return Holding(notes=not exported_empty)
+
+
+def system_named(condition: str, present: Collection[str]) -> str:
+    """For imported runs. As with `systems` in a protocol, NAME-stale and NAME-empty belong to NAME."""
+    name, _, suffix = condition.rpartition("-")
+    return name if suffix in ("stale", "empty") and name in present else condition

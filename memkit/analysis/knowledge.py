@@ -7,12 +7,13 @@ from typing import get_args
 from pydantic import BaseModel
 
 from memkit.analysis.chain_tests import chain_differences, chain_rates
-from memkit.analysis.comparisons import Comparison, counts_of
+from memkit.analysis.comparisons import Comparison
+from memkit.analysis.differences import counts_of
+from memkit.analysis.exact import ALPHA
 from memkit.analysis.groups import Group
 from memkit.analysis.intervals import Interval, over_tasks, rate_over_tasks
 from memkit.analysis.practice_cost import effort_pairs
 from memkit.analysis.ratios import Ratio, ratios_of
-from memkit.analysis.verdicts import has_enough
 from memkit.fixtures.definition import Knowledge
 from memkit.words import plural, points, points_between
 
@@ -45,22 +46,29 @@ class KnowledgeCounts(BaseModel, frozen=True):
     group: str
 
 
-def count_by_knowledge(group: Group) -> list[KnowledgeCounts]:
+def count_by_knowledge(group: Group, comparisons: Sequence[Comparison]) -> list[KnowledgeCounts]:
     """Empty if no task names its kind."""
     found: list[KnowledgeCounts] = []
+    whole = {(one.split, one.condition): one for one in comparisons if one.group == group.label}
     for split in ("holdout", "dev") if group.knowledge else ():
         for kind in (*get_args(Knowledge), None):
             own = [task for task in group.splits if group.splits[task] == split]
             if tasks := [task for task in own if group.knowledge.get(task) == kind]:
-                found += [_count(group, kind, tasks, condition) for condition in group.conditions]
+                found += [
+                    _count(group, kind, tasks, name, whole.get((split, name))) for name in group.conditions
+                ]
     return found
 
 
-def _count(group: Group, kind: str | None, tasks: Sequence[str], condition: str) -> KnowledgeCounts:
-    baseline = group.conditions[0]
+def _count(
+    group: Group, kind: str | None, tasks: Sequence[str], condition: str, whole: Comparison | None
+) -> KnowledgeCounts:
+    """`whole` is the comparison over all kinds. A kind has the same rounds, tasks and error rate."""
+    baseline, level = group.conditions[0], whole.rule.level if whole else ALPHA
+    group = whole.data.pair if whole else group
     counts = {task: counts_of(group, task, condition) for task in tasks if condition in group.available[task]}
     rates = [one.passed / one.graded for one in counts.values() if one.graded]
-    compared = [task for task, one in counts.items() if condition != baseline and has_enough(one)]
+    compared = [task for task in counts if whole and task in whole.data.kept]
     differences = [counts[task].difference for task in compared]
     units, rate_units = differences, rates
     if group.series:
@@ -78,13 +86,15 @@ def _count(group: Group, kind: str | None, tasks: Sequence[str], condition: str)
         passed=sum(one.passed for one in counts.values()),
         ungraded=sum(len(group.attempts(task, condition)) for task in counts) - graded,
         pass_rate=statistics.fmean(rate_units) if rates else None,
-        pass_rate_interval=rate_over_tasks(rate_units) if rates else None,
+        pass_rate_interval=rate_over_tasks(rate_units, level) if rates else None,
         compared=len(compared),
         better=sum(one > 0 for one in differences),
         worse=sum(one < 0 for one in differences),
         difference=float(sum(units) / len(units)) if units else None,
-        interval=over_tasks(list(map(float, units))) if units else None,
-        ratios=ratios_of(effort_pairs(group, compared, condition), group.series),
+        interval=over_tasks(list(map(float, units)), level) if units else None,
+        ratios=ratios_of(
+            effort_pairs(group, compared, condition), group.series, whole.fewest_runs if whole else 1, level
+        ),
         group=group.label,
     )
 

@@ -3,11 +3,10 @@
 from bisect import bisect_left
 
 import numpy as np
-from scipy.special import binom
+from scipy.special import binom, ndtri
 
 from memkit.analysis.exact import ALPHA
-from memkit.analysis.intervals import Z
-from memkit.analysis.verdicts import FEWEST_REPETITIONS, FEWEST_UNTIED
+from memkit.analysis.verdicts import FEWEST_UNTIED
 
 POWER = 0.8
 TRIALS = 4000
@@ -15,7 +14,7 @@ MOST_TASKS = 100_000
 EXACT_UP_TO = 600  # tasks times repetitions; beyond it the normal approximation is close enough
 
 
-def power(tasks: int, repetitions: int, effect: float) -> float:
+def power(tasks: int, repetitions: int, effect: float, alpha: float = ALPHA) -> float:
     """The chance of `helps` if every task gains `effect`, around a pass rate of one half."""
     passes = np.arange(repetitions + 1)
     rates = (0.5 + effect / 2, 0.5 - effect / 2)
@@ -25,7 +24,7 @@ def power(tasks: int, repetitions: int, effect: float) -> float:
     drawn = np.random.default_rng(0).multinomial(tasks, chances / chances.sum(), TRIALS)
     observed = drawn @ gains
     if tasks * repetitions > EXACT_UP_TO and tasks > 50:
-        return float(np.mean(observed - 1 > Z * np.sqrt(drawn @ gains**2)))
+        return float(np.mean(observed - 1 > ndtri(1 - alpha / 2) * np.sqrt(drawn @ gains**2)))
     # The null distribution of each trial's sum at once, from its characteristic function.
     size = 2 * int((drawn @ abs(gains)).max()) + 2
     angles = 2 * np.pi * np.fft.rfftfreq(size)
@@ -35,21 +34,21 @@ def power(tasks: int, repetitions: int, effect: float) -> float:
         spectrum *= (np.cos(gain * angles) ** np.arange(tasks + 1)[:, None])[alike]
     sums = np.fft.irfft(spectrum, size)[:, : size // 2]
     p = 2 * (sums * (np.arange(size // 2) >= observed[:, None])).sum(axis=1)
-    return float(np.mean((observed > 0) & (p < ALPHA)))
+    return float(np.mean((observed > 0) & (p < alpha)))
 
 
-def smallest_effect(tasks: int, repetitions: int) -> float | None:
+def smallest_effect(tasks: int, repetitions: int, alpha: float = ALPHA) -> float | None:
     """The smallest detectable gain, to a whole percentage point. None if no gain could be detected."""
-    if tasks < FEWEST_UNTIED or repetitions < FEWEST_REPETITIONS:
+    if 2 * 0.5**tasks >= alpha:
         return None
     return (
-        bisect_left(range(101), True, lo=1, key=lambda n: power(tasks, repetitions, n / 100) >= POWER) / 100
+        bisect_left(range(101), True, lo=1, key=lambda n: power(tasks, repetitions, n / 100, alpha) >= POWER)
+        / 100
     )
 
 
 def tasks_needed(effect: float, repetitions: int) -> int | None:
     """The number of tasks needed to detect `effect`. None if that is more than MOST_TASKS."""
-    repetitions = max(repetitions, FEWEST_REPETITIONS)
     enough = FEWEST_UNTIED
     while power(enough, repetitions, effect) < POWER:
         if (enough := 2 * enough) > MOST_TASKS:

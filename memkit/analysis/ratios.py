@@ -8,7 +8,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from memkit.analysis.intervals import Interval, t_interval
-from memkit.analysis.verdicts import FEWEST_REPETITIONS
 from memkit.models.run import Run
 from memkit.words import few, plural
 
@@ -40,7 +39,7 @@ class Gap(BaseModel, frozen=True):
     explanation: str
 
 
-def ratios_of(pairs: Pairs, series: Mapping[str, str] | None = None) -> list[Ratio]:
+def ratios_of(pairs: Pairs, series: Mapping[str, str], fewest: int, level: float) -> list[Ratio]:
     """Tasks of one of the `series` are not independent, so they count as one value."""
     found = []
     for measure in MEASURES:
@@ -49,13 +48,13 @@ def ratios_of(pairs: Pairs, series: Mapping[str, str] | None = None) -> list[Rat
                 [[run for run in side if run.passed or not passing] for side in pair]
                 for pair in pairs.values()
             ]
-            each = (_log_ratio(pair, measure, fewest=1 if passing else FEWEST_REPETITIONS) for pair in chosen)
+            each = (_log_ratio(pair, measure, fewest=1 if passing else fewest) for pair in chosen)
             units: dict[str, list[float]] = {}
             for task, log in zip(pairs, each, strict=True):
                 if log is not None:
-                    units.setdefault((series or {}).get(task, task), []).append(log)
+                    units.setdefault(series.get(task, task), []).append(log)
             if logs := list(map(statistics.fmean, units.values())):
-                interval = t_interval(logs)
+                interval = t_interval(logs, level)
                 found.append(
                     Ratio(
                         measure=measure,
@@ -71,18 +70,14 @@ def ratios_of(pairs: Pairs, series: Mapping[str, str] | None = None) -> list[Rat
     return found
 
 
-def gaps_of(pairs: Pairs, names: tuple[str, str]) -> list[Gap]:
+def gaps_of(pairs: Pairs, names: tuple[str, str], fewest: int) -> list[Gap]:
     """`names` are those of the condition and the baseline. A measure that no run has is not listed."""
     sides, gaps = [[run for pair in pairs.values() for run in pair[side]] for side in (0, 1)], []
     for measure, key in MEASURES.items():
         if not any(getattr(run, key) for side in sides for run in side):
             continue
         missing = [sum(is_missing(run, measure) for run in side) for side in sides]
-        left_out = [
-            task
-            for task, pair in pairs.items()
-            if _log_ratio(pair, measure, fewest=FEWEST_REPETITIONS) is None
-        ]
+        left_out = [task for task, pair in pairs.items() if _log_ratio(pair, measure, fewest) is None]
         if not (any(missing) or left_out):
             continue
         counts = " and ".join(

@@ -8,12 +8,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from memkit.analysis.comparisons import Comparison
+from memkit.analysis.effort import MEASURE_NAMES, effort_text
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group
 from memkit.analysis.verdicts import FEWEST_REPETITIONS
 from memkit.models.run import Run
-from memkit.words import few, plural, points, points_between
+from memkit.words import few, plural, points, points_between, too_few
 
+NOT_ENOUGH = "Not enough evidence yet: "
 MOST_SIMULATED_REPETITIONS = 10  # more would make the estimate of tasks needed slow
 
 
@@ -31,14 +33,22 @@ def recommend(
     deciding: Comparison | None, groups: Sequence[Group], margin: float, risks: Sequence[str]
 ) -> Recommendation:
     if (
+        deciding
+        and deciding.decide_on != "pass-rate"
+        and groups[0].shows_memory(deciding.condition)
+        and (on_effort := _on_effort(deciding))
+    ):
+        return on_effort
+    if (
         not deciding
+        or deciding.decide_on != "pass-rate"
         or deciding.verdict in ("inconclusive", "withheld")
         or deciding.no_room
         or (deciding.driven_by and deciding.verdict == "no-meaningful-difference")
         or not groups[0].shows_memory(deciding.condition)
     ):
-        advice = _next_step(deciding, groups, margin, risks)
-        return Recommendation(intent="collect_more_data", explanation=f"Not enough evidence yet: {advice}.")
+        advice = next_step(deciding, groups, margin, risks)
+        return Recommendation(intent="collect_more_data", explanation=f"{NOT_ENOUGH}{advice}.")
     if deciding.verdict == "helps":
         return Recommendation(
             intent="deploy",
@@ -51,7 +61,39 @@ def recommend(
     )
 
 
-def _next_step(
+def _on_effort(one: Comparison) -> Recommendation | None:
+    """None if the runs have not settled it."""
+    measure, against = MEASURE_NAMES[one.decide_on], f"The verdict is against deployment: {one.condition}"
+    if one.effort_verdict == "saves" and one.is_no_worse:
+        return Recommendation(
+            intent="deploy",
+            explanation=f"The verdict favours deployment: {one.condition} saved {measure}, and its pass rate "
+            "is no worse than the margin allows.",
+        )
+    if one.verdict == "harms":
+        return Recommendation(intent="do_not_deploy", explanation=f"{against} lowered the pass rate.")
+    if one.effort_verdict in ("costs", "no-meaningful-difference"):
+        effect = "took more" if one.effort_verdict == "costs" else "made no meaningful difference to"
+        return Recommendation(intent="do_not_deploy", explanation=f"{against} {effect} {measure}.")
+    return None
+
+
+def _next_step_on_effort(one: Comparison) -> str:
+    measure = MEASURE_NAMES[one.decide_on]
+    if one.effort_verdict == "withheld":
+        fix = ", or give [agent.prices]" if one.decide_on == "cost" else ""
+        return f"run a study whose runs report their {measure} and are not cut off{fix}"
+    if one.effort_verdict == "saves":
+        return f"run more {one.split} tasks, to show that the pass rate is no worse than the margin allows"
+    return f"run more {one.split} tasks; `memkit plan --pilot` says what saving of {measure} they can detect"
+
+
+def runs_needed(group: Group, condition: str | None) -> int:
+    """The gate accepts fewer than three only if the protocol said so beforehand, or by a planned stop."""
+    return min(group.planned.get(condition or group.conditions[0], FEWEST_REPETITIONS), FEWEST_REPETITIONS)
+
+
+def next_step(
     deciding: Comparison | None, groups: Sequence[Group], margin: float, risks: Sequence[str]
 ) -> str:
     """What to run next, for a study that has not settled whether memory helps."""
@@ -64,10 +106,14 @@ def _next_step(
         return "compare a condition that has a useful record with a baseline that has no stale record"
     if deciding.driven_by:
         return f"remove the cause of the {deciding.driven_by.causes}, and run the study again"
-    if every_run_passed(group):
+    if every_run_passed(group) and deciding.decide_on == "pass-rate":
         return "add harder tasks, because the agent passed every graded run"
-    if deciding.verdict == "withheld":
-        return f"get at least three graded runs of each {deciding.split} task under each condition"
+    needed = runs_needed(group, deciding.condition)
+    if deciding.verdict == "withheld" or deciding.fewest_runs < needed:
+        runs = ("one graded run", "two graded runs", "three graded runs")[needed - 1]
+        return f"get at least {runs} of each {deciding.split} task under each condition"
+    if deciding.decide_on != "pass-rate":
+        return _next_step_on_effort(deciding)
     if deciding.no_room:
         return f"add {deciding.split} tasks that the agent neither always passes nor always fails"
     if risks:
@@ -87,13 +133,16 @@ def _more_tasks(deciding: Comparison, group: Group, margin: float) -> str:
         if split == deciding.split and task not in deciding.left_out
     ]
     typical = statistics.median_low(len(group.graded(task, deciding.condition)) for task in compared)
-    repetitions = min(typical, MOST_SIMULATED_REPETITIONS)
+    repetitions = min(
+        group.repetitions if group.planned_looks and group.repetitions else typical,
+        MOST_SIMULATED_REPETITIONS,
+    )
     needed = tasks_needed(margin, repetitions) if 0 < margin <= 1 else None
     if not needed or needed <= deciding.tasks:
         return f"run more {deciding.split} tasks"
     more = plural(needed - deciding.tasks, f"more {deciding.split} task")
     return (
-        f"run about {more}, with {repetitions} repetitions each, to be able to detect a gain of "
+        f"run about {more}, with {plural(repetitions, 'repetition')} each, to be able to detect a gain of "
         f"{margin * 100:g} points"
     )
 
@@ -114,13 +163,12 @@ def high_risks(
     risks = ["the agent is scripted"] if scripted else []
     if not (group and graded):
         risks.append("no run of a task has been graded" if runs else "the study has no runs")
-    elif max(Counter((run.task, run.condition) for run in graded).values()) < FEWEST_REPETITIONS or (
-        deciding and deciding.verdict == "withheld"
-    ):
-        kind = "holdout task" if deciding and deciding.split == "holdout" else "task"
-        risks.append(
-            f"each {kind} has fewer than three graded runs under at least one of the compared conditions"
-        )
+    else:
+        needed = runs_needed(group, deciding.condition if deciding else None)
+        most = max(Counter((run.task, run.condition) for run in graded).values())
+        if most < needed or (deciding and (deciding.verdict == "withheld" or deciding.fewest_runs < needed)):
+            kind = "holdout tasks" if deciding and deciding.split == "holdout" else "tasks"
+            risks.append(f"most {kind} have {too_few(needed)} under at least one of the compared conditions")
     if group and group.unplaced:
         risks.append(
             f"the comparison may lack {plural(group.unplaced, 'graded run')} whose agent, model or protocol "
@@ -135,18 +183,29 @@ def high_risks(
     return risks
 
 
-def uncertainty(deciding: Comparison | None, findings: Sequence[TaskFinding]) -> Iterator[str]:
-    if not deciding:
-        return
+def figures(deciding: Comparison) -> Iterator[str]:
     if deciding.interval and deciding.difference is not None:
         yield (
             f"On {plural(deciding.tasks, deciding.split + ' task')}, the pass rate of {deciding.condition} "
             f"minus that of {deciding.baseline} is {points(deciding.difference)} percentage points, with a "
             f"95% interval of {points_between(deciding.interval)}."
         )
+    if deciding.effort and deciding.effort.ratio:
+        yield f"Against {deciding.baseline}, {deciding.condition} {effort_text(deciding.effort)}."
+
+
+def uncertainty(
+    deciding: Comparison | None, findings: Sequence[TaskFinding], upsets: Sequence[str]
+) -> Iterator[str]:
+    if not deciding:
+        return
+    yield from figures(deciding)
+    if deciding.rounds:
+        looks = plural(deciding.rounds, "look")
+        yield f"The study could stop early, and its intervals and p-values allow for {looks}."
     driven = deciding.driven_by and deciding.driven_by.explanation  # which is a warning
     yield from (note for note in deciding.notes if note != driven)
-    yield from (f"The verdict is not stable: {upset}." for upset in deciding.upset_by)
+    yield from (f"The verdict is not stable: {upset}." for upset in upsets)
     own = (one for one in findings if one.group == deciding.group and one.baseline_always_passes)
     if ceiling := list(dict.fromkeys(one.task for one in own)):
         yield f"Every baseline run passed on {few(ceiling)}, so memory cannot raise the pass rate there."

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from memkit.analysis.chain_tests import assuming, chain_differences, chain_verdict
 from memkit.analysis.exact import Counts
 from memkit.analysis.groups import Group
-from memkit.analysis.verdicts import Verdict, has_enough, unadjusted_verdict
+from memkit.analysis.verdicts import Rule, Verdict, has_enough, task_verdict
 from memkit.models.run import Run
 from memkit.words import points
 
@@ -51,7 +51,7 @@ class _Cell:
     unfinished: Counter[str]
 
 
-def driver_of(group: Group, tasks: Sequence[str], condition: str, margin: float) -> Driver | None:
+def driver_of(group: Group, tasks: Sequence[str], condition: str, rule: Rule) -> Driver | None:
     """None if the result would stand however the unfinished runs had ended. Some task needs enough runs."""
     baseline = group.conditions[0]
     own, other = ([_cell(group, task, name) for task in tasks] for name in (condition, baseline))
@@ -59,22 +59,22 @@ def driver_of(group: Group, tasks: Sequence[str], condition: str, margin: float)
     if not (count := runs.total() + baseline_runs.total()):
         return None
     pairs = list(zip(own, other, strict=True))
-    actual = _result([Counts(*a.actual, *b.actual) for a, b in pairs], margin)
+    actual = _result([Counts(*a.actual, *b.actual) for a, b in pairs], rule)
     extremes = {
-        "against": _result([Counts(*a.worst, *b.best) for a, b in pairs], margin),
-        "in favour of": _result([Counts(*a.best, *b.worst) for a, b in pairs], margin),
+        "against": _result([Counts(*a.worst, *b.best) for a, b in pairs], rule),
+        "in favour of": _result([Counts(*a.best, *b.worst) for a, b in pairs], rule),
     }
     if group.series:
         kept = [
             task
             for task, (a, b) in zip(tasks, pairs, strict=True)
-            if has_enough(Counts(*a.actual, *b.actual))
+            if has_enough(Counts(*a.actual, *b.actual), rule.fewest)
         ]
-        actual = _chain_result(chain_differences(group, kept, condition).values(), margin)
+        actual = _chain_result(chain_differences(group, kept, condition).values(), rule)
         for way in extremes:
             counted = chain_differences(group, tasks, condition, assuming(way != "against", _is_unfinished))
-            extremes[way] = _chain_result(counted.values(), margin)
-    if not (ways := [way for way, extreme in extremes.items() if _matters(actual, extreme, count, margin)]):
+            extremes[way] = _chain_result(counted.values(), rule)
+    if not (ways := [way for way, extreme in extremes.items() if _matters(actual, extreme, count, rule)]):
         return None
     way = max(ways, key=lambda way: abs(extremes[way][0] - actual[0]))
     difference, verdict = extremes[way]
@@ -98,19 +98,19 @@ def driver_of(group: Group, tasks: Sequence[str], condition: str, margin: float)
     )
 
 
-def _result(tasks: Sequence[Counts], margin: float) -> Result:
-    differences = [counts.difference for counts in tasks if has_enough(counts)]
-    return float(sum(differences) / len(differences)), unadjusted_verdict(differences, margin)
+def _result(tasks: Sequence[Counts], rule: Rule) -> Result:
+    differences = [counts.difference for counts in tasks if has_enough(counts, rule.fewest)]
+    return float(sum(differences) / len(differences)), task_verdict(differences, rule)
 
 
-def _chain_result(differences: Collection[Fraction], margin: float) -> Result:
-    return float(sum(differences) / len(differences)), chain_verdict(differences, margin)
+def _chain_result(differences: Collection[Fraction], rule: Rule) -> Result:
+    return float(sum(differences) / len(differences)), chain_verdict(differences, rule)
 
 
-def _matters(actual: Result, extreme: Result, runs: int, margin: float) -> bool:
+def _matters(actual: Result, extreme: Result, runs: int, rule: Rule) -> bool:
     (difference, verdict), (other_difference, other_verdict) = actual, extreme
     shift = round(abs(other_difference - difference), 9)
-    large = shift >= margin and runs >= FEWEST_RUNS
+    large = shift >= rule.margin and runs >= FEWEST_RUNS
     overturned = other_verdict != verdict and shift >= SLIGHT
     if verdict not in ("helps", "harms"):
         return large or overturned

@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from memkit.analysis.comparisons import Comparison
 from memkit.analysis.controls import ControlCounts
-from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group, has_tasks
 from memkit.gateway.transcript import SEARCHED_WEB
 from memkit.models.outcome import NOT_KEPT
@@ -16,7 +14,7 @@ from memkit.scoring.fixture_measure import FAILED
 from memkit.scoring.store_change import DAMAGED_STORE
 from memkit.storage.manifest import Manifest
 from memkit.transcripts.reading import UNRECOGNISED
-from memkit.words import few, plural, points
+from memkit.words import few, plural
 
 NO_SANDBOX = (
     "There was no sandbox, so the agent could have read the answers. memkit notices that only if it shows "
@@ -129,7 +127,7 @@ def about_the_runs(manifest: Manifest, runs: Sequence[Run], groups: Sequence[Gro
         )
 
 
-def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
+def about_the_groups(groups: Sequence[Group], condition: str) -> Iterator[str]:
     """Warnings about the first group, which is the one that the claim gate looks at."""
     if not groups:
         return
@@ -140,13 +138,13 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
         )
     # An agent does right to leave a useless lesson alone.
     needed = (run for run in group.runs if group.knowledge.get(run.task) != "unrelated")
-    primary = [run.retrieved for run in needed if run.condition == group.primary and run.graded]
-    seen = [retrieved for retrieved in primary if retrieved is not None]
+    own = [run.retrieved for run in needed if run.condition == condition and run.graded]
+    seen = [retrieved for retrieved in own if retrieved is not None]
     if sum(seen) < len(seen) / 2:
-        unknown = f" (it is unknown for {len(primary) - len(seen)} more)" if len(primary) > len(seen) else ""
+        unknown = f" (it is unknown for {len(own) - len(seen)} more)" if len(own) > len(seen) else ""
         aside = " Unrelated tasks are not counted." if "unrelated" in group.knowledge.values() else ""
         yield (
-            f"Only {sum(seen)} of {len(seen)} runs under {group.primary} retrieved the record{unknown}, so "
+            f"Only {sum(seen)} of {len(seen)} runs under {condition} retrieved the record{unknown}, so "
             f"the record alone cannot explain a difference from the baseline.{aside}"
         )
     if group.source == "import":
@@ -154,8 +152,8 @@ def about_the_groups(groups: Sequence[Group]) -> Iterator[str]:
             known = [run for run in group.runs if run.status == "completed" and getattr(run, key)]
             values = {getattr(run, key) for run in known}
             # In a study that memkit exported, a condition may have a skill text of its own.
-            own = key == "skill_version" and group.fingerprint
-            cells = {(run.condition if own else "", getattr(run, key)) for run in known}
+            varies = key == "skill_version" and group.fingerprint
+            cells = {(run.condition if varies else "", getattr(run, key)) for run in known}
             if len(cells) > len(dict(cells)):
                 yield (
                     f"The imported runs differ in {key}, which may affect the comparison: "
@@ -191,77 +189,9 @@ def _ungraded(group: Group) -> Iterator[str]:
         )
 
 
-def about_the_claim(
-    deciding: Comparison | None,
-    comparisons: Sequence[Comparison],
-    findings: Sequence[TaskFinding],
-    groups: Sequence[Group],
-    margin: float,
+def about_the_controls(
+    controls: Sequence[ControlCounts], shipped: Collection[str], several: bool
 ) -> Iterator[str]:
-    if not deciding:
-        return
-    if deciding.driven_by:
-        yield deciding.driven_by.explanation
-    if deciding.split != "holdout":
-        yield (
-            "There are no holdout tasks (tasks kept back for the final test), so the verdict rests on dev "
-            "tasks, which the setup may have been tuned to."
-        )
-    if deciding.left_out and deciding.tasks:
-        yield (
-            "These tasks were left out of the comparison, because they have fewer than three graded runs "
-            f"under one of the two conditions: {few(deciding.left_out)}."
-        )
-    if deciding.size_unknown:
-        yield (
-            f"The verdict is '{deciding.verdict}', but the 95% interval includes zero, so the size of the "
-            "effect is not established."
-        )
-    elif deciding.verdict == "helps" and (deciding.difference or 0) < margin:
-        yield (
-            f"The gain of {points(deciding.difference or 0)} points is smaller than the margin of "
-            f"{margin * 100:g} points, the least that counts as meaningful."
-        )
-    own = [one for one in comparisons if one.group == deciding.group and one.difference is not None]
-    for one in own:
-        change = (
-            f"the pass rate by {points(one.difference or 0)} points on {one.split} tasks (verdict: "
-            f"{one.verdict})"
-        )
-        worse = one.verdict == "harms" or (one.difference or 0) <= -margin
-        if worse and groups[0].has_stale(one.condition):
-            yield f"There are signs of harm under stale memory: {one.condition} moved {change}."
-        elif _placebo_matches(groups[0], one, deciding, margin):
-            yield (
-                f"An unrelated record did about as well as {deciding.condition}, so the gain may not come "
-                f"from what the memory says: {one.condition} moved {change}."
-            )
-        elif one.primary and one is not deciding and one.verdict == "harms":
-            yield (
-                f"The dev and holdout tasks disagree: {one.condition} moved {change}."
-                if deciding.verdict != "harms"
-                else f"Both the dev and the holdout tasks show harm: {one.condition} moved {change}."
-            )
-    misled = [one for one in findings if one.group == deciding.group and one.finding == "introduced-shortcut"]
-    for condition in dict.fromkeys(one.condition for one in misled):
-        tasks = [one.task for one in misled if one.condition == condition]
-        yield (
-            f"{condition} misled the agent: failures with a trace of the outdated advice were more common "
-            f"than in the baseline on {few(tasks)}."
-        )
-
-
-def _placebo_matches(group: Group, one: Comparison, deciding: Comparison, margin: float) -> bool:
-    return (
-        not one.primary
-        and one.split == deciding.split
-        and one.verdict == deciding.verdict == "helps"
-        and (deciding.difference or 0) - (one.difference or 0) < margin
-        and all(held.placebo for held in group.held(one.condition))
-    )
-
-
-def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[str]) -> Iterator[str]:
     if not any(one.graded for one in controls):
         yield (
             "The controls were not run, so we do not know whether the agent avoids saving bad records or "
@@ -279,7 +209,7 @@ def about_the_controls(controls: Sequence[ControlCounts], shipped: Collection[st
             "These controls gave neither a pass nor a fail": [name for name in judged if not judged[name]],
         }.items():
             if names:
-                yield f"{problem}{f' with {system}' if len(systems) > 1 else ''}: {few(names, 10)}."
+                yield f"{problem}{f' with {system}' if several else ''}: {few(names, 10)}."
 
 
 def notes_on(runs: Sequence[Run]) -> Iterator[str]:

@@ -40,12 +40,18 @@ def plan(protocol: Path, pilot: Path | None, effect: tuple[float, ...], format: 
 
 @click.command()
 @click.argument("subject", type=PATH, metavar="STUDY_OR_JSON")
+@click.option(
+    "--condition",
+    metavar="NAME",
+    help="Decide on this condition. The default is the primary one: the first after the baseline.",
+)
 @format_option("table", "json")
-def assess(subject: Path, format: Any) -> None:
+def assess(subject: Path, condition: str | None, format: Any) -> None:
     """Decide whether the evidence supports deploying memory.
 
     This applies the claim gate, a fixed set of rules, and explains its decision. It exits with code 0 if
-    deployment is allowed and 1 if it is denied.
+    deployment is allowed and 1 if it is denied. If the study compares several memory systems, it also prints
+    the decision on each of them.
 
     STUDY_OR_JSON is a study's folder, or a JSON report from memkit or another tool. A decision on a study is
     also saved in that study's folder.
@@ -57,7 +63,7 @@ def assess(subject: Path, format: Any) -> None:
     from memkit.cli.progress import show_progress
 
     with show_progress() as progress:
-        decision = memkit.assess(subject, progress=progress)
+        decision = memkit.assess(subject, progress=progress, condition=condition)
     click.echo(memkit.render_assessment(decision, format), nl=False)
     click.get_current_context().exit(0 if decision.allows_deployment else 1)
 

@@ -36,6 +36,9 @@ class ProgressBar(Progress):
     def mining(self, message: str) -> None:
         self._say(message)
 
+    def looked(self, message: str) -> None:
+        self._say(message)
+
     def proving(self, fixtures: int) -> None:
         self._say(
             f"Proving {plural(fixtures, 'task')}: testing that the checks fail and pass where they should."

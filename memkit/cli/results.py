@@ -43,15 +43,18 @@ def show(study: Path, run_id: str) -> None:
 
 @click.command()
 @click.argument("studies", nargs=-1, required=True, type=PATH, metavar="STUDY...")
-@format_option("table", "markdown", "csv", "json", "html")
+@format_option("table", "markdown", "csv", "json", "html", "latex")
+@click.option(
+    "--full", is_flag=True, help="Print every table. By default the table format fits on one screen."
+)
 @click.option(
     "--output", type=PATH, metavar="FILE", help="Write the report to this file instead of standard output."
 )
-def report(studies: tuple[Path, ...], format: Any, output: Path | None) -> None:
+def report(studies: tuple[Path, ...], format: Any, full: bool, output: Path | None) -> None:
     """Print the report of a study.
 
     STUDY is the study's folder; the study may still be running. If you name several studies, the report
-    shows them side by side.
+    shows them side by side. The csv and latex formats hold only the per-task table.
 
     \b
     Example:
@@ -59,7 +62,7 @@ def report(studies: tuple[Path, ...], format: Any, output: Path | None) -> None:
     """
     reports = [memkit.build_report(study) for study in studies]
     text = memkit.render_report(
-        reports if len(reports) > 1 else reports[0], format, folder=output and output.parent
+        reports if len(reports) > 1 else reports[0], format, folder=output and output.parent, full=full
     )
     if not output:
         click.echo(text, nl=False)

@@ -42,7 +42,7 @@ def demo(out: Path | None, jobs: int) -> None:
     with tempfile.TemporaryDirectory(prefix="memkit-demo-") as temporary:
         with show_progress() as progress:
             study = memkit.run_demo(out or temporary, jobs=jobs, progress=progress)
-        click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
+        click.echo(memkit.render_report(memkit.build_report(study), full=False), nl=False)
     hint = f"To list its runs, use `memkit runs {out}`." if out else "To keep its runs, add --out STUDY."
     echo_stderr(f"\nThis demo was a calibration: it used a scripted agent, not a model. {hint}")
 
@@ -93,7 +93,7 @@ def run(protocol: Path, out: Path, jobs: int | None, scheduler: str | None, retr
         study = memkit.run_study(
             protocol, out, jobs=jobs, retry_errors=retry_errors, progress=progress, scheduler=scheduler
         )
-    click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
+    click.echo(memkit.render_report(memkit.build_report(study), full=False), nl=False)
 
 
 @click.command()
@@ -128,6 +128,7 @@ def controls(
       memkit controls memkit:codex --out studies/codex
     """
     from memkit.cli.progress import show_progress
+    from memkit.report.screen import render_controls
 
     with show_progress() as progress:
         study = memkit.run_controls(
@@ -140,7 +141,7 @@ def controls(
             progress=progress,
             scheduler=scheduler,
         )
-    click.echo(memkit.render_report(memkit.build_report(study)), nl=False)
+    click.echo(render_controls(memkit.build_report(study)), nl=False)
 
 
 COMMANDS: list[click.Command] = [demo, doctor, run, controls]

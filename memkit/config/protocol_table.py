@@ -11,11 +11,10 @@ from memkit.config.rubric import ReviewTable
 from memkit.config.screened import ScreenedTable
 from memkit.gateway.route import ALLOWED_HOST
 from memkit.models.condition import BUILT_IN, STANDARD, ConditionTable
+from memkit.models.deciding import DEFAULT_MARGIN, DecideOn
 from memkit.sandbox import SANDBOXES
 from memkit.sandbox.container.table import ContainerTable
 from memkit.userfiles import AnyCase, Table, suggest
-
-DEFAULT_MARGIN = 0.15
 
 
 class ProtocolTable(Table):
@@ -24,6 +23,8 @@ class ProtocolTable(Table):
     conditions: list[Annotated[str, AnyCase]] = Field(default=list(STANDARD), min_length=1)
     repetitions: int = Field(default=3, ge=1)
     margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
+    decide_on: Annotated[DecideOn, AnyCase] = "pass-rate"
+    stopping: Annotated[Literal["fixed", "early"], AnyCase] = "fixed"
     timeout: float = Field(default=600, gt=0)  # seconds a session
     sandbox: str = "auto"
     container: ContainerTable = ContainerTable()
@@ -96,6 +97,12 @@ class ProtocolTable(Table):
         if self.allow_hosts and self.network != "model":
             raise ValueError(
                 "'allow_hosts' works only with network = \"model\"; set that, or remove the list"
+            )
+        if self.stopping == "early" and self.repetitions < 2:
+            raise ValueError(
+                "stopping = \"early\" looks after each round of repetitions; set 'repetitions' to the most "
+                "that "
+                "you would pay for, such as 5"
             )
         kind = SANDBOXES.get(self.sandbox)
         if self.container != ContainerTable() and kind and not kind.has_own_programs:

@@ -103,6 +103,11 @@ class FrozenCondition(BaseModel, frozen=True):
     preamble: str = ""
     names_helper: bool = False
 
+    @property
+    def system(self) -> str:
+        """The same memory system with another skill text counts as another."""
+        return f"{self.memory} {self.skill}"
+
     @staticmethod
     def of(condition: Condition, protocol_folder: Path) -> "FrozenCondition":
         table = condition.table

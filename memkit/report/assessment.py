@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from memkit.analysis.gate import Assessment, apply_gate
+from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.errors import MemkitError
 from memkit.models.progress import Progress
 from memkit.report.text import one_line, printable_json
@@ -25,18 +25,24 @@ ACTIONS = {
 
 
 def assess(
-    subject: str | Path | Study | Mapping[str, Any], *, progress: Progress | None = None
+    subject: str | Path | Study | Mapping[str, Any],
+    *,
+    progress: Progress | None = None,
+    condition: str | None = None,
 ) -> Assessment:
-    """Applies the claim gate. If the subject is a study, the decision is also saved in its journal."""
+    """Applies the claim gate to the primary comparison, or to that of `condition`.
+
+    If the subject is a study, the decision is also saved in its journal.
+    """
     if isinstance(subject, Mapping):
-        return apply_gate(subject)
+        return apply_gate(subject, condition)
     if not isinstance(subject, Study) and not Path(subject).is_dir():
-        return apply_gate(_read_object(Path(subject)))
+        return apply_gate(_read_object(Path(subject)), condition)
     from memkit.report.building import build_report
 
     study = as_study(subject)
     report = build_report(study)
-    decision = report.assessment
+    decision = apply_gate(report.model_dump(include={*GATE_KEYS, "decisions"}), condition)
     try:
         journal.append(
             study.path,
@@ -70,8 +76,12 @@ def decision_text(decision: Assessment) -> str:
 def render_assessment(decision: Assessment, format: Literal["table", "json"] = "table") -> str:
     if format == "json":
         return printable_json(decision.model_dump_json(indent=2)) + "\n"
-    lines = [decision_text(decision)]
+    lines, others = [decision_text(decision)], outcome_lines(decision)
+    if others:
+        about = decision.condition or "the study as a whole, which has no primary comparison"
+        lines.append(one_line(f"That decision and the exit code are about {about}."))
     lists = {
+        "Each condition, best first (choose one with --condition)": others,
         "Allowed": [_action_text(action) for action in decision.allowed_actions],
         "Denied": [_action_text(action) for action in decision.denied_actions],
         # An Assessment that a caller built may have no explanations.
@@ -89,6 +99,22 @@ def render_assessment(decision: Assessment, format: Literal["table", "json"] = "
             for text in texts
         ]
     return "\n".join(lines) + "\n"
+
+
+def outcome_lines(decision: Assessment) -> list[str]:
+    """One for each condition that somebody might deploy. It is empty if the decision is on the only one."""
+    if {one.condition for one in decision.conditions} <= {decision.condition}:
+        return []
+    lines = []
+    for one in decision.conditions:
+        own = (
+            text for text in one.warnings if any(text not in other.warnings for other in decision.conditions)
+        )
+        parts = [*one.figures, *one.explanations, *own]
+        lines.append(
+            f"{one.condition}: {'allowed' if one.allows_deployment else 'denied'}. {' '.join(parts)}"
+        )
+    return lines
 
 
 def _action_text(action: str) -> str:

@@ -10,20 +10,23 @@ from memkit.analysis.cells import count_cells
 from memkit.analysis.comparisons import compare
 from memkit.analysis.contrasts import contrasts_of
 from memkit.analysis.controls import count_controls
+from memkit.analysis.decisions import DECISION_KEYS, Evidence
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of, reported_models
 from memkit.analysis.growth import growth_of
-from memkit.analysis.knowledge import TOLD, count_by_knowledge, knowledge_warnings
+from memkit.analysis.knowledge import TOLD, count_by_knowledge
 from memkit.analysis.lessons import count_lessons
 from memkit.analysis.placement import placement_notes, placement_warnings
+from memkit.analysis.ranking import head_to_head, rank
 from memkit.analysis.reviews import summarise_labels, with_reviewed_criteria
 from memkit.analysis.unknowns import token_notes, with_unknowns
 from memkit.analysis.upgrades import upgrade_notes, upgrade_warnings
-from memkit.config.protocol_table import DEFAULT_MARGIN
 from memkit.controls.definition import shipped_controls
 from memkit.models.condition import owner_of, role_of_capture
 from memkit.models.run import Run
-from memkit.report import chains, knowledge, screening
+from memkit.report import chains, screening
+from memkit.report.answer import answer_of
+from memkit.report.headline import headline_of
 from memkit.report.model import Listed, Receipt, Report, SelfReported
 from memkit.report.summary import summarise
 from memkit.report.text import CALIBRATION
@@ -49,8 +52,7 @@ def build_report(study: str | Path | Study) -> Report:
     runs = with_reviewed_criteria(with_unknowns(study.runs(sharing=True)), labels)
     contrasts = contrasts_of(manifest.described)
     changes, proofs = changes_since(study), study.proofs()
-    records = {proof.task: {record.id: record.role for record in proof.records} for proof in proofs}
-    groups, margin = groups_of(manifest, runs, records), manifest.settings.get("margin", DEFAULT_MARGIN)
+    groups, margin = groups_of(manifest, runs, study.own_records()), manifest.margin
     captures = describe_captures(runs, study.captured_records())
     unmet = {
         (one.task, name): one.remark
@@ -67,14 +69,13 @@ def build_report(study: str | Path | Study) -> Report:
     findings = [one for group in groups for one in findings_of(group, margin)]
     controls, deciding = count_controls(manifest, runs), support.deciding_comparison(comparisons, groups)
     scripted = manifest.calibration or any(group.scripted for group in groups)
-    risks = support.high_risks(groups, runs, deciding, scripted)
     graded = [run for run in runs if run.graded]
     described = [run for run in graded if manifest.imports_only or run.source != "import"]
     fingerprint = manifest.fingerprint
     if manifest.corrections:
         fingerprint += f"+{len(manifest.corrections)}"
     models = sorted(reported_models(described) or {run.model for run in described if run.model})
-    by_knowledge = [one for group in groups for one in count_by_knowledge(group)]
+    by_knowledge = [one for group in groups for one in count_by_knowledge(group, comparisons)]
     screened = screening.screened_of(manifest, models)
     limitations = list(LIMITATIONS)
     if any(one.knowledge == "told" for one in by_knowledge):
@@ -84,6 +85,30 @@ def build_report(study: str | Path | Study) -> Report:
         limitations[limitations.index(LIMITATIONS[0])] = chains.LIMITATION
     if screened:
         limitations.insert(0, screening.APPLIES)
+    evidence = Evidence(
+        manifest=manifest,
+        runs=runs,
+        groups=groups,
+        comparisons=comparisons,
+        findings=findings,
+        by_knowledge=by_knowledge,
+        controls=controls,
+        shipped_controls=shipped_controls(),
+        unmet=unmet,
+        scripted=scripted,
+        of_the_study=[
+            *warnings.about_later_changes(changes),
+            *warnings.about_the_runs(manifest, runs, groups),
+            *placement_warnings(groups),
+            *upgrade_warnings(manifest, runs),
+        ],
+        of_the_fixtures=[
+            f"Fixture {proof.task}: {warning}" for proof in proofs for warning in proof.warnings
+        ],
+    )
+    ranking = rank(groups[0], comparisons) if groups else []
+    decisions = evidence.decide_each(ranking)
+    primary = next((one for one in decisions if one.primary), None) or evidence.decide(deciding)
     report = Report(
         name=manifest.name,
         calibration=scripted,
@@ -122,24 +147,10 @@ def build_report(study: str | Path | Study) -> Report:
         controls=controls,
         reviewed=summarise_labels(labels, runs),
         self_reported=[*_self_reported(study, runs), *(_receipt(run) for run in graded if run.receipt)],
-        support_health="high_risk" if risks else "ok",
-        high_risks=risks,
-        decision_stable=bool(deciding and deciding.stable),
-        warnings=[
-            *warnings.about_later_changes(changes),
-            *warnings.about_the_runs(manifest, runs, groups),
-            *placement_warnings(groups),
-            *upgrade_warnings(manifest, runs),
-            *warnings.about_the_groups(groups),
-            *warnings.about_the_claim(deciding, comparisons, findings, groups, margin),
-            *knowledge_warnings(by_knowledge, deciding),
-            *(() if manifest.screening else warnings.about_the_controls(controls, shipped_controls())),
-            *(
-                f"For the task {task} under {condition}, {remark}."
-                for (task, condition), remark in unmet.items()
-            ),
-            *(f"Fixture {proof.task}: {warning}" for proof in proofs for warning in proof.warnings),
-        ],
+        **{key: getattr(primary, key) for key in DECISION_KEYS},
+        decisions=decisions,
+        ranking=ranking,
+        pairwise=head_to_head(groups[0], ranking, margin) if ranking else [],
         notes=[
             *warnings.notes_on(runs),
             *placement_notes(groups),
@@ -147,8 +158,6 @@ def build_report(study: str | Path | Study) -> Report:
             *upgrade_notes(manifest, runs),
             *(f"Fixture {proof.task}: {lint_warning}" for proof in proofs for lint_warning in proof.doubts),
         ],
-        recommendation=support.recommend(deciding, groups, margin, risks),
-        uncertainty=list(support.uncertainty(deciding, findings)),
         limitations=limitations,
         by_knowledge=by_knowledge,
         lessons=[one for group in own_chains for one in count_lessons(group, manifest.chains, labels)],
@@ -158,18 +167,18 @@ def build_report(study: str | Path | Study) -> Report:
         screened=screened,
         summary=[],
         deciding_comparison=deciding,
+        study=study,
+        runs=runs,
+        groups=groups,
     )
-    summary = summarise(
-        groups, deciding, comparisons, risks, report.assessment, len(report.warnings), margin, bool(changes)
-    )
-    summary[-1:-1] = [
-        *knowledge.summary(report),
-        *chains.summary(report),
-    ]  # the last sentence is the decision
-    if screened:
-        summary.insert(len(summary) - 1, f"{screened.explanation} {screening.APPLIES}")
-    report = report.model_copy(update={"summary": summary, "study": study, "runs": runs, "groups": groups})
-    return screening.without_verdict(report) if manifest.screening else report
+    if manifest.screening:
+        return screening.without_verdict(report)
+    words = {
+        "headline": headline_of(report),
+        "answer": answer_of(report),
+        "summary": summarise(report, superseded=bool(changes)),
+    }
+    return report.model_copy(update=words)
 
 
 def _receipt(run: Run) -> Receipt:

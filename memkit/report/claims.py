@@ -142,7 +142,7 @@ def ratios(report: Report) -> Section:
             f" For {one.condition} on {one.split} tasks: {' '.join(gap.explanation for gap in one.gaps)}"
         )
     return Section(
-        "Does it save effort?",
+        "Effort in all runs and in those that passed",
         legend,
         ["split", "condition", "measure", "all graded runs", "passing runs"],
         rows,

@@ -40,7 +40,7 @@ def table(report: Report, explained: bool = True) -> Section:
     legend = (
         "The pass rate and its difference from the baseline, in percentage points, are means over tasks, "
         "each with a 95% interval. 'Tokens' is the ratio to the baseline's. The difference and the ratio "
-        "use the n tasks that have at least three graded runs on both sides. No kind has a verdict of its "
+        "use the n tasks that count towards the verdict. No kind has a verdict of its "
         "own, and the intervals are not corrected for their number."
     )
     if any(one.chains for one in report.comparisons):

@@ -12,16 +12,19 @@ from memkit.analysis.cells import Cell
 from memkit.analysis.comparisons import Comparison
 from memkit.analysis.contrasts import Contrast
 from memkit.analysis.controls import ControlCounts
+from memkit.analysis.decisions import Decision
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.gate import GATE_KEYS, Assessment, apply_gate
 from memkit.analysis.groups import Group
 from memkit.analysis.growth import ChainGrowth
 from memkit.analysis.knowledge import KnowledgeCounts
 from memkit.analysis.lessons import LessonCounts
+from memkit.analysis.ranking import Pairwise, Ranked
 from memkit.analysis.reviews import Reviewed
 from memkit.config.screened import ScreenedTable
 from memkit.models.run import Run
 from memkit.storage.study_folder import Study
+from memkit.words import listed
 
 
 class Listed(BaseModel, frozen=True):
@@ -102,6 +105,12 @@ class Report(BaseModel, frozen=True):
     uncertainty: list[str]
     limitations: list[str]
     summary: list[str]
+    headline: str = ""
+    answer: list[str] = Field(default_factory=list)
+    # These three are of the first group's deciding tasks, best first.
+    ranking: list[Ranked] = Field(default_factory=list)
+    pairwise: list[Pairwise] = Field(default_factory=list)
+    decisions: list[Decision] = Field(default_factory=list)
     # The JSON has each of these only if it applies.
     by_knowledge: list[KnowledgeCounts] = Field(default_factory=list, exclude_if=lambda value: not value)
     lessons: list[LessonCounts] = Field(default_factory=list, exclude_if=lambda value: not value)
@@ -118,6 +127,29 @@ class Report(BaseModel, frozen=True):
     def knowledge(self) -> dict[str, str]:
         """The kind of each task that names one."""
         return {task: one.knowledge for one in self.by_knowledge for task in one.task_names if one.knowledge}
+
+    @property
+    def candidates(self) -> list[tuple[Comparison, Decision]]:
+        """The conditions that somebody might deploy, best first."""
+        ranked = self.ranked_comparisons
+        return [(ranked[one.condition], one) for one in self.decisions if one.candidate]
+
+    @property
+    def ranked_comparisons(self) -> dict[str, Comparison]:
+        """By condition, best first."""
+        found = {(one.group, one.split, one.condition): one for one in self.comparisons}
+        keys = ((self.comparisons[0].group, one.split, one.condition) for one in self.ranking)
+        return {key[2]: found[key] for key in keys if key in found}
+
+    @property
+    def all_warnings(self) -> list[str]:
+        """Those of every candidate. One that holds for only some of them says for which."""
+        candidates = [one for one in self.decisions if one.candidate]
+        texts = []
+        for text in dict.fromkeys([*self.warnings, *(text for one in candidates for text in one.warnings)]):
+            names = [one.condition for one in candidates if text in one.warnings]
+            texts.append(f"For {listed(names)}: {text}" if 0 < len(names) < len(candidates) else text)
+        return sorted(texts, key=lambda text: text.startswith("Fixture "))
 
     @property
     def receipts(self) -> list[Receipt]:
@@ -143,4 +175,4 @@ class Report(BaseModel, frozen=True):
 
     @property
     def assessment(self) -> Assessment:
-        return apply_gate(self.model_dump(include=GATE_KEYS))
+        return apply_gate(self.model_dump(include={*GATE_KEYS, "decisions"}))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memkit.report.assessment import decision_text
+from memkit.report.assessment import decision_text, outcome_lines
 from memkit.report.claims import difference_text
 from memkit.report.model import Report
 from memkit.report.sections import parts_of, passed_of
@@ -36,7 +36,9 @@ def gate_lines(report: Report) -> list[str]:
         met.append("The report has no warnings.")
     if report.recommendation.intent == "deploy":
         met.append(report.recommendation.explanation)
-    return [*met, *gate.explanations, decision_text(gate)]
+    others = outcome_lines(gate)
+    about = [f"That decision is about {gate.condition}."] if others and gate.condition else []
+    return [*met, *gate.explanations, decision_text(gate), *about, *others]
 
 
 def side_by_side(reports: Sequence[Report]) -> list[Section]:

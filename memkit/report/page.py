@@ -15,12 +15,14 @@ from memkit.analysis.controls import ControlCounts
 from memkit.analysis.groups import Group
 from memkit.analysis.growth import work_of
 from memkit.models.run import Run
-from memkit.report import chains, claims, extras, knowledge, sections
+from memkit.report import chains, claims, effort, extras, knowledge, ranking, sections
 from memkit.report.chain_charts import charts_of
+from memkit.report.cost_chart import cost_chart
 from memkit.report.model import Report
 from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.runs import evidence_of, facts_of, result_of
 from memkit.report.scatter import scatter_of
+from memkit.report.screen import controls_line
 from memkit.report.text import excerpt, printable
 from memkit.storage.run_folder import RunFolder
 from memkit.version import __version__
@@ -36,13 +38,6 @@ MARKS = {
     "not_exercised": "○",
     "ungraded": "!",
     "follow-up": "✎",
-}
-HEADLINES = {
-    "helps": "{condition} helps",
-    "harms": "{condition} harms",
-    "no-meaningful-difference": "No meaningful difference",
-    "inconclusive": "Inconclusive",
-    "withheld": "No verdict",
 }
 
 
@@ -87,26 +82,6 @@ class StudyPage:
             self.details[run.run_id] = Detail(
                 f"{self.prefix}run-{run.sequence}", run, facts_of(run), evidence
             )
-
-    @property
-    def headline(self) -> str:
-        report = self.report
-        if report.screening:
-            return "Screening only: no verdict on memory"
-        if report.calibration:
-            return "Calibration only: no verdict on memory"
-        if report.high_risks or not (deciding := report.deciding_comparison):
-            return "No claim can be made"
-        headline = HEADLINES[deciding.verdict].format(condition=deciding.condition)
-        if report.screened:
-            headline += " on tasks chosen by screening"
-        if deciding.covers == "these-series" and deciding.verdict in ("helps", "harms"):
-            headline += " on this series" if deciding.series == 1 else " on these series"
-        if deciding.driven_by:
-            return f"{headline}, but {deciding.driven_by.causes} may drive this result"
-        if deciding.verdict == "helps" and not report.groups[0].shows_memory(deciding.condition):
-            return f"{headline}, but that does not show a gain from memory"
-        return headline
 
     @property
     def links_out(self) -> bool:
@@ -202,6 +177,10 @@ def render_page(reports: Sequence[Report], folder: Path) -> str:
         "chains": chains,
         "charts_of": charts_of,
         "claims": claims,
+        "controls_line": controls_line,
+        "cost_chart": cost_chart,
+        "effort": effort,
+        "ranking": ranking,
         "extras": extras,
         "knowledge": knowledge,
         "scatter_of": scatter_of,

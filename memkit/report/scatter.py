@@ -55,7 +55,7 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
                     f"median {tokens.median:.0f} tokens"
                 )
                 # Pass rates take few values, so shift each condition slightly to keep its points visible.
-                y = _height(rate) + 1.6 * (series - (len(conditions) - 1) / 2)
+                y = height(rate) + 1.6 * (series - (len(conditions) - 1) / 2)
                 x_range = (place(tokens.min), place(tokens.max))
                 small.append(Point(series, title, place(tokens.median), y, x_range, (y, y)))
         if own := [entry for entry in own if conditions_of[entry[0].task] == len(present)]:
@@ -68,9 +68,9 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
             )
             x_range, y_range = (
                 (place(min(medians)), place(max(medians))),
-                (_height(min(rates)), _height(max(rates))),
+                (height(min(rates)), height(max(rates))),
             )
-            large.append(Point(series, title, place(median), _height(mean), x_range, y_range))
+            large.append(Point(series, title, place(median), height(mean), x_range, y_range))
     unknown = sum(cell.graded - (getattr(cell, key).n if getattr(cell, key) else 0) for cell in cells)
     left_out = sum(bool(cell.graded) for cell in cells) - len(known)
     return Scatter(
@@ -78,17 +78,20 @@ def scatter_of(cells: Sequence[Cell], conditions: Sequence[str], key: str = "tok
     )
 
 
-def _height(rate: float) -> float:
+def height(rate: float) -> float:
     return round(100 - 100 * rate, 2)
 
 
-def axis(least: float, most: float, logarithmic: bool) -> tuple[Callable[[float], float], list[float]]:
+def axis(
+    least: float, most: float, logarithmic: bool, span: float = 5
+) -> tuple[Callable[[float], float], list[float]]:
+    """`span` is the least that the axis covers."""
     if logarithmic:
         low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))
         return lambda n: round(100 * (math.log10(n) - low) / (high - low), 2), [
             10.0**n for n in range(low, high + 1)
         ]
-    fifth = max(most - least, most / 4, 5) / 5
+    fifth = max(most - least, most / 4, span) / 5
     unit = 10 ** math.floor(math.log10(fifth))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= fifth)
     first = math.floor(least / step)

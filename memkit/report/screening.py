@@ -33,6 +33,8 @@ def without_verdict(report: Report) -> Report:
             "recommendation": Recommendation(intent="collect_more_data", explanation=advice),
             "limitations": [],
             "summary": [NO_VERDICT],
+            "headline": "Screening only: no verdict on memory",
+            "answer": [NO_VERDICT, advice],
         }
     )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from memkit.analysis.cells import Cell
 from memkit.analysis.rates import Spread
 from memkit.report import chains, claims, extras, knowledge
+from memkit.report import effort as effort_tables
 from memkit.report.figures import inferred_text, percent_between, rate_text, spread_text
 from memkit.report.model import Report
 from memkit.report.text import NOT_AVAILABLE, Section, show_value
@@ -16,11 +17,10 @@ LISTED_ROWS = 40
 
 
 def sections_of(report: Report) -> list[Section]:
-    """The report's tables in order. The raw counts come before the comparisons that rest on them."""
+    """The tables that follow the answer. The raw counts come before the comparisons that rest on them."""
     sections = [extras.contrasts(report)]
     for part, label in parts_of(report):
         makers = (
-            grid,
             effort,
             use_of_memory,
             extras.pulled,
@@ -30,6 +30,7 @@ def sections_of(report: Report) -> list[Section]:
             claims.findings,
             claims.comparisons,
             knowledge.table,
+            effort_tables.verdicts,
             claims.ratios,
             chains.lessons,
             chains.reviewed,

@@ -1,77 +1,88 @@
 """A few plain sentences that can be published as they stand. They claim no more than the gate allows."""
 
-from collections.abc import Sequence
-
 from memkit.analysis.comparisons import Comparison, coverage
-from memkit.analysis.gate import Assessment
+from memkit.analysis.decisions import Decision
 from memkit.analysis.groups import Group
 from memkit.analysis.holdings import Holding
 from memkit.analysis.support import every_run_passed
 from memkit.analysis.verdicts import FEWEST_UNTIED
+from memkit.report import chains, effort, knowledge, screening
+from memkit.report.model import Report
 from memkit.words import p_value, plural, points, points_between
 
 
-def summarise(
-    groups: Sequence[Group],
-    deciding: Comparison | None,
-    comparisons: Sequence[Comparison],
-    risks: Sequence[str],
-    gate: Assessment,
-    warnings: int,
-    margin: float,
-    superseded: bool,
-) -> list[str]:
-    sentences = [_what_was_run(groups[0])] if groups and groups[0].runs else []
-    too_easy = bool(groups) and every_run_passed(groups[0])
-    if too_easy:
-        sentences.append(_too_easy(groups[0]))
-    if risks:
-        return [*sentences, f"No claim about memory can be made: {'; '.join(risks)}."]
-    if not deciding:
+def summarise(report: Report, superseded: bool) -> list[str]:
+    """The last sentence is the decision on the primary comparison."""
+    groups, deciding = report.groups, report.deciding_comparison
+    sentences = [what_was_run(groups[0])] if groups and groups[0].runs else []
+    if all_passed := bool(groups) and every_run_passed(groups[0]):
+        sentences.append(too_easy(groups[0]))
+    ranked = report.ranked_comparisons
+    compared = [ranked[name] for name in groups[0].compared if ranked[name].tasks] if ranked else []
+    if report.high_risks:
+        sentences += [effort.as_measured(one) for one, _ in report.candidates if one.tasks]
+    else:
+        sentences += [_comparison(one, groups[0], all_passed) for one in compared]
+        sentences += contrary_evidence(report, superseded)
+    sentences += [*knowledge.summary(report), *chains.summary(report)]
+    if report.screened:
+        sentences.append(f"{report.screened.explanation} {screening.APPLIES}")
+    others = (one for _, one in report.candidates if not one.primary)
+    sentences += [
+        _decision(one) for one in others if not one.high_risks or one.high_risks != report.high_risks
+    ]
+    if report.high_risks:
+        sound = any(not one.high_risks for _, one in report.candidates)
+        subject = deciding.condition if deciding and sound else "memory"
+        return [*sentences, f"No claim about {subject} can be made: {'; '.join(report.high_risks)}."]
+    if not compared:
         return [*sentences, "No condition is compared with a baseline, so no claim about memory is made."]
-    others = (one for one in comparisons if (one.group, one.split) == (deciding.group, deciding.split))
-    for one in (one for one in others if one.tasks):
-        parts = [_counts(one)]
-        if not too_easy:
-            parts.append(_conclusion(one, margin))
-        if one.covers:
-            parts.append(f"It rests on {plural(one.chains or 0, 'independent chain')}. {coverage(one)}")
-        if one.driven_by:
-            parts.append(one.driven_by.explanation)
-        if one.verdict == "helps" and not groups[0].shows_memory(one.condition):
-            parts.append(_not_from_memory(groups[0], one))
-        if one.whole_system:
-            parts.append(
-                "These conditions differ in more than their records, so this compares whole systems."
-            )
-        sentences.append(" ".join(parts))
-    sentences += _contrary_evidence(deciding, comparisons, superseded)
-    if gate.allows_deployment:
-        return [
-            *sentences,
-            f"The result is stable and has no warnings, so it supports deploying {deciding.condition}.",
-        ]
+    return [*sentences, *(_decision(one) for one in report.decisions if one.primary)]
+
+
+def _comparison(one: Comparison, group: Group, all_passed: bool) -> str:
+    parts = [_counts(one)]
+    if not all_passed:
+        parts.append(_conclusion(one, one.rule.margin))
+    if one.covers:
+        parts.append(f"It rests on {plural(one.chains or 0, 'independent chain')}. {coverage(one)}")
+    if one.driven_by:
+        parts.append(one.driven_by.explanation)
+    if one.verdict == "helps" and not group.shows_memory(one.condition):
+        parts.append(not_from_memory(group, one))
+    parts.append(effort.sentences(one))
+    if one.stopped:
+        reason = "its effect was clear" if one.stopped == "effect" else "a clear effect had become unlikely"
+        parts.append(f"As planned, it was stopped after round {one.rounds}, when {reason}.")
+    if one.whole_system:
+        parts.append("These conditions differ in more than their records, so this compares whole systems.")
+    return " ".join(parts)
+
+
+def _decision(one: Decision) -> str:
+    if one.allows_deployment:
+        return f"The result is stable and has no warnings, so it supports deploying {one.condition}."
+    if one.high_risks:
+        return f"No claim about {one.condition} can be made: {'; '.join(one.high_risks)}."
     held_back = []
-    if warnings:
-        held_back.append(f"the report has {plural(warnings, 'warning')}")
-    if not deciding.stable:
+    if one.warnings:
+        held_back.append(f"the report has {plural(len(one.warnings), 'warning')}")
+    if not one.decision_stable:
         held_back.append("the verdict is not stable")
-    if gate.intent == "manual_review":
-        return [
-            *sentences,
-            f"Deployment is not recommended without a manual review: {', and '.join(held_back)}.",
-        ]
-    caveat = f". In addition, {', and '.join(held_back)}" if held_back else ""
-    return [*sentences, f"These runs do not support deploying {deciding.condition}{caveat}."]
+    if one.recommendation.intent == "deploy":
+        subject = "Deployment" if one.primary else f"Deployment of {one.condition}"
+        return f"{subject} is not recommended without a manual review: {', and '.join(held_back)}."
+    caveat = f". In addition, {', and '.join(held_back)}" if held_back and one.primary else ""
+    return f"These runs do not support deploying {one.condition}{caveat}."
 
 
-def _not_from_memory(group: Group, one: Comparison) -> str:
+def not_from_memory(group: Group, one: Comparison) -> str:
     if group.has_stale(one.baseline):
         return "The baseline has a stale record, so this is not a gain over having no memory."
     return f"That is not a gain from memory, because {one.condition} has no useful record for most tasks."
 
 
-def _too_easy(group: Group) -> str:
+def too_easy(group: Group) -> str:
     runs = "run" if all(run.graded for run in group.runs) else "graded run"
     if any(run.graded and group.holdings[run.task, run.condition] == Holding() for run in group.runs):
         even = "without memory"
@@ -83,11 +94,13 @@ def _too_easy(group: Group) -> str:
     )
 
 
-def _contrary_evidence(
-    deciding: Comparison, comparisons: Sequence[Comparison], superseded: bool
-) -> list[str]:
+def contrary_evidence(report: Report, superseded: bool = False) -> list[str]:
     """Facts that weaken the result, for a reader who sees only the summary."""
-    elsewhere = (one for one in comparisons if (one.group, one.split) != (deciding.group, deciding.split))
+    if not (deciding := report.deciding_comparison or next(iter(report.ranked_comparisons.values()), None)):
+        return []
+    elsewhere = (
+        one for one in report.comparisons if (one.group, one.split) != (deciding.group, deciding.split)
+    )
     sentences = []
     for one in elsewhere:
         if one.verdict == "harms":
@@ -108,7 +121,7 @@ def _contrary_evidence(
     return sentences
 
 
-def _what_was_run(group: Group) -> str:
+def what_was_run(group: Group) -> str:
     agent = (
         " with ".join(filter(None, (group.agent and f"the agent {group.agent}", group.model))) or "an agent"
     )

@@ -7,6 +7,8 @@ from memkit.models.run_spec import RunSpec
 from memkit.models.transcript import TOKEN_KEYS, Transcript, Usage
 from memkit.models.usage import Prices, cost_of
 
+PARTIAL_COST = "its cost is the agent's own figure, which leaves out some of its tokens"
+
 
 def effort_of(
     spec: RunSpec, transcript: Transcript | None, entered: Entered | None, cut_off: bool
@@ -31,7 +33,7 @@ def effort_of(
     if "cost_usd" in typed:
         row["cost_source"] = "evaluator"
     if source == "agent" and seen.cost_partial:
-        cost_note = "its cost is the agent's own figure, which leaves out some of its tokens"
+        cost_note = PARTIAL_COST
     unpriced = cost is None and not (prices and seen.from_gateway)  # the gateway prices every model alike
     if unpriced and (seen.ended or seen.model_calls) and spec.identity.settings.get("max_cost_usd"):
         cost_note = "its cost is unknown, so 'agent.max_cost_usd' could not be kept"

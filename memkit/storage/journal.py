@@ -44,6 +44,7 @@ class Decision(Entry, frozen=True):
     denied_actions: list[str]
     reasons: list[str]
     changes: list[str]  # to the protocol and fixtures since the runs
+    condition: str | None = None
 
 
 class EarlierScore(Entry, frozen=True):

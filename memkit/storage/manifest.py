@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +11,7 @@ from memkit import tree
 from memkit.models.chain import ChainMember
 from memkit.models.chain_plan import plan_chains
 from memkit.models.condition import BUILT_IN, CONTROL, FrozenCondition
+from memkit.models.deciding import DEFAULT_MARGIN, DecideOn, Look, StopReason
 from memkit.models.plan import Slot, plan
 
 FORMAT = 1
@@ -123,6 +124,32 @@ class Manifest(BaseModel, frozen=True):
     capture_owners: dict[str, str] = Field(default_factory=dict)
     screening: bool = False  # its runs choose tasks, and never count towards a verdict
     chains: dict[str, ChainMember] = Field(default_factory=dict)  # by task, if memory accumulates
+    looks: list[Look] = Field(default_factory=list)  # one for each round so far, if it may stop early
+
+    @property
+    def margin(self) -> float:
+        return float(self.settings.get("margin", DEFAULT_MARGIN))
+
+    @property
+    def decide_on(self) -> DecideOn:
+        return cast(DecideOn, self.settings.get("decide_on", "pass-rate"))
+
+    @property
+    def planned_looks(self) -> int:
+        """0 for a fixed design."""
+        return self.repetitions if self.settings.get("stopping") == "early" and not self.screening else 0
+
+    @property
+    def stops(self) -> dict[str, tuple[int, StopReason]]:
+        """For each condition that was dropped: after which round, and why."""
+        return {name: (look.round, reason) for look in self.looks for name, reason in look.stopped.items()}
+
+    def rounds_of(self, condition: str) -> int:
+        """How many it is to have. The baseline runs for as long as any other condition."""
+        stops, names = self.stops, self.conditions[1:] if condition in self.conditions[:1] else [condition]
+        return max(
+            (stops[one][0] if one in stops else self.repetitions for one in names), default=self.repetitions
+        )
 
     @property
     def was_isolated(self) -> bool:
@@ -172,12 +199,15 @@ class Manifest(BaseModel, frozen=True):
         return [slot for slot in self.sessions() if slot.kind == "task"]
 
     def sessions(self) -> list[Slot]:
-        """The task runs, with any practice runs."""
+        """The task runs, with any practice runs, and without those that a planned stop has saved."""
         conditions = {name: task.conditions for name, task in self.tasks.items()}
-        if not self.chains:
-            return plan(conditions, self.repetitions)
-        records = {name: one.records for name, one in self.described.items()}
-        return plan_chains(self.chains, conditions, records, self.repetitions)
+        if self.chains:
+            records = {name: one.records for name, one in self.described.items()}
+            slots = plan_chains(self.chains, conditions, records, self.repetitions)
+        else:
+            slots = plan(conditions, self.repetitions)
+        rounds = {name: self.rounds_of(name) for name in self.conditions}
+        return [slot for slot in slots if slot.repetition <= rounds[slot.condition]]
 
     @property
     def skill_version(self) -> str:

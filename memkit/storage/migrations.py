@@ -108,3 +108,8 @@ def m009_chains(db: Database) -> None:
     db.execute("alter table runs add column chain text")
     db.execute("alter table runs add column step integer")
     db.execute("alter table runs add column store_change text")
+
+
+@migrations()
+def m010_decided_condition(db: Database) -> None:
+    db.execute("alter table decisions add column condition text")

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -43,8 +43,10 @@ class Dispatcher:
     progress: Progress
     jobs: int
 
-    def run(self, planned: Sequence[Slot], retry_errors: bool) -> None:
-        """Does those of the planned runs that are still to do."""
+    def run(
+        self, planned: Sequence[Slot], retry_errors: bool, ended: Callable[[Run], None] | None = None
+    ) -> None:
+        """Does those of the planned runs that are still to do. `ended` hears of each."""
         for slot in planned:  # a record that cannot be seeded should stop the study before money is spent
             self.specs.records_for(slot)
         with self._threads() as pool:
@@ -55,7 +57,7 @@ class Dispatcher:
             self.progress.planned(len(attempts), len(planned) - len(attempts))
             chains = Chains(planned, self.settings.protocol.conditions, self.table.each())
             queue = RunQueue(attempts, self._budget(), chains)
-            self._drain(queue, pool)
+            self._drain(queue, pool, ended)
         queue.raise_if_unfinished(self.study.path)
         for run in chains.halted():
             self.progress.caution(
@@ -118,7 +120,7 @@ class Dispatcher:
                 budget.add(run)
         return budget
 
-    def _drain(self, queue: RunQueue, pool: ThreadPoolExecutor) -> None:
+    def _drain(self, queue: RunQueue, pool: ThreadPoolExecutor, ended: Callable[[Run], None] | None) -> None:
         running: dict[Future[Run], Slot] = {}
         unsaved: dict[str, Run] = {}
         sequence, next_commit = count(self.table.next_sequence()), 0.0
@@ -155,6 +157,8 @@ class Dispatcher:
             for future in wait(running, TICK_S, FIRST_COMPLETED).done:
                 run = unsaved[future.result().run_id] = future.result()
                 queue.record(running.pop(future), run)
+                if ended:
+                    ended(run)
 
     def _perform(self, spec: RunSpec, folder: RunFolder) -> Run:
         self.executor.perform(spec, folder)

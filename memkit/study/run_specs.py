@@ -16,6 +16,7 @@ from memkit.memory.helper.store import Store
 from memkit.memory.layout import layout_of
 from memkit.models.chain import ChainStep
 from memkit.models.condition import Condition, FrozenCondition, owner_of, short_hash
+from memkit.models.deciding import DECIDE_ON, PLANNED_LOOKS
 from memkit.models.plan import Slot
 from memkit.models.record import Record, record_path
 from memkit.models.run_spec import IN_CONDITION, Identity, RunSpec, new_run_id
@@ -89,6 +90,10 @@ class SpecBuilder:
         given = {"timeout": manifest.settings["timeout"], "condition": self._describe(slot, condition)}
         if manifest.screening:
             given[SCREENING] = True
+        if manifest.planned_looks and slot.kind != "control":
+            given[PLANNED_LOOKS] = manifest.planned_looks
+        if manifest.decide_on != "pass-rate" and slot.kind != "control":
+            given[DECIDE_ON] = manifest.decide_on
         return Identity(
             **vars(slot),
             run_id=new_run_id(),

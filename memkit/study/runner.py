@@ -8,6 +8,7 @@ from memkit.session.preflight import fixture_sources, refuse_manual
 from memkit.storage.study_folder import Study
 from memkit.study.capturing import use_captured_records, waiting_tasks
 from memkit.study.opening import open_for_sessions
+from memkit.study.rounds import run_rounds
 
 
 def run_study(
@@ -34,5 +35,4 @@ def run_study(
                     "Repeat the command with --retry-errors."
                 )
             slots = [slot for slot in slots if slot.task not in waiting]
-        dispatcher.run(slots, retry_errors)
-        return dispatcher.study
+        return run_rounds(dispatcher, slots, retry_errors)

@@ -24,6 +24,8 @@ def test_an_output_has_its_keys_and_values(name, tmp_path, request):
     old, new = recorded.load("outputs")[name], OUTPUTS[name](tmp_path)
     if name == "review_export":
         new["header"] = [column for column in new["header"] if column in old["header"]]
+    if name == "plan":  # the release counted the tasks for three repetitions, even if one was planned
+        old["needs"][0]["tasks"] = 28
     assert recorded.lost(old, new) == []
 
 

@@ -13,6 +13,7 @@ from tests.release import recorded, studies, surface
 BUILT_IN = {"chat": chat.PROGRAM, "scripted": scripted.PROGRAM}
 # How many changes of behaviour since the release affect each study. Each adds a warning when it resumes.
 DECLARED_CHANGES = {"chat": 2, "controls": 1, "subclasses": 2, "by-hand": 1}
+ONE_REPETITION = {"scripted", "chat", "captured", "reviewed", "subclasses", "by-hand"}
 DECLARED_FOR_ALL = 1  # that run sessions
 
 
@@ -23,7 +24,27 @@ def home(request, tmp_path):
 
 @pytest.fixture
 def answers(home, tmp_path):
-    return json.loads((recorded.unpack("answers", tmp_path) / f"{home.name}.json").read_text())
+    found = json.loads((recorded.unpack("answers", tmp_path) / f"{home.name}.json").read_text())
+    allow_fewer_than_three_runs(found, home.name)
+    return found
+
+
+def allow_fewer_than_three_runs(answers, name):
+    """The release withheld the comparisons of these studies, which planned one repetition of one task."""
+    report = answers["read"]["report"]
+    if name not in ONE_REPETITION:
+        return
+    for place, one in enumerate(report["comparisons"]):
+        assert one["verdict"] == "withheld"
+        if not any(cell["graded"] for cell in report["tasks"] if cell["condition"] == one["condition"]):
+            continue
+        kept = {key: one[key] for key in ("split", "baseline", "condition", "primary", "whole_system")}
+        report["comparisons"][place] = kept | {"verdict": "inconclusive", "tasks": 1}
+    if not report["calibration"]:
+        report["support_health"] = "ok"
+    if name == "reviewed":  # its stale condition failed, which the comparison now shows
+        report["warnings"].append(recorded.TEXT)
+        answers["resumed"]["warnings"].append(recorded.TEXT)
 
 
 def test_a_study_reads_as_it_did_and_is_left_unchanged(home, answers):

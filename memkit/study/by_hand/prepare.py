@@ -57,6 +57,10 @@ def prepare_run(
         raise MemkitError(
             f'{protocol.path}: records = "accumulated" cannot be run by hand; use `memkit run`.'
         )
+    if protocol.settings.stopping == "early":
+        raise MemkitError(
+            f'{protocol.path}: stopping = "early" cannot be run by hand; use `memkit run`, or remove it.'
+        )
     existing = study_folder.existing_study(out)
     runs = existing.runs() if existing else []
     unfinished = [run for run in runs if run.source == "manual" and run.status == "pending"]

@@ -23,6 +23,9 @@ from memkit.study.freezing import behaviour
 from memkit.study.freezing.code import changed_code
 from memkit.words import few
 
+# These are frozen only where they differ, so that the fingerprints of earlier studies stay as they were.
+DECIDING = {"decide_on": "pass-rate", "stopping": "fixed"}
+
 
 def freeze(study_settings: StudySettings, study: Path, controls: Mapping[str, FrozenControl]) -> Manifest:
     protocol, sandbox, redactor = study_settings.protocol, study_settings.sandbox, study_settings.redactor
@@ -126,9 +129,15 @@ def refuse_changes(study: Study, current: Manifest, protocol: Protocol) -> None:
 def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> Iterator[str]:
     """Everything that forbids adding runs of `current`. More repetitions do not, nor does a newer memkit."""
     # A key that is newer than the study had its default there.
-    defaults = frozen_settings(ProtocolTable(fixtures=[""], agent={}))
-    for key, old, new in changed_settings(defaults | frozen.settings, current.settings):
+    defaults = frozen_settings(ProtocolTable(fixtures=[""], agent={})) | DECIDING
+    for key, old, new in changed_settings(defaults | frozen.settings, DECIDING | current.settings):
         yield f"the protocol's '{key}' was {old!r} and is {new!r}"
+    if frozen.planned_looks and current.repetitions > frozen.repetitions:
+        yield (
+            f"the protocol's 'repetitions' was raised from {frozen.repetitions} to {current.repetitions}, "
+            "but "
+            "the rule for stopping early has shared its error rate among those rounds"
+        )
     if current.repetitions < frozen.repetitions:
         yield f"the protocol's 'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}"
     pairs = {
@@ -168,6 +177,7 @@ def frozen_settings(table: ProtocolTable) -> dict[str, Any]:
     free = dict.fromkeys(("fixtures", "repetitions", "controls", "max_cost_usd"), True)
     free |= {"container": True} if table.container == ContainerTable() else {}
     free |= {key: True for key in ("systems", "empty_store", "filler", "screened") if not getattr(table, key)}
+    free |= {key: True for key, default in DECIDING.items() if getattr(table, key) == default}
     memory = {key.lower(): value for key, value in table.memory.items() if key.lower() != "skill"}
     kind = str(memory.get("kind", "solutions"))
     return table.model_dump(exclude=free) | {

@@ -1,0 +1,162 @@
+"""The answer in plain sentences: what helped, at what cost, what may be recommended, and what to do next."""
+
+from collections.abc import Iterator
+
+from memkit.analysis.comparisons import Comparison
+from memkit.analysis.decisions import Decision
+from memkit.analysis.effort import MEASURE_NAMES
+from memkit.analysis.knowledge import parts_of_verdict
+from memkit.analysis.support import NOT_ENOUGH, every_run_passed, next_step
+from memkit.report.headline import names_text
+from memkit.report.knowledge import kind_text
+from memkit.report.model import Report
+from memkit.report.summary import contrary_evidence, not_from_memory, too_easy
+from memkit.words import listed, plural, points, points_between
+
+
+def answer_of(report: Report) -> list[str]:
+    """The last two sentences say what may be recommended, and what to do next."""
+    group = next(iter(report.groups), None)
+    sentences = [too_easy(group)] if group and every_run_passed(group) else []
+    sentences += [_effect(one, decision, report) for one, decision in report.candidates]
+    sentences += [*_stale(report), *_mix(report)]
+    if not report.high_risks:
+        sentences += contrary_evidence(report)
+    return [*sentences, _recommendation(report), f"Next: {_next_step(report)}"]
+
+
+def _effect(one: Comparison, decision: Decision, report: Report) -> str:
+    if one.difference is None or not one.interval:
+        return f"{one.condition} has no graded runs to compare with those of {one.baseline}."
+    size, interval = points(one.difference).lstrip("+-"), points_between(one.interval)
+    if decision.high_risks:
+        effect = f"differed in pass rate by {points(one.difference)} points ({interval})"
+    elif one.no_room:
+        effect = f"{'passed' if _passes(one) else 'failed'} every run, as did {one.baseline}"
+    elif one.verdict in ("helps", "harms"):
+        effect = (
+            f"{'raised' if one.verdict == 'helps' else 'lowered'} the pass rate by {size} points ({interval})"
+        )
+    else:
+        kind = "clear" if one.verdict == "inconclusive" else "meaningful"
+        effect = f"had no {kind} effect on the pass rate ({interval} points)"
+    text = f"{one.condition} {effect}{_effort(one, is_claim=not decision.high_risks)}."
+    if one.verdict == "helps" and not report.groups[0].shows_memory(one.condition):
+        text += " " + not_from_memory(report.groups[0], one)
+    return text
+
+
+def _passes(one: Comparison) -> bool:
+    return any(counts.passed for counts in one.data.kept.values())
+
+
+def _effort(one: Comparison, is_claim: bool) -> str:
+    if not (one.effort and one.effort.ratio):
+        return "; its effort is unknown"
+    ratio, measure = one.effort.ratio, MEASURE_NAMES[one.effort.measure]
+    if is_claim and one.effort_verdict == "saves":
+        return f", and saved {1 - ratio:.0%} of the {measure}"
+    if is_claim and one.effort_verdict == "no-meaningful-difference":
+        return f", for about the same {measure}"
+    doubt = ", which is no clear change" if is_claim and one.effort_verdict == "inconclusive" else ""
+    return f", at {ratio:.2f} times the {measure}{doubt}"
+
+
+def _stale(report: Report) -> Iterator[str]:
+    shown = {one.condition for one, _ in report.candidates}
+    stale = {
+        name: one
+        for name, one in report.ranked_comparisons.items()
+        if one.tasks and name not in shown and report.groups[0].has_stale(name)
+    }
+    worse = [
+        one for one in stale.values() if one.verdict == "harms" or (one.difference or 0) <= -report.margin
+    ]
+    if worse:
+        falls = [
+            f"{points(one.difference or 0).lstrip('-')} points under {one.condition}" for one in worse[::-1]
+        ]
+        chance = "" if all(one.verdict == "harms" for one in worse) else ", though chance is not ruled out"
+        yield f"With stale records the pass rate fell by {listed(falls)}{chance}."
+    elif misled := {
+        one.task for one in report.findings if one.finding == "introduced-shortcut" and one.condition in stale
+    }:
+        yield f"Stale records misled the agent on {plural(len(misled), 'task')}."
+    elif any(counts.baseline_passed for one in stale.values() for counts in one.data.kept.values()):
+        yield "Stale records did not clearly lower the pass rate."
+    elif stale:
+        yield "The baseline passed no run, so stale records could not lower the pass rate."
+
+
+def _mix(report: Report) -> Iterator[str]:
+    """A mean over told and findable tasks depends on how many there are of each."""
+    best = next((one for one, decision in report.candidates if not decision.high_risks), None)
+    parts = parts_of_verdict(report.by_knowledge, best)
+    if best and any(one.knowledge for one in parts):
+        figures = [
+            f"{points(one.difference or 0)} points on {plural(one.compared, kind_text(one) + ' task')}"
+            for one in parts
+        ]
+        told = (
+            " A told task needs its lesson by design."
+            if any(one.knowledge == "told" for one in parts)
+            else ""
+        )
+        yield f"For {best.condition} that is {listed(figures)}.{told}"
+
+
+def _recommendation(report: Report) -> str:
+    decisions = [decision for _, decision in report.candidates]
+    if all(one.high_risks for one in decisions):
+        risks = report.high_risks or (decisions[0].high_risks if decisions else [])
+        return (
+            f"Nothing may be recommended: {'; '.join(risks) or 'no condition is compared with a baseline'}."
+        )
+    allowed = [one.condition for one in decisions if one.allows_deployment]
+    held: dict[str, list[str]] = {}
+    for one in decisions:
+        if one.recommendation.intent == "deploy" and not (one.allows_deployment or one.high_risks):
+            reasons = ["there are warnings"] if one.warnings else []
+            reasons += [] if one.decision_stable else ["the verdict is not stable"]
+            held.setdefault(listed(reasons), []).append(one.condition)
+    sentences = [f"You may recommend {names_text(allowed)}."] if allowed else []
+    sentences += [
+        f"Do not recommend {names_text(names)} without a manual review, since {reason}."
+        for reason, names in held.items()
+    ]
+    if sentences:
+        return " ".join(sentences)
+    subject = decisions[0].condition if len(decisions) == 1 else "any of them"
+    return f"These runs do not support recommending {subject}."
+
+
+def _next_step(report: Report) -> str:
+    decisions = [decision for _, decision in report.candidates]
+    if report.calibration:
+        return "run a study with a real agent. `memkit init` writes a protocol for one."
+    if allowed := [one.condition for one in decisions if one.allows_deployment]:
+        alike = [
+            pair.second
+            for pair in report.pairwise
+            if pair.first == allowed[0] and pair.second in allowed and pair.verdict not in ("helps", "harms")
+        ]
+        choice = (
+            f"choose between {names_text([allowed[0], *alike])} by effort and upkeep, and " if alike else ""
+        )
+        return f"{choice}share the page that `memkit report --format html` makes."
+    sound = [one for one in decisions if not one.high_risks]
+    if held := next((one for one in sound if one.recommendation.intent == "deploy"), None):
+        if report.groups[0].source == "import":
+            return "have a person review the runs. Imported runs never pass the gate by themselves."
+        if held.warnings:
+            option = "" if held.primary else f" --condition {held.condition}"
+            return f"deal with the warnings. `memkit assess STUDY{option}` lists those for {held.condition}."
+        return "run more tasks, so that no single task or ungraded run decides the verdict."
+    if not sound:
+        best, risks = next(
+            ((one, own.high_risks) for one, own in report.candidates), (None, report.high_risks)
+        )
+        return f"{next_step(best, report.groups, report.margin, risks)}."
+    if unsettled := next((one for one in sound if one.recommendation.intent == "collect_more_data"), None):
+        return unsettled.recommendation.explanation.removeprefix(NOT_ENOUGH)
+    return "read some of the runs with `memkit show`, to see why memory did not help."
