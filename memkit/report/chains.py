@@ -126,7 +126,7 @@ def effort(report: Report) -> Section:
     rows = []
     for one in report.chains:
         for each in one.effort:
-            spell = "{:,.4f}" if each.measure == "cost_usd" else "{:,.0f}"
+            spell = {"cost_usd": "{:,.4f}", "elapsed_s": "{:,.1f}"}.get(each.measure, "{:,.0f}")
             figures = (spell.format(value) for value in (each.practice, each.tasks, each.baseline))
             paid = one.payback if each.measure == "tokens" else ""
             rows.append(
