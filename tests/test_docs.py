@@ -13,7 +13,10 @@ import pytest
 import memkit
 from memkit.agents import KINDS
 from memkit.analysis.comparisons import Comparison
+from memkit.analysis.decisions import Decision
+from memkit.analysis.effort import Effort
 from memkit.analysis.findings import TaskFinding
+from memkit.analysis.ranking import Pairwise, Ranked
 from memkit.cli import main
 from memkit.config.protocol import ProtocolTable
 from memkit.config.rubric import Question, ReviewTable
@@ -118,6 +121,10 @@ def test_every_public_name_exists_and_is_documented():
         ReviewTable,
         Question,
         Comparison,
+        Decision,
+        Effort,
+        Pairwise,
+        Ranked,
         TaskFinding,
         memkit.Assessment,
         FixtureTable,
@@ -131,7 +138,8 @@ def test_every_public_name_exists_and_is_documented():
     ],
 )
 def test_every_key_is_documented(model):
-    assert [key for key in model.model_fields if not re.search(rf"[`\[.]{key}[`\]]|\n{key} =", DOCS)] == []
+    keys = (key for key, field in model.model_fields.items() if not field.exclude)
+    assert [key for key in keys if not re.search(rf"[`\[.]{key}[`\]]|\n{key} =", DOCS)] == []
 
 
 def test_no_doc_points_at_the_unrelated_package():

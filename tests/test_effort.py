@@ -51,8 +51,10 @@ def test_missing_usage_is_no_saving():
 
 
 def test_a_few_large_runs_that_reverse_the_total_are_no_saving():
-    (one,) = study(lambda _, repetition: {"tokens": 0.7 if repetition > 1 else 10}).comparisons
+    report = study(lambda _, repetition: {"tokens": 0.7 if repetition > 1 else 10})
+    (one,) = report.comparisons
     assert one.effort.ratio < 0.8 and one.effort.total_ratio > 2 and one.effort_verdict == "inconclusive"
+    assert f"({one.effort.total_ratio:.2f} in total), which does not count" in " ".join(report.answer)
 
 
 def test_what_the_memory_system_used_is_charged():
@@ -75,3 +77,20 @@ def test_a_saving_is_not_recommended_while_the_pass_rate_could_be_worse():
 def test_a_saving_at_a_lower_pass_rate_is_advised_against():
     report = study(lambda _, repetition: {"tokens": 0.5, "passed": repetition > 2}, decide_on="tokens")
     assert report.recommendation.intent == "do_not_deploy" and report.ranking[0].condition == "no-memory"
+
+
+def test_a_saving_on_cheap_tasks_alone_is_given_with_its_total():
+    def costs(share):
+        return lambda task, _: {"cost_usd": 100 if task < 2 else share * (0.1 + task / 1000)}
+
+    report = study(costs(0.5), costs(1), decide_on="cost")
+    assert "saved 48% of the cost on a typical task (1% in total)" in " ".join(report.answer)
+    assert any("but 1% in total" in text for text in report.warnings)
+
+
+def test_a_higher_cost_is_in_the_answer_also_if_tokens_decide():
+    report = study(
+        lambda *_: {"tokens": 0.5, "cost_usd": 0.5}, lambda *_: {"cost_usd": 0.1}, decide_on="tokens"
+    )
+    assert "of the tokens, but at 5.00 times the cost." in " ".join(report.answer)
+    assert "with-memory costs more" in report.headline and "Despite its saving" in str(report.warnings)

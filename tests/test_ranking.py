@@ -52,6 +52,28 @@ def test_a_pair_that_differs_alone_may_not_after_the_correction():
     assert (first.first, first.p, first.p_adjusted, first.verdict) == ("a", 1 / 32, 3 / 32, "inconclusive")
 
 
+def test_a_system_that_gives_up_at_once_wins_nothing_on_effort():
+    marks = {"no-memory": "PPP", "a": "PPP", "quitter": "FFF"}
+    cells = {(f"t{n}", name): own for n in range(12) for name, own in marks.items()}
+    tokens = {"no-memory": 1000, "a": 900, "quitter": 10}
+    study = imported(cells, tokens=lambda row: tokens[row["condition"]], settings={"decide_on": "tokens"})
+    (pair,) = memkit.build_report(study).pairwise
+    assert (pair.first, pair.winner, pair.effort_verdict) == ("a", "a", "inconclusive")
+
+
+def test_a_system_without_graded_runs_is_not_said_to_be_like_another():
+    imported(tasks(8, "FFF", "???") | {(f"t{n}", "b"): "PPP" for n in range(8)})
+    printed = cli("report", "study").stdout
+    assert "with-memory has no graded dev runs" in printed and "told apart" not in printed
+
+
+def test_the_headline_says_whose_result_errors_may_drive():
+    report = memkit.build_report(
+        imported(tasks(8, "FFF", "PPP") | {(f"t{n}", "b"): "PPP???????" for n in range(8)})
+    )
+    assert report.headline.endswith("may drive the pass rate of b")
+
+
 def test_stale_harm_counts_against_its_own_system_alone(report):
     harmed = [one.condition for one in report.decisions if one.candidate and "stale" in str(one.warnings)]
     assert harmed == ["gamma"] and "stale" not in str(report.warnings)

@@ -66,7 +66,21 @@ def test_an_interrupted_study_with_one_job_decides_the_same(ten):
     with pytest.raises(KeyboardInterrupt):
         memkit.run_study(path, ten.out, jobs=1, progress=Interrupts())
     assert len(ten.runs()) == 30
+    assert memkit.build_report(ten.out).answer[-1].startswith("Next: finish the study")
     assert decided(memkit.run_study(path, ten.out, jobs=1)) == DECIDED
+
+
+def test_a_study_that_decides_on_effort_stops_a_condition_that_harms(ten):
+    script = f"grep -rqs latch docs || {SOLVE}"
+    path = ten.protocol(
+        script, conditions=ALL_CONDITIONS[:2], repetitions=5, stopping="early", decide_on="tokens"
+    )
+    report = memkit.build_report(memkit.run_study(path, ten.out))
+    assert (report.attempts, report.comparisons[0].verdict, report.recommendation.intent) == (
+        20,
+        "harms",
+        "do_not_deploy",
+    )
 
 
 @pytest.mark.parametrize(("script", "warns"), [(SOLVE, True), ("true", False)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from memkit.analysis.comparisons import Comparison
+from memkit.analysis.effort import effort_text
 from memkit.analysis.findings import TaskFinding
 from memkit.analysis.groups import Group
 from memkit.words import few, points, too_few
@@ -92,6 +93,13 @@ def _about_a_saving(deciding: Comparison, group: Group, margin: float) -> Iterat
             f"The saving of {saved:.0%} is smaller than the margin of {margin * 100:g}%, the least that "
             "counts as meaningful."
         )
+    elif (in_total := 1 - (deciding.effort.total_ratio or 0)) < margin:
+        yield (
+            f"The saving is {saved:.0%} on a typical task, but {in_total:.0%} in total, which is less than "
+            "the margin."
+        )
+    if (cost := deciding.effort_in("cost")) and cost.verdict == "costs":
+        yield f"Despite its saving, {deciding.condition} {effort_text(cost)}."
     if deciding.verdict == "harms" and deciding.is_no_worse:
         yield (
             f"{deciding.condition} moved the pass rate by {points(deciding.difference or 0)} points. That is "

@@ -84,6 +84,17 @@ class Comparison(BaseModel, arbitrary_types_allowed=True):
     def effort(self) -> Effort | None:
         return self.effort_in(self.effort_measure)
 
+    @property
+    def other_rises(self) -> list[Effort]:
+        """What the condition clearly uses more of, although its verdict on effort does not say so."""
+        found = (self.effort_in(name) for name in ("cost", "uncached-cost", "tokens"))
+        rises = [one for one in found if one and one.verdict == "costs"]
+        return (
+            []
+            if self.effort_verdict == "costs" and self.effort_measure == "cost"
+            else [one for one in rises[:1] if one is not self.effort]
+        )
+
     def effort_in(self, measure: Measure | None) -> Effort | None:
         return next((one for one in self.efforts if one.measure == measure), None)
 

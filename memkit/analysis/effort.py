@@ -47,6 +47,11 @@ class Effort(BaseModel):
     baseline_missing: int
     note: str = ""  # why there is no verdict, if the figures do not show it
 
+    @property
+    def total_differs(self) -> bool:
+        """Whether the ratio on a typical task would give a wrong idea of the bill."""
+        return bool(self.ratio and self.total_ratio and abs(math.log(self.total_ratio / self.ratio)) > 0.1)
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -176,6 +181,8 @@ def leading(efforts: Sequence[Effort], decide_on: DecideOn) -> Effort | None:
 def effort_text(one: Effort) -> str:
     """Such as: took 0.50 times the tokens (95% interval 0.45 to 0.55)."""
     interval = " (95% interval {:.2f} to {:.2f})".format(*one.interval) if one.interval else ""
+    if one.total_differs:
+        interval = f" on a typical task{interval} and {one.total_ratio:.2f} times in total"
     verb = "had" if "cost" in one.measure else "took"
     return f"{verb} {one.ratio:.2f} times the {MEASURE_NAMES[one.measure]}{interval}"
 

@@ -63,6 +63,7 @@ class Pairwise(BaseModel):
     verdict: Verdict = "withheld"
     effort: Effort | None = None
     effort_verdict: EffortVerdict = "withheld"
+    winner: str | None = None  # None if the two cannot be told apart, or were not compared
 
 
 def rank(group: Group, comparisons: Sequence[Comparison]) -> list[Ranked]:
@@ -157,7 +158,19 @@ def head_to_head(group: Group, ranking: Sequence[Ranked], margin: float) -> list
     for one in pairs:
         if one.effort:
             one.effort.verdict = one.effort_verdict = effort.judge(one.effort, margin)
+        one.winner = _winner(one, margin, on_effort=group.decide_on != "pass-rate")
     return pairs
+
+
+def _winner(one: Pairwise, margin: float, on_effort: bool) -> str | None:
+    """A higher pass rate wins in any study."""
+    if one.verdict in ("helps", "harms"):
+        return one.first if one.verdict == "helps" else one.second
+    if on_effort and one.effort_verdict == "saves" and (one.difference or 0) > -margin:
+        return one.first
+    if on_effort and one.effort_verdict == "costs" and (one.difference or 0) < margin:
+        return one.second
+    return None
 
 
 def _effort_between(data: Differences, alpha: float) -> Effort | None:
@@ -165,4 +178,10 @@ def _effort_between(data: Differences, alpha: float) -> Effort | None:
     decide_on = data.pair.decide_on
     measures: list[Measure] = ["cost", "tokens"] if decide_on == "pass-rate" else [decide_on]
     found = [one for name in measures if (one := effort.measure(Sample.of(data, name), alpha))]
-    return next((one for one in found if one.ratio), next(iter(found), None))
+    chosen = next((one for one in found if one.ratio), next(iter(found), None))
+    if chosen and chosen.ratio and chosen.ratio > 1:
+        # That is a saving of the second, so it must meet the rules for one.
+        swapped = Differences(data.pair.between(data.condition, data.baseline), data.split)
+        if saving := effort.measure(Sample.of(swapped, chosen.measure), alpha):
+            chosen.p_adjusted, chosen.note = saving.p_adjusted, saving.note
+    return chosen

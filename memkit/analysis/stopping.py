@@ -24,6 +24,8 @@ def stops_after(group: Group, running: Collection[str], margin: float) -> dict[s
             family = 1 if one.primary else len(group.compared) - 1
             if one.decide_on == "pass-rate":
                 reason = pass_rate_stop(one.data.history, group.planned_looks, family, bool(one.chains))
+            elif _does_harm(one, group.planned_looks, family):
+                reason = "effect"
             else:
                 reason = _effort_stop(one, family)
             if reason:
@@ -49,6 +51,12 @@ def _is_stable(differences: Sequence[Fraction], alpha: float, chains: bool) -> b
         return all(p_of(rest) < alpha for rest in (differences, *rests))
     test = SignFlip(differences)
     return all(test.significant_without(one, alpha) for one in sorted({*differences}, key=abs, reverse=True))
+
+
+def _does_harm(one: Comparison, planned: int, family: int) -> bool:
+    """No saving could be recommended after that."""
+    is_worse = (one.difference or 0) <= -one.rule.margin
+    return is_worse and pass_rate_stop(one.data.history, planned, family, bool(one.chains)) == "effect"
 
 
 def _effort_stop(one: Comparison, family: int) -> StopReason | None:

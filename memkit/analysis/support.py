@@ -112,6 +112,12 @@ def next_step(
     if deciding.verdict == "withheld" or deciding.fewest_runs < needed:
         runs = ("one graded run", "two graded runs", "three graded runs")[needed - 1]
         return f"get at least {runs} of each {deciding.split} task under each condition"
+    if deciding.stopped == "futility":
+        return (
+            f"run a new study with more {deciding.split} tasks, but only if an effect within the interval "
+            f"would matter to you, since {deciding.condition} was stopped when a clear one had become "
+            "unlikely"
+        )
     if deciding.decide_on != "pass-rate":
         return _next_step_on_effort(deciding)
     if deciding.no_room:

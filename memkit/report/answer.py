@@ -27,7 +27,7 @@ def answer_of(report: Report) -> list[str]:
 
 def _effect(one: Comparison, decision: Decision, report: Report) -> str:
     if one.difference is None or not one.interval:
-        return f"{one.condition} has no graded runs to compare with those of {one.baseline}."
+        return f"{one.condition} has no graded {one.split} runs to compare with those of {one.baseline}."
     size, interval = points(one.difference).lstrip("+-"), points_between(one.interval)
     if decision.high_risks:
         effect = f"differed in pass rate by {points(one.difference)} points ({interval})"
@@ -51,15 +51,29 @@ def _passes(one: Comparison) -> bool:
 
 
 def _effort(one: Comparison, is_claim: bool) -> str:
-    if not (one.effort and one.effort.ratio):
-        return "; its effort is unknown"
-    ratio, measure = one.effort.ratio, MEASURE_NAMES[one.effort.measure]
-    if is_claim and one.effort_verdict == "saves":
-        return f", and saved {1 - ratio:.0%} of the {measure}"
-    if is_claim and one.effort_verdict == "no-meaningful-difference":
-        return f", for about the same {measure}"
-    doubt = ", which is no clear change" if is_claim and one.effort_verdict == "inconclusive" else ""
-    return f", at {ratio:.2f} times the {measure}{doubt}"
+    if not ((effort := one.effort) and effort.ratio):
+        return "; its effort is unknown" + _rises(one)
+    measure, verdict = MEASURE_NAMES[effort.measure], one.effort_verdict if is_claim else None
+    total = effort.total_ratio or 1
+    if verdict == "saves":
+        text = f", and saved {1 - effort.ratio:.0%} of the {measure}"
+        text += f" on a typical task ({1 - total:.0%} in total)" if effort.total_differs else ""
+    elif verdict == "no-meaningful-difference":
+        text = f", for about the same {measure}"
+    else:
+        text = f", at {effort.ratio:.2f} times the {measure}"
+        text += f" on a typical task ({total:.2f} in total)" if effort.total_differs else ""
+    if verdict == "inconclusive":
+        text += (
+            f", which does not count, since {effort.note}" if effort.note else ", which is no clear change"
+        )
+    return text + _rises(one)
+
+
+def _rises(one: Comparison) -> str:
+    return "".join(
+        f", but at {rise.ratio:.2f} times the {MEASURE_NAMES[rise.measure]}" for rise in one.other_rises
+    )
 
 
 def _stale(report: Report) -> Iterator[str]:
@@ -130,6 +144,12 @@ def _recommendation(report: Report) -> str:
     return f"These runs do not support recommending {subject}."
 
 
+def _planned_runs(report: Report) -> int:
+    group = next(iter(report.groups), None)
+    cells = (cell for cell in report.tasks if group and (cell.group, cell.source) == (group.label, "run"))
+    return sum(cell.planned or 0 for cell in cells)
+
+
 def _next_step(report: Report) -> str:
     decisions = [decision for _, decision in report.candidates]
     if report.calibration:
@@ -138,12 +158,18 @@ def _next_step(report: Report) -> str:
         alike = [
             pair.second
             for pair in report.pairwise
-            if pair.first == allowed[0] and pair.second in allowed and pair.verdict not in ("helps", "harms")
+            if pair.first == allowed[0] and pair.second in allowed and not pair.winner
         ]
         choice = (
             f"choose between {names_text([allowed[0], *alike])} by effort and upkeep, and " if alike else ""
         )
         return f"{choice}share the page that `memkit report --format html` makes."
+    own = [cell for cell in report.tasks if cell.source == "run"]
+    is_spoilt = any(run.status == "invalid" for run in report.runs)
+    if sum(cell.graded for cell in own) < _planned_runs(report) and not is_spoilt:
+        return (
+            "finish the study. Repeat the `memkit run` command, with --retry-errors if runs ended in errors."
+        )
     sound = [one for one in decisions if not one.high_risks]
     if held := next((one for one in sound if one.recommendation.intent == "deploy"), None):
         if report.groups[0].source == "import":

@@ -26,7 +26,7 @@ def as_measured(one: Comparison) -> str:
     if not (one.effort and one.effort.ratio):
         return f"The effort of {one.condition} has no verdict, because {why_unknown(one)}."
     return (
-        f"In these runs, {one.condition} {effort_text(one.effort)} of {one.baseline}, "
+        f"In these runs, against {one.baseline}, {one.condition} {effort_text(one.effort)}, "
         f"{READINGS[one.effort_verdict]}.{_prices(one)}"
     )
 
@@ -59,17 +59,18 @@ def verdicts(report: Report) -> Section:
             name = MEASURE_NAMES[effort.measure]
             star = " *" if effort.measure == one.effort_measure else ""
             p = NOT_AVAILABLE if effort.p_adjusted is None else p_value(effort.p_adjusted)
-            rows.append([one.split, one.condition, name + star, ratio_text(effort), p, effort.verdict])
+            total = f"{effort.total_ratio:.2f}" if effort.total_ratio else NOT_AVAILABLE
+            rows.append([one.split, one.condition, name + star, ratio_text(effort), total, p, effort.verdict])
             if effort.note:
                 remarks.append(f"For the {name} of {one.condition} on {one.split} tasks, {effort.note}.")
             elif unknown := effort.missing + effort.baseline_missing:
                 rows[-1][3] += f", {plural(unknown, 'run')} unknown"
     legend = (
-        "The ratio is the condition's effort divided by the baseline's, with a 95% interval. It includes "
-        "any sessions in which the agent wrote the memory. A saving must also show among the runs that "
-        "passed, in the total, and whatever the unknown figures were. A star (*) marks the measure that "
-        "gives the comparison its verdict on effort. The verdicts are not corrected for the number of "
-        "measures."
+        "The ratio is the condition's effort divided by the baseline's on a typical task, with a 95% "
+        "interval. It includes any sessions in which the agent wrote the memory. A saving must also show "
+        "among the runs that passed, in the total, and whatever the unknown figures were. A star (*) marks "
+        "the measure that gives the comparison its verdict on effort. The verdicts are not corrected for "
+        "the number of measures."
     )
-    headers = ["split", "condition", "measure", "ratio", "p", "verdict"]
+    headers = ["split", "condition", "measure", "ratio", "in total", "p", "verdict"]
     return Section("Does it save effort?", " ".join([legend, *remarks]), headers, rows)

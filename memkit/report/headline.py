@@ -8,7 +8,7 @@ from memkit.analysis.support import every_run_passed
 from memkit.report.model import Report
 from memkit.words import few, listed
 
-MOST_NAMES = 5
+LONGEST_LIST = 70  # characters
 # For one condition, and for several.
 VERBS = {
     "helps": ("helps", "help"),
@@ -58,22 +58,25 @@ def _reservation(report: Report, sound: Sequence[Comparison]) -> str:
     clear = [one for one in sound if one.verdict in ("helps", "harms")]
     if narrow := [one for one in clear if one.covers == "these-series"]:
         text += " on this series" if narrow[0].series == 1 else " on these series"
-    if driver := next((one.driven_by for one in sound if one.driven_by), None):
-        return f"{text}, but {driver.causes} may drive this result"
+    if driven := {one.condition: one.driven_by.causes for one in sound if one.driven_by}:
+        is_alone = len(report.candidates) == 1 and not _effort_clauses(sound)
+        what = "this result" if is_alone else f"the pass rate of {names_text(list(driven))}"
+        return f"{text}, but {next(iter(driven.values()))} may drive {what}"
     if any(one.verdict == "helps" and not report.groups[0].shows_memory(one.condition) for one in clear):
         return f"{text}, but that does not show a gain from memory"
     return text
 
 
 def _effort_clauses(comparisons: Sequence[Comparison]) -> list[str]:
-    clauses = []
-    for measure in dict.fromkeys(one.effort_measure for one in comparisons if one.effort_measure):
-        money = "-money" if measure == "cost" else ""
-        own = {
-            one.condition: one.effort_verdict + money for one in comparisons if one.effort_measure == measure
-        }
-        clauses += _clauses(own, ["saves" + money, "costs" + money], MEASURE_NAMES[measure])
-    return clauses
+    verdicts: dict[str, dict[str, str]] = {}
+    for one in comparisons:
+        for effort in filter(None, (one.effort, *one.other_rises)):
+            money = "-money" if effort.measure == "cost" else ""
+            verdicts.setdefault(effort.measure, {})[one.condition] = effort.verdict + money
+    keys = ["saves", "saves-money", "costs", "costs-money"]
+    return [
+        clause for measure, own in verdicts.items() for clause in _clauses(own, keys, MEASURE_NAMES[measure])
+    ]
 
 
 def _clauses(verdicts: dict[str, str], keys: Sequence[str], measure: str = "") -> list[str]:
@@ -86,4 +89,6 @@ def _clauses(verdicts: dict[str, str], keys: Sequence[str], measure: str = "") -
 
 
 def names_text(names: Sequence[str]) -> str:
-    return listed(names) if len(names) <= MOST_NAMES else few(names, MOST_NAMES - 1)
+    """Long lists are cut, so that the rest of their sentence still fits."""
+    texts = [listed(names), *(few(names, most) for most in range(len(names) - 1, 0, -1))]
+    return next((text for text in texts if len(text) <= LONGEST_LIST), texts[-1])

@@ -151,6 +151,8 @@ def _effort(plan: Plan) -> Iterator[str]:
         yield f"This study is too small to show a saving in {measure}."
         return
     source = "as in the pilot" if one.from_pilot else "which --pilot can measure"
+    if plan.has_pilot and not one.from_pilot:
+        source = "since the pilot does not have that figure for two runs of one task"
     yield (
         f"It can show a saving of {one.smallest_saving:.0%} in {measure}. This assumes that runs of one "
         f"task differ by a factor of about {math.exp(one.run_spread):.2f}, {source}."

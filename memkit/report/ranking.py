@@ -1,6 +1,6 @@
 """The report's ranking, and its comparisons of one memory system with another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 
 from memkit.analysis.effort import MEASURE_NAMES
@@ -74,50 +74,42 @@ def _pass_rate(one: Ranked) -> str:
 
 
 def stops(report: Report) -> str:
-    rounds: dict[int | None, list[str]] = {}
+    stopped: dict[str, list[str]] = {}
     for name, one in report.ranked_comparisons.items():
         if one.stopped:
-            rounds.setdefault(one.rounds, []).append(name)
-    stopped = "; ".join(f"{names_text(names)} after round {round}" for round, names in rounds.items())
-    return stopped and f"Stopped early, as planned: {stopped}. Each is compared on the rounds that it ran."
+            reason = "for futility" if one.stopped == "futility" else "for its effect"
+            stopped.setdefault(f"after round {one.rounds}, {reason}", []).append(name)
+    text = "; ".join(f"{names_text(names)} {when}" for when, names in stopped.items())
+    return text and f"Stopped early, as planned: {text}."
 
 
 def told_apart(report: Report) -> str:
     """It names pairs, since A may beat C although neither can be told apart from B."""
-    if not report.pairwise:
+    if not (compared := [one for one in report.pairwise if one.tasks]):
         return ""
-    on_effort = bool(report.groups) and report.groups[0].decide_on != "pass-rate"
     beaten: dict[str, list[str]] = {}
-    for one in report.pairwise:
-        verdict = one.effort_verdict if on_effort else one.verdict
-        if verdict in ("helps", "saves"):
-            beaten.setdefault(one.first, []).append(one.second)
-        elif verdict in ("harms", "costs"):
-            beaten.setdefault(one.second, []).append(one.first)
-    names = [one.condition for one in report.ranking if one.candidate]
-    if not beaten:
-        return f"Head to head, {names_text(names)} cannot be told apart."
+    for one in (one for one in compared if one.winner):
+        beaten.setdefault(one.winner or "", []).append(one.second if one.winner == one.first else one.first)
     winners: dict[tuple[str, ...], list[str]] = {}
     for name, losers in beaten.items():
         winners.setdefault(tuple(losers), []).append(name)
-    verb = "took less effort than" if on_effort else "beat"
-    wins = "; ".join(f"{names_text(own)} {verb} {names_text(losers)}" for losers, own in winners.items())
-    alike = "; ".join(map(names_text, _alike(names, beaten)))
+    names = [one.condition for one in report.ranking if one.candidate]
+    level = {frozenset((one.first, one.second)) for one in compared if not one.winner}
+    alike = "; ".join(map(names_text, _alike(names, level)))
+    if not winners:
+        return f"Head to head, {alike} cannot be told apart."
+    wins = "; ".join(f"{names_text(own)} beat {names_text(losers)}" for losers, own in winners.items())
     return f"Head to head, {wins}." + (f" Cannot be told apart: {alike}." if alike else "")
 
 
-def _alike(names: Sequence[str], beaten: Mapping[str, Sequence[str]]) -> list[list[str]]:
-    """Sets in which none beat another. Together they hold every such pair."""
-
-    def differ(one: str, other: str) -> bool:
-        return one in beaten.get(other, ()) or other in beaten.get(one, ())
-
+def _alike(names: Sequence[str], level: Collection[frozenset[str]]) -> list[list[str]]:
+    """Sets in which every pair is `level`. Together they hold every such pair."""
     sets: list[list[str]] = []
     for pair in combinations(names, 2):
-        if not differ(*pair) and not any({*pair} <= {*one} for one in sets):
+        if frozenset(pair) in level and not any({*pair} <= {*one} for one in sets):
             found = list(pair)
             for name in names:
-                if name not in found and not any(differ(name, one) for one in found):
+                if name not in found and all(frozenset((name, one)) in level for one in found):
                     found.append(name)
             sets.append([name for name in names if name in found])
     return sets

@@ -177,7 +177,7 @@ def _ranking(report: Report, shown: dict[int, Ranked]) -> list[str]:
             difference_text(one.difference, one.interval) if one.interval else "",
             SHORT_VERDICTS.get(one.verdict, one.verdict),
             *(f"{ratio:.2f}x" if (ratio := getattr(one, key)) else "-" for key in ratios.values()),
-            "" if one.verdict == "baseline" else SHORT_VERDICTS.get(one.effort_verdict, one.effort_verdict),
+            _effort_verdict(one, report),
         ]
         for place, one in shown.items()
     ]
@@ -185,6 +185,16 @@ def _ranking(report: Report, shown: dict[int, Ranked]) -> list[str]:
     some = f" ({len(shown)} of {len(report.ranking)})" if len(shown) < len(report.ranking) else ""
     title = f"Ranking{some} {ranking.basis(report)}. Differences are in points, with 95% intervals."
     return [title, *_table(headers, rows, names=1)]
+
+
+def _effort_verdict(one: Ranked, report: Report) -> str:
+    """With its measure, if the row's other ratio points the other way."""
+    if not (comparison := report.ranked_comparisons.get(one.condition)):
+        return ""
+    sides = {ratio < 1 for ratio in (one.tokens_ratio, one.cost_ratio) if ratio}
+    if one.effort_verdict in ("saves", "costs") and sides - {one.effort_verdict == "saves"}:
+        return f"{one.effort_verdict} ({comparison.effort_measure})"
+    return SHORT_VERDICTS.get(one.effort_verdict, one.effort_verdict)
 
 
 def _tasks(report: Report, shown: dict[int, Ranked]) -> tuple[str, list[str]]:
@@ -207,7 +217,11 @@ def _tasks(report: Report, shown: dict[int, Ranked]) -> tuple[str, list[str]]:
         legend += " +n counts ungraded runs."
     if not all(cell.condition_met for cell in part.tasks):
         legend += " * means that the condition was not met."
-    return legend, _table(["task", "split", *names.values()], rows, names=0)
+    headers = ["task", "split", *names.values()]
+    for end in range(len(headers), 3, -1):
+        if _width(lines := _table(headers[:end], [row[:end] for row in rows], names=0)) <= WIDTH:
+            return legend + (" The full report has more columns." if end < len(headers) else ""), lines
+    return legend, _table(headers, rows, names=0)
 
 
 def _entry(cell: Cell) -> str:
