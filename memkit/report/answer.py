@@ -141,7 +141,9 @@ def _recommendation(report: Report) -> str:
     if sentences:
         return " ".join(sentences)
     subject = decisions[0].condition if len(decisions) == 1 else "any of them"
-    return f"These runs do not support recommending {subject}."
+    decide_on = report.groups[0].decide_on
+    basis = f" This study decides on {MEASURE_NAMES[decide_on]}." if decide_on != "pass-rate" else ""
+    return f"These runs do not support recommending {subject}.{basis}"
 
 
 def _planned_runs(report: Report) -> int:
