@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from memkit.sandbox.container.table import ContainerTable
+from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 from memkit.sandbox.workspace import Workspace
 
@@ -131,6 +132,13 @@ class Sandbox(ABC):
     def variables(self) -> Mapping[str, str]:
         """Those that its programs need."""
         return self.view.env
+
+    def fingerprint(self, files: Fingerprints) -> str | None:
+        """It changes with anything, outside a workspace, that could change what an offline command does.
+
+        Proofs are kept under it. None if that cannot be known, and then each command proves again.
+        """
+        return None
 
     @abstractmethod
     def wrap(self, command: Command) -> list[str]:

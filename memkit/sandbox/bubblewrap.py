@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 import psutil
 
 from memkit.sandbox.base import SHELL, Command, Sandbox, reported_exit_code
+from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 
 ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
@@ -58,6 +60,12 @@ class Bubblewrap(Sandbox):
     @cached_property
     def _program(self) -> str:
         return shutil.which("bwrap") or "bwrap"
+
+    def fingerprint(self, files: Fingerprints) -> str | None:
+        # A subclass may show more than its view.
+        if type(self) is not Bubblewrap or not (shown := files.of_view(self.view)):
+            return None
+        return f"{shown} {files.of_path(Path(self._program))}"
 
     def wrap(self, command: Command) -> list[str]:
         arguments = [self._program, *ISOLATION, *VIRTUAL_FOLDERS, *_view_arguments(self.view)]

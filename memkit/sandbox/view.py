@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from memkit.bundle import BUNDLE
+from memkit.cache import proofs_folder
 from memkit.errors import MemkitError
 from memkit.sandbox.installations import Needs, needs_of, own_code
 from memkit.sandbox.script_imports import MARKERS
@@ -108,7 +109,7 @@ def build_view(
 
     rules = dict.fromkeys(private, False)
     rules |= {path: True for path in shown if not _is_within(path, hidden)}
-    rules |= dict.fromkeys(hidden, False)
+    rules |= dict.fromkeys([*hidden, proofs_folder()], False)
     # The user's PATH, less the folders that are not there for the agent.
     homes = {program.parent for program in programs}
     inherited = [
@@ -138,7 +139,7 @@ def _shows(rules: Mapping[Path, bool], path: Path) -> bool:
 
 def _is_installed_software(path: Path) -> bool:
     """Such a folder is too large to search, and holds fixtures only as an installed memkit does."""
-    if _is_within(path, _system_folders()) or "node_modules" in path.parts:
+    if _is_within(path, system_folders()) or "node_modules" in path.parts:
         return True
     return (
         any(path.glob("lib/python*")) or any(path.glob("python*/site-packages")) or (path / "shims").is_dir()
@@ -146,7 +147,7 @@ def _is_installed_software(path: Path) -> bool:
 
 
 @cache
-def _system_folders() -> set[Path]:
+def system_folders() -> set[Path]:
     return {Path(folder).resolve() for folder in SYSTEM}
 
 

@@ -15,7 +15,8 @@ from memkit.config.user_classes import programs_of
 from memkit.errors import MemkitError, naming
 from memkit.fixtures.capture import capture_task
 from memkit.fixtures.practice import practice_tasks
-from memkit.fixtures.proof import commands_of, prove
+from memkit.fixtures.proof import commands_of, prove, prove_afresh
+from memkit.fixtures.proof_cache import ProofCache
 from memkit.gateway.outbound import Outbound
 from memkit.memory.base import MemorySystem
 from memkit.models.chain import role_of_practice
@@ -32,15 +33,18 @@ from memkit.session.settings import StudySettings, TaskSource
 from memkit.userfiles import resolve_path
 
 
-def fixture_sources(protocol: Protocol) -> list[TaskSource]:
-    """The protocol's fixtures, and any other whose lesson is a placebo."""
+def fixture_sources(protocol: Protocol, *, afresh: bool = False) -> list[TaskSource]:
+    """The protocol's fixtures, and any other whose lesson is a placebo. `afresh` uses no kept proof."""
     if not any(map(protocol.conditions_for, protocol.fixtures)):
         raise MemkitError(
             f"{protocol.path}: no fixture has a record for these 'conditions'; add another condition."
         )
     others = [one for name, one in protocol.catalog.fixtures.items() if name not in protocol.catalog.tasks]
+    prover = prove_afresh if afresh else partial(prove, cache=ProofCache())
     return [
-        TaskSource(one.task, f"The fixture {one.folder}", [one.folder], commands_of(one), partial(prove, one))
+        TaskSource(
+            one.task, f"The fixture {one.folder}", [one.folder], commands_of(one), partial(prover, one)
+        )
         for one in (*protocol.fixtures, *others)
     ]
 

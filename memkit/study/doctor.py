@@ -60,7 +60,7 @@ def diagnose(protocol: str | Path | Protocol, *, progress: Progress | None = Non
 
 
 def _examine(protocol: Protocol, space: Path, progress: Progress) -> Iterator[Diagnosis]:
-    agent, sources = protocol.agent, preflight.fixture_sources(protocol)
+    agent, sources = protocol.agent, preflight.fixture_sources(protocol, afresh=True)
     yield Diagnosis(
         "protocol",
         True,

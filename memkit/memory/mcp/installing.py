@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memkit import tree
+from memkit.cache import cache_path
 from memkit.errors import MemkitError
 from memkit.memory.mcp.process import PROGRAMS
 
@@ -35,9 +36,8 @@ class Installation:
 
     @property
     def folder(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
         key = tree.sha256(repr((self.packages, self.embedder, platform.machine())).encode())[:12]
-        return cache / "memkit/systems" / f"{self.name}-{key}"
+        return cache_path("systems") / f"{self.name}-{key}"
 
     @property
     def embedder_variables(self) -> dict[str, str]:

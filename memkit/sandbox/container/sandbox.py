@@ -22,6 +22,7 @@ from memkit.sandbox.container.engine import Engine, Image, find_engine, last_wor
 from memkit.sandbox.container.init import SOCKETS
 from memkit.sandbox.container.mounts import make_mount_points, refuse_system_folders, view_mounts
 from memkit.sandbox.container.table import ContainerTable
+from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 from memkit.sandbox.workspace import Workspace
 
@@ -101,6 +102,12 @@ class Container(Sandbox):
     @property
     def variables(self) -> Mapping[str, str]:
         return self.image.env
+
+    def fingerprint(self, files: Fingerprints) -> str | None:
+        # The engine's arguments, like a subclass, may bring in any file or variable.
+        if type(self) is not Container or self.engine.args or not (shown := files.of_view(self.view)):
+            return None
+        return f"{shown} {files.of_path(Path(self.engine.program))} {self.image!r}"
 
     def search_path(self, workspace: Workspace) -> str:
         return ":".join([*map(str, self.inside(workspace).programs), *self.image.path])
