@@ -9,5 +9,5 @@ def cache_path(name: str) -> Path:
 
 
 def proofs_folder() -> Path:
-    """It holds the output of hidden checks, so no sandbox shows it."""
-    return cache_path("proofs")
+    """It holds the output of hidden checks, so no sandbox shows it. A view's rules need real paths."""
+    return Path(os.path.realpath(cache_path("proofs")))

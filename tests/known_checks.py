@@ -2,6 +2,7 @@
 
 So in a study's proof, each of that fixture's own checks runs once a process on the same files. Any other
 check runs every time, as do those of sessions, of `fixture check` and of a memkit in a process of its own.
+Such a proof is not kept on disk: each test has a new cache, and its key would take longer than the proof.
 """
 
 import re
@@ -9,6 +10,7 @@ from unittest import mock
 
 from memkit import tree
 from memkit.fixtures.check import Checker
+from memkit.fixtures.proof_cache import ProofCache
 from memkit.session import preflight
 from tests.lab import FIXTURE
 
@@ -33,5 +35,5 @@ def run_once(checker, command, check_files, work):
 
 
 def prove_all(*arguments):
-    with mock.patch.object(Checker, "run", run_once):
+    with mock.patch.object(Checker, "run", run_once), mock.patch.object(ProofCache, "key", return_value=None):
         return real_prove_all(*arguments)

@@ -41,7 +41,7 @@ class Fingerprints:
         hidden = tuple(str(path) for path, shown in view.boundaries if not shown)
         programs = []
         if view.shows(Path("/usr")):
-            if not (databases := [path for path in map(Path, PACKAGE_DATABASES) if path.exists()]):
+            if not (databases := [*map(Path, filter(os.path.exists, PACKAGE_DATABASES))]):
                 return None
             places += [*databases, *(path for name in UNPACKAGED for path in sorted(Path("/").glob(name)))]
             programs = [self._of_programs(os.path.realpath(folder)) for folder in view.path]
