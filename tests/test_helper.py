@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from memkit.config.corpus import load_corpus
 from memkit.memory.helper import record as records
 from memkit.memory.helper import store as stores
 from memkit.memory.helper.cli import execute
+from memkit.sandbox.archive import archive, with_bytecode
 from memkit.tree import sha256
 from tests.lab import REPOSITORY, write
 
@@ -257,3 +259,11 @@ def test_a_note_is_found_by_any_value_of_its_front_matter_but_by_no_key(tmp_path
     found = [word for word in (*values, "owner", "team") if memory("recall", "--query", word)["results"]]
     assert found == values
     assert "module: Ledgerbook" in note.markdown
+
+
+@pytest.mark.parametrize(("magic", "used"), [(MAGIC_NUMBER, "bytecode"), (b"\0\0\r\n", "source")])
+def test_an_archive_runs_from_its_bytecode_unless_another_python_made_that(tmp_path, magic, used):
+    bytecode = with_bytecode({"__main__.py": b"print('bytecode')"})["__main__.pyc"]
+    modules = {"__main__.py": b"print('source')", "__main__.pyc": magic + bytecode[len(magic) :]}
+    (program := tmp_path / "program.pyz").write_bytes(archive(modules))
+    assert subprocess.check_output([sys.executable, "-ISB", program], text=True).strip() == used

@@ -9,7 +9,7 @@ from pathlib import Path
 from memkit import tree
 from memkit.memory.base import SessionStore
 from memkit.memory.call_log import FILE, SOCKET
-from memkit.sandbox.archive import archive
+from memkit.sandbox.archive import archive, with_bytecode
 
 COMMAND = "bin/memory"  # in the kit folder
 PROGRAM = "memory.pyz"
@@ -68,4 +68,5 @@ def _program(python: str, kit: Path, start: str, *more_modules: str) -> dict[str
         **{f"memory/{name}": Path(__file__).with_name(name).read_bytes() for name in more_modules},
     }
     command = shlex.join([python, "-I", "-S", "-B", str(kit / PROGRAM)])
-    return {PROGRAM: archive(modules), COMMAND: f'#!/bin/sh\nexec {command} "$@"\n'.encode()}
+    program = archive(with_bytecode(modules))
+    return {PROGRAM: program, COMMAND: f'#!/bin/sh\nexec {command} "$@"\n'.encode()}

@@ -16,6 +16,8 @@ SECTIONS = {
     "resolution": "Resolution",
     "whenToUse": "When to use",
 }
+_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_FRONT_MATTER = re.compile(r"---\nrecord: ([^\n]*)\n---\n\n?")
 
 
 class HelperError(Exception):
@@ -25,7 +27,7 @@ class HelperError(Exception):
 
 
 def check_id(value: object) -> str:
-    if not isinstance(value, str) or len(value) > 100 or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", value):
+    if not isinstance(value, str) or len(value) > 100 or not _ID.fullmatch(value):
         raise HelperError(
             "INVALID_ID", "id must be kebab-case, such as cache-key-order, and at most 100 characters"
         )
@@ -97,7 +99,7 @@ def parse(data: bytes) -> tuple[Json, str]:
     """A record's front matter and body."""
     try:
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
-        match = re.match(r"---\nrecord: ([^\n]*)\n---\n\n?", text)
+        match = _FRONT_MATTER.match(text)
         if not match:
             raise ValueError("it does not start with a record's front matter")
         stored = json.loads(match[1])

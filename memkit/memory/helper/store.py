@@ -144,12 +144,12 @@ class Store:
     def _regular_file(self, path: str) -> tuple[str, int]:
         """Its whole path and its size."""
         file = f"{self.workspace}/{path}"
-        if self._through_link(path):
-            raise HelperError("UNSAFE_PATH", f"{path} is a link or lies behind one; name the real file")
         try:
-            status = os.stat(file)
+            status = None if self._through_link(path.rpartition("/")[0]) else os.lstat(file)
         except (FileNotFoundError, NotADirectoryError):
             raise HelperError("ENOENT", f"{path} does not exist") from None
+        if status is None or stat.S_ISLNK(status.st_mode):
+            raise HelperError("UNSAFE_PATH", f"{path} is a link or lies behind one; name the real file")
         if not stat.S_ISREG(status.st_mode):
             raise HelperError("UNSAFE_PATH", f"{path} is not a regular file")
         return file, status.st_size
