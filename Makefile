@@ -19,7 +19,7 @@ CUT_OFF = bwrap --dev-bind / / --unshare-net --die-with-parent --clearenv --sete
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-agents test-containers test-install test-systems test-heavy-systems test-library
-.PHONY: install-agents simulate bench recall-bench lint local-study
+.PHONY: install-agents simulate bench bench-counts recall-bench lint local-study
 
 demo: .venv/installed
 	@$(BIN)/memkit demo
@@ -78,9 +78,13 @@ simulate: .venv/installed
 	@echo
 	@$(BIN)/python scripts/simulate_chains.py
 
-# PARTS="overhead start recall large jobs demo report" picks some. See docs/benchmark.md.
+# PARTS="overhead start resume recall large jobs gateway demo report" picks some. See docs/benchmark.md.
 bench: .venv/installed .bench/installed
 	@$(BIN)/python scripts/bench/run.py --peer .bench $(PARTS)
+
+# The system calls of one run of that benchmark. It needs strace.
+bench-counts: .venv/installed
+	@$(BIN)/python scripts/bench/counts.py
 
 # See docs/recall-bench.md. ARGS="--system mem0 --filler 10" picks a part.
 recall-bench: .venv/installed

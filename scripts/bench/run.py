@@ -45,14 +45,19 @@ class Bench:
     space: Path
     peer: Path  # the environment that holds Inspect
 
-    def timed(self, *command: object) -> Cost:
+    def timed(self, *command: object, cache: Path | None = None) -> Cost:
+        """Unless it is given a `cache`, the command finds no proof that another has kept."""
+        folders = {
+            "XDG_CACHE_HOME": str(cache or tempfile.mkdtemp(dir=self.space)),
+            "XDG_DATA_HOME": str(self.space / "data"),  # Inspect keeps traces there
+        }
         with tempfile.TemporaryFile() as errors:
             began = time.perf_counter()
             process = subprocess.Popen(
                 list(map(str, command)),
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
-                env={**os.environ, "XDG_DATA_HOME": str(self.space / "data")},  # Inspect keeps traces there
+                env={**os.environ, **folders},
             )
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.perf_counter() - began, status
@@ -81,19 +86,28 @@ def middle(costs: Sequence[Cost]) -> Cost:
     return Cost(*map(median, zip(*costs, strict=True)))
 
 
+def against_peer(name: str, rounds: Sequence[Cost], peers: Sequence[Cost]) -> Figure:
+    ours, theirs = middle(rounds).seconds, middle(peers).seconds
+    ratios = sorted(own.seconds / other.seconds for own, other in zip(rounds, peers, strict=True))
+    measured = f"{ours:.1f} s, {theirs:.1f} s (rounds {ratios[0]:.2f} to {ratios[-1]:.2f})"
+    return Figure(name, measured, ours / theirs, 0.35)
+
+
 def overhead(bench: Bench) -> Iterator[Figure]:
     small, workload = bench.small(), Path(__file__).with_name("peer.py")
     peer = bench.peer / "bin/python", "-P", workload, small / "project", 300, bench.space / "logs"
-    # In turn, so that a slow spell of the machine falls on both.
-    rounds = [(bench.sessions(small, 300)[0], bench.timed(*peer)) for _ in range(ROUNDS)]
-    ours, theirs = map(middle, zip(*rounds, strict=True))
-    ratios = sorted(own.seconds / other.seconds for own, other in rounds)
-    yield Figure(
-        "300 sessions: wall time against Inspect",
-        f"{ours.seconds:.1f} s, {theirs.seconds:.1f} s (rounds {ratios[0]:.2f} to {ratios[-1]:.2f})",
-        ours.seconds / theirs.seconds,
-        0.35,
-    )
+    off, on, peers = [], [], []
+    with workloads.idle_model() as url:
+        for _ in range(ROUNDS):  # in turn, so that a slow spell of the machine falls on all
+            off.append(bench.sessions(small, 300)[0])
+            peers.append(bench.timed(*peer))
+            cost, out = bench.study(workloads.protocol(small, 300, gateway_to=url), 300, 2)
+            if len(list(out.glob("runs/*/gateway.jsonl"))) != 300:
+                raise click.ClickException("Not every session had a gateway.")
+            on.append(cost)
+    yield against_peer("300 sessions, gateway off: wall time against Inspect", off, peers)
+    yield against_peer("300 sessions, gateway on: wall time against Inspect", on, peers)
+    ours, theirs = middle(off), middle(peers)
     sizes = f"{ours.megabytes:.0f} MB, {theirs.megabytes:.0f} MB"
     yield Figure("300 sessions: peak memory against Inspect", sizes, ours.megabytes / theirs.megabytes, 0.6)
     many = bench.sessions(small, 3000)[0]
@@ -110,6 +124,19 @@ def start(bench: Bench) -> Iterator[Figure]:
     )
     yield Figure(
         "`memkit --help` against `inspect --help`", f"{ours:.2f} s, {theirs:.2f} s", ours / theirs, 0.1
+    )
+
+
+def resume(bench: Bench) -> Iterator[Figure]:
+    protocol, cache = workloads.library_protocol(bench.space / "library.toml", 12), bench.space / "cache"
+    command = MEMKIT, "run", protocol, "--out", bench.space / "finished"
+    bench.timed(*command, "--jobs", 2, cache=cache)
+    times = sorted(bench.timed(*command, cache=cache).seconds for _ in range(ROUNDS))
+    yield Figure(
+        "Resuming a finished study of 12 fixtures, in s",
+        f"{times[0]:.1f} to {times[-1]:.1f} s ({bench.timed(*command).seconds:.1f} s with no kept proof)",
+        median(times),
+        2,
     )
 
 
@@ -205,7 +232,7 @@ def report(bench: Bench) -> Iterator[Figure]:
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    part.__name__: part for part in (overhead, start, recall, large, jobs, gateway, demo, report)
+    part.__name__: part for part in (overhead, start, resume, recall, large, jobs, gateway, demo, report)
 }
 
 

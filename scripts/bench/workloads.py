@@ -2,10 +2,13 @@
 
 import json
 import random
+import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from memkit.bundle import BUNDLE
 from memkit.memory.helper.store import STORE, Store
 from memkit.tree import write_files
 
@@ -38,12 +41,37 @@ def fixture(folder: Path, files: int) -> Path:
     return folder
 
 
-def protocol(fixture: Path, sessions: int, script: str = ONE_LINE, shown: Sequence[Path] = ()) -> Path:
+def protocol(
+    fixture: Path,
+    sessions: int,
+    script: str = ONE_LINE,
+    shown: Sequence[Path] = (),
+    gateway_to: str | None = None,
+) -> Path:
+    """A scripted agent gets a gateway only if it has a model's address, which is `gateway_to`."""
     file = fixture.with_suffix(".toml")
+    network, model = ('network = "model"\n', f'base_url = "{gateway_to}"\n') if gateway_to else ("", "")
     file.write_text(
         f'fixtures = ["{fixture.name}"]\nconditions = ["no-memory"]\nrepetitions = {sessions}\n'
-        'sandbox = "bubblewrap"\n[agent]\nkind = "command"\nscripted = true\n'
+        f'sandbox = "bubblewrap"\n{network}[agent]\nkind = "command"\nscripted = true\n{model}'
         f"command = {json.dumps(['sh', '-c', script])}\nread_paths = {json.dumps(list(map(str, shown)))}\n"
+    )
+    return file
+
+
+@contextmanager
+def idle_model() -> Iterator[str]:
+    """The address of a model for an agent that never calls it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+
+
+def library_protocol(file: Path, fixtures: int) -> Path:
+    """The first fixtures of the recall library, each once under the three default conditions."""
+    names = sorted(one.parent.name for one in BUNDLE.glob("fixtures/recall/*/fixture.toml"))[:fixtures]
+    file.write_text(
+        f"fixtures = {json.dumps([f'memkit:recall/{name}' for name in names])}\nrepetitions = 1\n"
+        'sandbox = "bubblewrap"\n[agent]\nkind = "scripted"\nscript = "trusting"\n'
     )
     return file
 
