@@ -27,9 +27,11 @@ class Outbound(BaseModel, frozen=True):
         authorities = {
             name: variables[name] for name in (*AGENT_VARIABLES, "CURL_CA_BUNDLE") if name in variables
         }
+        # A folder of certificates has several links to each, and several variables may name one file.
+        files = dict.fromkeys(file.resolve() for file in certificate_files(authorities))
         return cls(
             proxies={name.removesuffix("_proxy"): value.strip() for name, value in given.items() if value},
-            certificates=tuple(certificate_files(authorities)),
+            certificates=tuple(files),
         )
 
     def proxy_for(self, scheme: str, host: str, port: int) -> str | None:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from memkit.errors import MemkitError
-from memkit.gateway.outbound import Outbound
 from memkit.gateway.route import Route
 from memkit.memory.base import ModelAccess
 from memkit.memory.call_log import MCP_SOCKET, CallLogServer
@@ -83,7 +82,7 @@ def _model_access(session: Session, endpoint: MemoryEndpoint) -> ModelAccess:
             log=folder.root.absolute() / folder.MEMORY_GATEWAY_LOG,
             keys={dummy: os.environ[endpoint.api_key_env].strip()} if endpoint.api_key_env else {},
             secrets=folder.redactor.labels,
-            outbound=Outbound.of(os.environ),
+            outbound=session.settings.memory_outbound,
         )
         with session.settings.gateway.open(route, session.settings.scratch) as gateway:
             yield Port(port, route.socket)

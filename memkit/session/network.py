@@ -1,13 +1,12 @@
 """Gives a session the network that its protocol allows."""
 
-import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from memkit.gateway.client import Connection, Event
-from memkit.gateway.outbound import LOOPBACK, PROXY_VARIABLES, Outbound
+from memkit.gateway.outbound import LOOPBACK, PROXY_VARIABLES
 from memkit.gateway.route import Route
 from memkit.models.outcome import Fault
 from memkit.redact import Redactor
@@ -62,7 +61,7 @@ def _keys(session: Session) -> set[str]:
 
 def _route(session: Session, dummies: Mapping[str, str], offline: bool) -> Route:
     agent, folder = session.agent, session.folder
-    endpoint, outbound = agent.model_endpoint(), Outbound.of({**os.environ, **agent.env})
+    endpoint, outbound = agent.model_endpoint(), session.settings.outbound
     logins = {f"{scheme}_proxy": proxy for scheme, proxy in outbound.proxies.items() if "@" in proxy}
     return Route(
         endpoint=endpoint.url if endpoint else None,

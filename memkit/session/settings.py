@@ -11,6 +11,7 @@ from memkit.config.protocol import Protocol
 from memkit.errors import naming
 from memkit.fixtures.check import programs_in
 from memkit.gateway.client import Gateway
+from memkit.gateway.outbound import Outbound
 from memkit.models.plan import Slot
 from memkit.models.run_spec import Identity
 from memkit.models.task import Task
@@ -56,6 +57,16 @@ class StudySettings:
         names = (name for system in self.protocol.memory_systems for name in system.secret_names())
         of_memory = {name: os.environ[name] for name in names if os.environ.get(name)}
         return Redactor.for_variables({**of_memory, **self.passed_env})
+
+    @cached_property
+    def outbound(self) -> Outbound:
+        """For the agent's gateway. Finding the certificates may mean reading hundreds of files."""
+        return Outbound.of({**os.environ, **self.protocol.agent.env})
+
+    @cached_property
+    def memory_outbound(self) -> Outbound:
+        """For the gateway of a memory system that calls a model."""
+        return Outbound.of(os.environ)
 
     @cached_property
     def check_sandbox(self) -> Sandbox:
