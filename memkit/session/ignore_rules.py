@@ -47,7 +47,9 @@ def ignore_blocks(
 def hide_from_git(folder: Path, project: tree.Tree, paths: Collection[str]) -> None:
     """`folder` holds a copy of `project`."""
     exclude, own_store = folder / EXCLUDE, _rule(RECORD_FOLDER, "/").encode()
-    exclude.write_bytes(exclude.read_bytes().replace(own_store, b""))  # every copy starts with that line
+    rules = exclude.read_bytes().replace(own_store, b"")  # every copy starts with that line
+    exclude.unlink()  # truncating it would make some filesystems write it to the disk at once
+    exclude.write_bytes(rules)
     (folder / GIT_ONLY).write_bytes("".join(map(_rule, paths)).encode())
     with (folder / ".git/config").open("a") as config:
         config.write(f"[core]\n\texcludesFile = {GIT_ONLY}\n")

@@ -24,6 +24,6 @@ def _usual_file(agent: Agent, project: tree.Tree) -> str:
 def _behind_link(name: str, root: Path) -> str:
     """A project's CLAUDE.md is often a link to its AGENTS.md."""
     file = root / name
-    if tree.stays_inside(file, root) and file.exists():
+    if os.path.lexists(file) and tree.stays_inside(file, root) and file.exists():
         return os.path.relpath(file.resolve(), root.resolve())
     return name
