@@ -12,7 +12,7 @@ import workloads
 from tabulate import tabulate
 
 MEMKIT = Path(sys.executable).with_name("memkit")
-FEW, MANY = 10, 40  # sessions; what a study does only once drops out of the difference
+FEW, MANY = 5, 25  # sessions; what a study does only once drops out of the difference
 # Each pattern is matched with the start of a system call that succeeded.
 KINDS = {
     "Processes": r"v?fork|clone3?\((?!.*CLONE_THREAD)",
@@ -45,6 +45,7 @@ def count(space: Path, sessions: int, gateway_to: str | None) -> Counter[str]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="memkit-bench-") as space, workloads.idle_model() as url:
+        count(Path(space), 1, url)  # Python compiles what it has not imported before
         columns = [count(Path(space), MANY, to) - count(Path(space), FEW, to) for to in (None, url)]
     rows = [[kind, *(round(column[kind] / (MANY - FEW)) for column in columns)] for kind in (*KINDS, ALL)]
     sys.stdout.write(tabulate(rows, ["One run", "Gateway off", "Gateway on"], "github", intfmt=",") + "\n")
