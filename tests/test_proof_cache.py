@@ -131,7 +131,7 @@ def test_a_container_is_known_by_its_image():
     def of(digest, *arguments):
         images = {"tag": Image("tag", digest, [], {}, [], None)}
         box = Container(Container.view_of([]), engine=Engine("/bin/true", arguments), known_images=images)
-        return box.with_image("tag").fingerprint(fingerprint.Fingerprints())
+        return fingerprint.Fingerprints().of_sandbox(box.with_image("tag"))
 
     assert of("sha256:1") == of("sha256:1") != of("sha256:2")
     assert of("sha256:1", "--volume=/data:/data") is None

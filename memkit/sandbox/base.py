@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from memkit.sandbox.container.table import ContainerTable
-from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 from memkit.sandbox.workspace import Workspace
 
@@ -133,10 +132,10 @@ class Sandbox(ABC):
         """Those that its programs need."""
         return self.view.env
 
-    def fingerprint(self, files: Fingerprints) -> str | None:
-        """It changes with anything, outside a workspace, that could change what an offline command does.
+    def depends_on(self) -> Sequence[Path | str] | None:
+        """The files and facts that, with its view and the workspace, decide what an offline command does.
 
-        Proofs are kept under it. None if that cannot be known, and then each command proves again.
+        A proof is kept until one of them changes. None if they cannot be known, and then no proof is kept.
         """
         return None
 

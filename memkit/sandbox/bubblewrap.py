@@ -12,7 +12,6 @@ from typing import ClassVar
 import psutil
 
 from memkit.sandbox.base import SHELL, Command, Sandbox, reported_exit_code
-from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 
 ISOLATION = ("--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
@@ -61,11 +60,9 @@ class Bubblewrap(Sandbox):
     def _program(self) -> str:
         return shutil.which("bwrap") or "bwrap"
 
-    def fingerprint(self, files: Fingerprints) -> str | None:
+    def depends_on(self) -> list[Path] | None:
         # A subclass may show more than its view.
-        if type(self) is not Bubblewrap or not (shown := files.of_view(self.view)):
-            return None
-        return f"{shown} {files.of_path(Path(self._program))}"
+        return [Path(self._program)] if type(self) is Bubblewrap else None
 
     def wrap(self, command: Command) -> list[str]:
         arguments = [self._program, *ISOLATION, *VIRTUAL_FOLDERS, *_view_arguments(self.view)]

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from memkit import tree
+from memkit.sandbox.base import Sandbox
 from memkit.sandbox.view import View, system_folders
 
 # /usr has too many files to list. These change with every package that is installed there.
@@ -35,7 +36,13 @@ class Fingerprints:
         self._known: dict[tuple[object, ...], str] = {}
         self._lock = threading.Lock()
 
-    def of_view(self, view: View) -> str | None:
+    def of_sandbox(self, sandbox: Sandbox) -> str | None:
+        """None if there is no telling what its commands depend on."""
+        if (parts := sandbox.depends_on()) is None or not (shown := self._of_view(sandbox.view)):
+            return None
+        return repr([shown, *(self.of_path(part) if isinstance(part, Path) else part for part in parts)])
+
+    def _of_view(self, view: View) -> str | None:
         """None if it shows a system whose package manager is unknown."""
         places = [path for path, shown in view.boundaries if shown and path not in system_folders()]
         hidden = tuple(str(path) for path, shown in view.boundaries if not shown)

@@ -22,7 +22,6 @@ from memkit.sandbox.container.engine import Engine, Image, find_engine, last_wor
 from memkit.sandbox.container.init import SOCKETS
 from memkit.sandbox.container.mounts import make_mount_points, refuse_system_folders, view_mounts
 from memkit.sandbox.container.table import ContainerTable
-from memkit.sandbox.fingerprint import Fingerprints
 from memkit.sandbox.view import View, build_view
 from memkit.sandbox.workspace import Workspace
 
@@ -103,11 +102,11 @@ class Container(Sandbox):
     def variables(self) -> Mapping[str, str]:
         return self.image.env
 
-    def fingerprint(self, files: Fingerprints) -> str | None:
+    def depends_on(self) -> list[Path | str] | None:
         # The engine's arguments, like a subclass, may bring in any file or variable.
-        if type(self) is not Container or self.engine.args or not (shown := files.of_view(self.view)):
+        if type(self) is not Container or self.engine.args:
             return None
-        return f"{shown} {files.of_path(Path(self.engine.program))} {self.image!r}"
+        return [Path(self.engine.program), repr(self.image)]
 
     def search_path(self, workspace: Workspace) -> str:
         return ":".join([*map(str, self.inside(workspace).programs), *self.image.path])
