@@ -46,6 +46,13 @@ def test_the_readme_shows_real_output():
     assert [passage in printed for passage in shown.split("...\n")] == [True, True]
 
 
+def test_latex_splits_a_wide_or_long_table_and_loses_no_cell():
+    systems_study(tasks=41, repetitions=1)
+    text = cli("report", "study", "--format", "latex").stdout
+    assert text.count("\\begin{table}") == text.count("no-memory  ") == 4
+    assert text.count("/1 ") == 41 * (2 + len(SYSTEMS))
+
+
 def test_latex_keeps_text_as_text():
     imported(
         {(r"[a]_b & 50% \input{x} --", name): "PF" for name in ("no-memory", "with-memory")}, agent="scripted"

@@ -1,15 +1,16 @@
 """The per-task table as LaTeX. It needs no package."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
 from memkit.errors import MemkitError
 from memkit.report.model import Report
 from memkit.report.sections import grid, parts_of
-from memkit.report.text import one_line
+from memkit.report.text import Section, one_line
 
 ROWS_PER_TABLE = 40  # a float cannot break across pages
+CONDITIONS_PER_TABLE = 3  # besides the baseline
 ESCAPES = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
@@ -36,10 +37,9 @@ def report_latex(reports: Sequence[Report]) -> str:
         for part, label in parts_of(report):
             section = grid(part)
             caption = " ".join(filter(None, (f"{report.name}{label}.", section.legend, report.notice)))
-            for start in range(0, len(section.rows), ROWS_PER_TABLE):
-                rows = [list(map(escape, row)) for row in section.rows[start : start + ROWS_PER_TABLE]]
-                body = tabulate(rows, list(map(escape, section.headers)), "latex_raw", disable_numparse=True)
-                text = escape(caption + (" (Continued.)" if start else ""))
+            for number, (headers, *rows) in enumerate(_pieces(section, len(part.conditions))):
+                body = tabulate(rows, headers, "latex_raw", disable_numparse=True)
+                text = escape(caption + (" (Continued.)" if number else ""))
                 tables.append(
                     f"\\begin{{table}}\n\\centering\n\\small\n\\caption{{{text}}}\n{body}\n\\end{{table}}\n"
                 )
@@ -48,3 +48,12 @@ def report_latex(reports: Sequence[Report]) -> str:
             "The latex format holds the per-task table, and no task has been run. Use another format."
         )
     return "\n".join(tables)
+
+
+def _pieces(section: Section, conditions: int) -> Iterator[list[list[str]]]:
+    """Tables that fit on a page, each with its header. Every one has the task and the baseline."""
+    shared = len(section.headers) - conditions + 1
+    for left in range(shared, max(len(section.headers), shared + 1), CONDITIONS_PER_TABLE):
+        for top in range(0, len(section.rows), ROWS_PER_TABLE):
+            rows = [section.headers, *section.rows[top : top + ROWS_PER_TABLE]]
+            yield [list(map(escape, row[:shared] + row[left : left + CONDITIONS_PER_TABLE])) for row in rows]
