@@ -208,4 +208,6 @@ def test_resuming_stops_if_a_tool_has_broken_the_check(tmp_path):
     command = [*MEMKIT, "run", lab.protocol(SOLVE, fixtures=["fixtures/small"]), "--out", lab.out]
     assert subprocess.run(command, capture_output=True).returncode == 0 and kept()
     write(TOOLS, {"lib/rules.sh": "false\n"})
+    assert subprocess.run(command, capture_output=True).returncode == 0  # it has no run left to check
+    lab.protocol(SOLVE, fixtures=["fixtures/small"], repetitions=2)
     assert "failed its proof" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -34,8 +34,9 @@ def open_for_sessions(
     progress: Progress,
     controls: Mapping[str, FrozenControl] | None = None,
     scheduler: str | None = None,
+    is_finished: bool = False,
 ) -> Iterator[Dispatcher]:
-    """Nothing is written to the study until every task is proved."""
+    """Nothing is written to the study until every task is proved. A finished one needs no proof."""
     executor_type = executor_class(scheduler)
     jobs, here = jobs or executor_type.default_jobs, executor_type.runs_here
     with explaining_user_errors(), ExitStack() as stack:
@@ -62,9 +63,10 @@ def open_for_sessions(
         ):
             progress.caution(message)
         executor = stack.enter_context(closing(executor_type(scheduler, progress)))
-        # Also when resuming: a check that this machine can no longer run would fail every session.
-        settings = _prove(settings, jobs, progress)
-        executor.start(settings)
+        if not is_finished:
+            # Also when resuming: a check that this machine can no longer run would fail every session.
+            settings = _prove(settings, jobs, progress)
+            executor.start(settings)
 
         if not existing:
             out.mkdir(parents=True, exist_ok=True)

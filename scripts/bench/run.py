@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -132,9 +134,18 @@ def resume(bench: Bench) -> Iterator[Figure]:
     command = MEMKIT, "run", protocol, "--out", bench.space / "finished"
     bench.timed(*command, "--jobs", 2, cache=cache)
     times = sorted(bench.timed(*command, cache=cache).seconds for _ in range(ROUNDS))
+
+    def with_one_run_left(cache: Path | None) -> float:
+        run = next((bench.space / "finished/runs").iterdir())
+        shutil.rmtree(run)
+        with closing(sqlite3.connect(bench.space / "finished/runs.db")) as database, database:
+            database.execute("delete from runs where run_id = ?", [run.name])
+        return bench.timed(*command, cache=cache).seconds
+
+    others = f"one run left: {with_one_run_left(cache):.1f} s, or {with_one_run_left(None):.1f} s unproved"
     yield Figure(
         "Resuming a finished study of 12 fixtures, in s",
-        f"{times[0]:.1f} to {times[-1]:.1f} s ({bench.timed(*command).seconds:.1f} s with no kept proof)",
+        f"{times[0]:.1f} to {times[-1]:.1f} s ({others})",
         median(times),
         2,
     )
