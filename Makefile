@@ -44,7 +44,7 @@ test-heavy-systems: .venv/installed-dev $(AGENTS)/npm/installed
 test-containers: .venv/installed-dev $(AGENTS)/npm/installed
 	$(BIN)/pytest -m container $(ARGS)
 
-# Proves every fixture of the field library. It downloads their packages.
+# Proves the field library, whose packages it downloads, and the recall fixtures.
 test-library: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto tests/library $(ARGS)
 

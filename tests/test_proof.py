@@ -92,7 +92,7 @@ def test_a_shortcut_check_that_tells_nothing_is_not_used(lab, command, fault):
 
 @pytest.mark.parametrize(
     "folder",
-    [one for one in sorted(REPOSITORY.glob("fixtures/*/*/")) if one.parent.name != "field"],
+    [one for one in sorted(REPOSITORY.glob("fixtures/*/*/")) if one.parent.name not in ("field", "recall")],
     ids=lambda folder: folder.name,
 )
 def test_each_shipped_fixture_is_proved_with_no_warning(folder):
