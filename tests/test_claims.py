@@ -225,6 +225,7 @@ def test_a_sound_study_can_pass_the_gate_until_its_fixture_changes(lab, bubblewr
         cli("assess", lab.out).exit_code == 0
         and "supports deploying" in memkit.build_report(lab.out).summary[-1]
     )
+    assert memkit.build_report(lab.out).answer[-2] == "You may recommend with-memory."
     lab.edit("task/prompt.md", "Mend", "Repair")
     assert (
         "out of date. Since the runs, the fixture widget differs in task/prompt.md"

@@ -192,6 +192,12 @@ def test_the_controls_are_reported_for_each_system_and_one_that_cannot_apply_doe
     assert "concurrent-edit does not apply to mcp" in " ".join(memkit.render_report(report).split())
     assert "Does not apply: its updates need no digest" in memkit.render_report(report, "html")
 
+    decisions = memkit.build_report(memkit.run_study(lab.path, lab.out, jobs=2)).decisions
+    blamed = {
+        one.condition: "failed these controls" in str(one.warnings) for one in decisions if one.candidate
+    }
+    assert blamed == {"solutions": True, "mcp": False, "instructions": False}
+
 
 @pytest.mark.parametrize("kind", ["mcp", "native"])
 def test_a_store_of_entries_can_be_saved_and_restored(lab, tmp_path, kind):

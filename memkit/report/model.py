@@ -148,7 +148,10 @@ class Report(BaseModel, frozen=True):
         texts = []
         for text in dict.fromkeys([*self.warnings, *(text for one in candidates for text in one.warnings)]):
             names = [one.condition for one in candidates if text in one.warnings]
-            texts.append(f"For {listed(names)}: {text}" if 0 < len(names) < len(candidates) else text)
+            is_clear = len(names) == len(candidates) or {*names} <= {
+                word.strip(".,:") for word in text.split()
+            }
+            texts.append(text if is_clear else f"For {listed(names)}: {text}")
         return sorted(texts, key=lambda text: text.startswith("Fixture "))
 
     @property
