@@ -32,5 +32,5 @@ def too_few(runs: int) -> str:
     return f"fewer than {'three' if runs == 3 else 'two'} graded runs" if runs > 1 else "no graded run"
 
 
-def listed(names: Sequence[str], word: str = "and") -> str:
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

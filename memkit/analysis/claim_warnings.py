@@ -48,8 +48,7 @@ def about_the_claim(
             f"the pass rate by {points(one.difference or 0)} points on {one.split} tasks (verdict: "
             f"{one.verdict})"
         )
-        worse = one.verdict == "harms" or (one.difference or 0) <= -margin
-        if worse and groups[0].has_stale(one.condition):
+        if one.shows_harm and groups[0].has_stale(one.condition):
             yield f"There are signs of harm under stale memory: {one.condition} moved {change}."
         elif _placebo_matches(groups[0], one, deciding, margin):
             yield (

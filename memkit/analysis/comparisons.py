@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from memkit.analysis.chain_tests import chain_differences, p_of_series
 from memkit.analysis.differences import Differences
-from memkit.analysis.effort import Effort, EffortVerdict, efforts_of, judge, leading
+from memkit.analysis.effort import Effort, EffortVerdict, correct_efforts, efforts_of, judge, leading
 from memkit.analysis.effort_values import Measure
 from memkit.analysis.exact import ALPHA, Counts, SignFlip, holm, stratified
 from memkit.analysis.groups import Group
@@ -81,6 +81,11 @@ class Comparison(BaseModel, arbitrary_types_allowed=True):
         return bool(self.interval and self.interval[0] > -self.rule.margin)
 
     @property
+    def shows_harm(self) -> bool:
+        """Whether the pass rate fell clearly, or by the margin or more."""
+        return self.verdict == "harms" or (self.difference or 0) <= -self.rule.margin
+
+    @property
     def effort(self) -> Effort | None:
         return self.effort_in(self.effort_measure)
 
@@ -137,9 +142,7 @@ def _correct(family: Sequence[Comparison]) -> None:
     for one, adjusted in zip(wider, holm([one.p_similar_tasks or 1 for one in wider]), strict=True):
         one.covers = "similar-series" if adjusted < ALPHA else "these-series"
     for measure in get_args(Measure):
-        efforts = [effort for one in family if (effort := one.effort_in(measure)) and effort.p_adjusted]
-        for effort, adjusted in zip(efforts, holm([one.p_adjusted or 1 for one in efforts]), strict=True):
-            effort.p_adjusted = adjusted
+        correct_efforts(one.effort_in(measure) for one in family)
 
 
 def _judge(one: Comparison, is_futile: bool) -> None:
@@ -197,8 +200,7 @@ def _measure(group: Group, split: str, condition: str, margin: float) -> Compari
         sum(d > 0 for d in differences),
         sum(d < 0 for d in differences),
     )
-    one.difference = float(sum(data.units.values()) / len(data.units))
-    one.interval, one.p_adjusted = over_tasks(data.plain, level), data.p
+    one.difference, one.interval, one.p_adjusted = data.mean, over_tasks(data.plain, level), data.p
 
     def with_looks(p: float | None) -> float | None:
         return p and min(1.0, p * (ALPHA / level))

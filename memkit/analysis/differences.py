@@ -41,6 +41,10 @@ class Differences:
         counts = {task: counts_of(pair, task, self.condition) for task in tasks}
         return {task: one.difference for task, one in counts.items() if has_enough(one, 1)}
 
+    @property
+    def mean(self) -> float:
+        return float(sum(self.units.values()) / len(self.units))
+
     @cached_property
     def history(self) -> History:
         earlier = range(1, self.pair.rounds) if self.pair.planned_looks else ()

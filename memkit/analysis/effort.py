@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from memkit.analysis.differences import Differences
 from memkit.analysis.effort_values import Measure, Used, used_on
-from memkit.analysis.exact import ALPHA, SignFlip
+from memkit.analysis.exact import ALPHA, SignFlip, holm
 from memkit.analysis.intervals import Interval, t_interval
 from memkit.analysis.sequential import Looks, OneLook, significance_of
 from memkit.analysis.verdicts import FEWEST_UNTIED
@@ -149,6 +149,13 @@ def measure(sample: Sample, alpha: float = ALPHA) -> Effort | None:
     if one.p < ALPHA and not one.note and (one.total_ratio < 1) != is_less:
         one.p_adjusted, one.note = 1.0, "a few large runs reverse it in the total"
     return one
+
+
+def correct_efforts(family: Iterable[Effort | None]) -> None:
+    """Holm's correction, among those that have a p-value."""
+    tested = [one for one in family if one and one.p_adjusted]
+    for one, adjusted in zip(tested, holm([one.p_adjusted or 1 for one in tested]), strict=True):
+        one.p_adjusted = adjusted
 
 
 def judge(one: Effort, margin: float) -> EffortVerdict:

@@ -8,7 +8,7 @@ from typing import cast, get_args
 from memkit.analysis.captures import captures_behind
 from memkit.analysis.holdings import Holding, OwnRecords, holding_of, imported_holding, system_named
 from memkit.models.condition import owner_of
-from memkit.models.deciding import DECIDE_ON, PLANNED_LOOKS, DecideOn, StopReason
+from memkit.models.deciding import DECIDE_ON, PLANNED_LOOKS, DecideOn, StopReason, deciding_split
 from memkit.models.run import GRADED, Run
 from memkit.models.run_spec import IN_CONDITION
 from memkit.models.setups import Setup, place
@@ -45,7 +45,7 @@ class Group:
 
     @property
     def deciding_split(self) -> str:
-        return "holdout" if "holdout" in self.splits.values() else "dev"
+        return deciding_split(self.splits.values())
 
     def tasks_of(self, split: str) -> list[str]:
         return [task for task, own in self.splits.items() if own == split]

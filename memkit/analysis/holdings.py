@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from memkit.models.condition import BUILT_IN, SOURCES
+from memkit.models.proof import Proof
 from memkit.models.record import Role
 from memkit.models.run import Run
 
@@ -30,6 +31,10 @@ class Holding:
     @property
     def placebo(self) -> bool:
         return self == Holding(unrelated=True)
+
+
+def own_records(proofs: Sequence[Proof]) -> OwnRecords:
+    return {proof.task: {record.id: record.role for record in proof.records} for proof in proofs}
 
 
 def holding_of(entries: Collection[str], task: str, own: OwnRecords, runs: Sequence[Run] = ()) -> Holding:

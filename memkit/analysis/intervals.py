@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from memkit.analysis.exact import ALPHA
+
 Interval = tuple[float, float]
-LEVEL = 0.05
-QUANTILE = 1 - LEVEL / 2
+QUANTILE = 1 - ALPHA / 2
 Z = 1.959963984540054  # that quantile of the normal distribution
 
 
@@ -26,7 +27,7 @@ def newcombe(count: int, n: int, baseline_count: int, baseline_n: int) -> Interv
     )
 
 
-def t_interval(values: Sequence[float], level: float = LEVEL) -> Interval | None:
+def t_interval(values: Sequence[float], level: float = ALPHA) -> Interval | None:
     """The t interval of the mean. None if the values do not vary, because it would have zero width."""
     n = len(values)
     if n < 2 or math.isclose(min(values), max(values), abs_tol=1e-12):
@@ -39,14 +40,14 @@ def t_interval(values: Sequence[float], level: float = LEVEL) -> Interval | None
     return mean - half, mean + half
 
 
-def over_tasks(differences: Sequence[float], level: float = LEVEL) -> Interval:
+def over_tasks(differences: Sequence[float], level: float = ALPHA) -> Interval:
     """The interval of the mean difference in pass rate.
 
     A few tasks can all agree by chance, so a pseudo-task at each end of the scale is added. At a lower
     `level` the interval also spans the plain t interval at that level.
     """
     low, high = t_interval([*differences, -1, 1]) or (-1, 1)
-    if level < LEVEL and (plain := t_interval(differences, level)):
+    if level < ALPHA and (plain := t_interval(differences, level)):
         low, high = min(low, plain[0]), max(high, plain[1])
     return max(low, -1.0), min(high, 1.0)
 
@@ -60,7 +61,7 @@ def p_over_tasks(differences: Sequence[float]) -> float:
     return float(2 * stdtr(len(values) - 1, -abs(statistics.fmean(values)) / error))
 
 
-def rate_over_tasks(rates: Sequence[float], level: float = LEVEL) -> Interval:
+def rate_over_tasks(rates: Sequence[float], level: float = ALPHA) -> Interval:
     """The interval of the mean pass rate, by the same method."""
     low, high = over_tasks([2 * rate - 1 for rate in rates], level)
     return (low + 1) / 2, (high + 1) / 2

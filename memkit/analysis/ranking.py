@@ -146,15 +146,12 @@ def head_to_head(group: Group, ranking: Sequence[Ranked], margin: float) -> list
         pairs.append(one := Pairwise(first=first, second=second, split=data.split, tasks=len(data.kept)))
         if data.units:
             rule = Rule(margin, level=data.test.level(ALPHA / len(names)))
-            one.difference = float(sum(data.units.values()) / len(data.units))
-            one.interval, one.p = over_tasks(data.plain, rule.level), data.p
+            one.difference, one.interval, one.p = data.mean, over_tasks(data.plain, rule.level), data.p
             one.effort = _effort_between(data, ALPHA / len(names))
             tested.append((one, data, rule))
     for (one, data, rule), adjusted in zip(tested, holm([data.p for _, data, _ in tested]), strict=True):
         one.p_adjusted, one.verdict = adjusted, verdict_of(data.plain, adjusted < ALPHA, rule)
-    efforts = [one.effort for one in pairs if one.effort and one.effort.p_adjusted]
-    for own, adjusted in zip(efforts, holm([one.p_adjusted or 1 for one in efforts]), strict=True):
-        own.p_adjusted = adjusted
+    effort.correct_efforts(one.effort for one in pairs)
     for one in pairs:
         if one.effort:
             one.effort.verdict = one.effort_verdict = effort.judge(one.effort, margin)

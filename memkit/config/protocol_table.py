@@ -101,8 +101,7 @@ class ProtocolTable(Table):
         if self.stopping == "early" and self.repetitions < 2:
             raise ValueError(
                 "stopping = \"early\" looks after each round of repetitions; set 'repetitions' to the most "
-                "that "
-                "you would pay for, such as 5"
+                "that you would pay for, such as 5"
             )
         kind = SANDBOXES.get(self.sandbox)
         if self.container != ContainerTable() and kind and not kind.has_own_programs:

@@ -83,10 +83,7 @@ def _stale(report: Report) -> Iterator[str]:
         for name, one in report.ranked_comparisons.items()
         if one.tasks and name not in shown and report.groups[0].has_stale(name)
     }
-    worse = [
-        one for one in stale.values() if one.verdict == "harms" or (one.difference or 0) <= -report.margin
-    ]
-    if worse:
+    if worse := [one for one in stale.values() if one.shows_harm]:
         falls = [
             f"{points(one.difference or 0).lstrip('-')} points under {one.condition}" for one in worse[::-1]
         ]

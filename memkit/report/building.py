@@ -14,6 +14,7 @@ from memkit.analysis.decisions import DECISION_KEYS, Evidence
 from memkit.analysis.findings import findings_of
 from memkit.analysis.groups import groups_of, reported_models
 from memkit.analysis.growth import growth_of
+from memkit.analysis.holdings import own_records
 from memkit.analysis.knowledge import TOLD, count_by_knowledge
 from memkit.analysis.lessons import count_lessons
 from memkit.analysis.placement import placement_notes, placement_warnings
@@ -52,7 +53,7 @@ def build_report(study: str | Path | Study) -> Report:
     runs = with_reviewed_criteria(with_unknowns(study.runs(sharing=True)), labels)
     contrasts = contrasts_of(manifest.described)
     changes, proofs = changes_since(study), study.proofs()
-    groups, margin = groups_of(manifest, runs, study.own_records()), manifest.margin
+    groups, margin = groups_of(manifest, runs, own_records(proofs)), manifest.margin
     captures = describe_captures(runs, study.captured_records())
     unmet = {
         (one.task, name): one.remark

@@ -18,7 +18,7 @@ from memkit.analysis.holdings import holding_of
 from memkit.analysis.power import smallest_effect, tasks_needed
 from memkit.config.protocol import Protocol, as_protocol, capture_slots
 from memkit.errors import MemkitError
-from memkit.models.deciding import DecideOn
+from memkit.models.deciding import DecideOn, deciding_split
 from memkit.models.plan import Slot
 from memkit.models.run import Run
 from memkit.storage.study_folder import Study, as_study
@@ -85,7 +85,7 @@ def plan_study(
             "points as 0.2."
         )
     settings, order = protocol.settings, [*capture_slots(protocol), *protocol.sessions()]
-    split = "holdout" if any(fixture.settings.split == "holdout" for fixture in protocol.fixtures) else "dev"
+    split = deciding_split(fixture.settings.split for fixture in protocol.fixtures)
     pairs = {
         one.task: protocol.conditions_for(one)[:2] for one in protocol.fixtures if one.settings.split == split
     }

@@ -45,9 +45,7 @@ def render_screen(report: Report) -> str:
 
 def render_controls(report: Report) -> str:
     """The screen, and after it the tables that `memkit controls` was run for."""
-    formatter = TextFormatter(as_markdown=False)
-    tables = (sections.controls(report), sections.unjudged(report))
-    blocks = [block for section in tables if section.rows for block in formatter.section(section)]
+    blocks = TextFormatter(as_markdown=False).sections([sections.controls(report), sections.unjudged(report)])
     return "\n\n".join([render_screen(report).rstrip("\n"), *blocks]) + "\n"
 
 

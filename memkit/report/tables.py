@@ -14,7 +14,7 @@ from memkit.report.overview import gate_lines, provenance, side_by_side
 from memkit.report.rows import report_csv
 from memkit.report.screen import controls_line, render_controls, render_screen
 from memkit.report.sections import grid, parts_of, sections_of
-from memkit.report.text import CALIBRATION, Section, TextFormatter, printable_json
+from memkit.report.text import CALIBRATION, TextFormatter, printable_json
 
 ReportFormat = Literal["table", "markdown", "csv", "json", "html", "latex"]
 
@@ -48,9 +48,7 @@ def render_report(
             f"'{format}' is not a report format. Use table, markdown, csv, json, html or latex."
         )
     formatter = TextFormatter(as_markdown=format == "markdown")
-    beside = [
-        block for section in side_by_side(reports) if section.rows for block in formatter.section(section)
-    ]
+    beside = formatter.sections(side_by_side(reports))
     if format == "table" and not full:
         return "\n".join(
             [
@@ -69,22 +67,19 @@ def render_report(
 
 
 def _blocks(report: Report, formatter: TextFormatter, beside: Sequence[str]) -> list[str]:
-    def drawn(sections: Sequence[Section]) -> list[str]:
-        return [block for section in sections if section.rows for block in formatter.section(section)]
-
     grids = [replace(one := grid(part), title=one.title + label) for part, label in parts_of(report)]
     return [
         formatter.heading(f"Study: {report.name}", 1),
         formatter.paragraph(f"{report.headline}."),
         *map(formatter.paragraph, report.answer),
-        *drawn([ranking.table(report), ranking.head_to_head(report), *grids]),
+        *formatter.sections([ranking.table(report), ranking.head_to_head(report), *grids]),
         formatter.paragraph(controls_line(report)),
         *formatter.listing("Warnings", report.all_warnings),
         formatter.heading("What was run"),
         formatter.paragraph(" ".join(f"{name}: {value}." for name, value in provenance(report))),
         *formatter.listing("Notes", report.notes),
         *beside,
-        *drawn(sections_of(report)),
+        *formatter.sections(sections_of(report)),
         *formatter.listing("Limits", [*report.uncertainty, *report.limitations]),
         *formatter.listing("Claim gate", gate_lines(report)),
         formatter.heading("Summary"),

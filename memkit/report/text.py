@@ -113,6 +113,10 @@ class TextFormatter:
     def listing(self, title: str, texts: Sequence[str]) -> list[str]:
         return [self.heading(title), "\n".join(self.paragraph(text, "- ") for text in texts)] if texts else []
 
+    def sections(self, sections: Sequence[Section]) -> list[str]:
+        """Those without rows are left out."""
+        return [block for section in sections if section.rows for block in self.section(section)]
+
     def section(self, section: Section) -> list[str]:
         drawn = table(section.headers, section.rows, as_markdown=self.as_markdown)
         return [self.heading(section.title), self.paragraph(section.legend), drawn]

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from memkit.analysis.verdicts import FEWEST_UNTIED
+from memkit.models.deciding import deciding_split
 from memkit.report.screening import agent_text
 from memkit.report.text import CALIBRATION, NOT_AVAILABLE, Section, TextFormatter, printable
 from memkit.screening.runner import Screening
@@ -82,7 +83,7 @@ def _notes(screening: Screening) -> Iterator[str]:
     if not screening.protocol:
         return
     chosen = [one for one in tasks if one.chosen]
-    split = "holdout" if any(one.split == "holdout" for one in chosen) else "dev"
+    split = deciding_split(one.split for one in chosen)
     if split == "dev" and any(one.split == "holdout" for one in tasks):
         yield "No holdout task was chosen, so the claim gate will deny deployment."
     if (failed := sum(one.split == split and one.room == "pass-rate" for one in chosen)) < FEWEST_UNTIED:

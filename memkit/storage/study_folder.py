@@ -117,10 +117,6 @@ class Study:
             if record.id in frozen.records or (record.role in frozen.records and not self.manifest.chains)
         ]
 
-    def own_records(self) -> dict[str, dict[str, str]]:
-        """By task: the role of each of its records, by id."""
-        return {proof.task: {record.id: record.role for record in proof.records} for proof in self.proofs()}
-
     def proofs(self) -> list[Proof]:
         files = (self.path / PROOFS / f"{task}.json" for task in self.manifest.tasks)
         return [Proof.model_validate_json(file.read_bytes()) for file in files if file.exists()]

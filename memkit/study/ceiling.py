@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from memkit.models.deciding import deciding_split
 from memkit.models.plan import Slot
 from memkit.models.progress import Progress
 from memkit.models.run import Run
@@ -14,8 +15,7 @@ class CeilingWatch:
         self, manifest: Manifest, slots: Sequence[Slot], runs: Iterable[Run], progress: Progress
     ) -> None:
         self._manifest, self._progress = manifest, progress
-        splits = {task.split for task in manifest.tasks.values()}
-        self._split = "holdout" if "holdout" in splits else "dev"
+        self._split = deciding_split(task.split for task in manifest.tasks.values())
         self._waiting = {slot.task for slot in slots if self._counts(slot)}
         self._results: dict[str, bool | None] = {}
         self._done = manifest.repetitions == 1 or len(manifest.conditions) == 1
@@ -25,10 +25,10 @@ class CeilingWatch:
 
     def add(self, run: Run) -> None:
         self._note(run)
-        results = [passed for passed in self._results.values() if passed is not None]
         if self._done or self._waiting:
             return
         self._done = True
+        results = [passed for passed in self._results.values() if passed is not None]
         if results and all(results):
             advice = (
                 "Press Ctrl-C to stop before more money is spent, and find harder tasks with `memkit fixture "

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from memkit.analysis.groups import groups_of
+from memkit.analysis.holdings import own_records
 from memkit.analysis.stopping import stops_after
 from memkit.analysis.unknowns import with_unknowns
 from memkit.models.deciding import Look
@@ -30,7 +31,7 @@ def run_rounds(dispatcher: Dispatcher, slots: Sequence[Slot], retry_errors: bool
         retry_errors = False  # once for each command
         study = _look(study, dispatcher.table.all(), round, running)
         dispatcher.progress.looked(_describe(study.manifest))
-        if not any(name not in study.manifest.stops for name in running):
+        if all(name in study.manifest.stops for name in running):
             return study
     due = [slot for slot in slots if slot.repetition <= study.manifest.rounds_of(slot.condition)]
     dispatcher.run(due, retry_errors, watch.add)
@@ -40,7 +41,7 @@ def run_rounds(dispatcher: Dispatcher, slots: Sequence[Slot], retry_errors: bool
 def _look(study: Study, runs: Sequence[Run], round: int, running: Sequence[str]) -> Study:
     manifest = study.manifest
     own = with_unknowns([run for run in runs if run.source != "import" and run.repetition <= round])
-    group = next(iter(groups_of(manifest, own, study.own_records())), None)
+    group = next(iter(groups_of(manifest, own, own_records(study.proofs()))), None)
     stopped = stops_after(group, running, manifest.margin) if group else {}
     look = Look(round=round, at=now(), stopped=stopped)
     manifest = manifest.model_copy(update={"looks": [*manifest.looks, look]})

@@ -135,8 +135,7 @@ def differences(frozen: Manifest, current: Manifest, built_in_agent: bool) -> It
     if frozen.planned_looks and current.repetitions > frozen.repetitions:
         yield (
             f"the protocol's 'repetitions' was raised from {frozen.repetitions} to {current.repetitions}, "
-            "but "
-            "the rule for stopping early has shared its error rate among those rounds"
+            "but the rule for stopping early has shared its error rate among those rounds"
         )
     if current.repetitions < frozen.repetitions:
         yield f"the protocol's 'repetitions' was lowered from {frozen.repetitions} to {current.repetitions}"
