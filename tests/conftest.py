@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import uuid
 
 import pytest
@@ -14,6 +15,9 @@ pytest_plugins = ["tests.containers.engine"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A test run in the background ignores SIGINT, and so would every process that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 WHY_NOT = Bubblewrap.unavailable()
 BUBBLEWRAP = not WHY_NOT

@@ -5,7 +5,6 @@ import subprocess
 import uuid
 from collections import Counter
 from contextlib import contextmanager
-from functools import partial
 
 import pytest
 from sqlite_utils import Database
@@ -21,10 +20,8 @@ REWRITE = say("```\nfixed\n```")
 @contextmanager
 def runner(lab, *options):
     command = [*MEMKIT, "run", lab.path, "--out", lab.out, *options]
-    # A test run in the background ignores SIGINT, and its children would too.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, preexec_fn=heed, **streams) as process:
+    with subprocess.Popen(command, text=True, **streams) as process:
         try:
             yield process
         finally:
