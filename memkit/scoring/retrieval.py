@@ -11,7 +11,7 @@ from memkit.models.record import Record
 from memkit.models.run import RetrievalSource
 from memkit.models.transcript import ToolCall, Transcript
 from memkit.scoring.record_finder import RecordFinder
-from memkit.scoring.server_answers import Answers, first_listing
+from memkit.scoring.server_answers import Answers
 from memkit.transcripts.actions.action import Action, names_store
 
 
@@ -113,7 +113,7 @@ def with_answers(
     # reads the code between the two must not be judged worse for that, so its look counts from the title on.
     for record in (one for one in records if one.role != "unrelated" and found[one.id].reached):
         is_indexed = answers.store and answers.store.loaded
-        listed_at = 0 if is_indexed else first_listing(answers.listed.get(record.id, []), calls)
+        listed_at = 0 if is_indexed else answers.first_listing(record.id, calls)
         if listed_at is not None and (shown_at := found[record.id].call) is not None:
             found[record.id] = replace(found[record.id], call=min(listed_at, shown_at))
     return found

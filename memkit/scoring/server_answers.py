@@ -12,6 +12,7 @@ from memkit.models.entries import SeededStore, ServerUse
 from memkit.models.record import Record
 from memkit.models.transcript import ToolCall
 from memkit.passages import SHORTEST_PASSAGE, normalise, passages
+from memkit.scoring.entry_names import EntryNames, without_relations
 from memkit.storage.run_folder import RunFolder
 
 RUN = 8  # this many words in a row do not turn up by chance
@@ -26,9 +27,17 @@ class Answers:
     server: ServerUse | None = None
     excerpts: dict[str, set[str]] = field(default_factory=dict)  # by record: the words that showed it
     uncertain: set[str] = field(default_factory=set)  # records that an answer may have paraphrased
-    listed: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # by record: the names that a search gave for it
+    listed: dict[str, list[str]] = field(default_factory=dict)  # by record: the names that a search gave
+
+    @cached_property
+    def names(self) -> EntryNames:
+        return EntryNames(self.store.entries if self.store else {})
+
+    def first_listing(self, record: str, calls: Sequence[ToolCall]) -> int | None:
+        """The first of the agent's calls whose result names an entry that a search gave for the record."""
+        names = self.listed.get(record, [])
+        results = (_Answer(call.result or "", self.names) for call in calls if names)
+        return next((place for place, result in enumerate(results) if any(map(result.names, names))), None)
 
 
 def answers_in(folder: RunFolder, records: Sequence[Record]) -> Answers:
@@ -43,7 +52,7 @@ def answers_in(folder: RunFolder, records: Sequence[Record]) -> Answers:
     for call in calls:
         ids = []
         if call.tool and call.exit_code == 0 and call.command != "capture":
-            answer = _Answer(call.answer)
+            answer = _Answer(call.answer, found.names)
             for name, own in runs.items():
                 named = [one for one in store.ids.get(name, ()) if answer.names(one)]
                 if call.command == "recall" and (
@@ -63,15 +72,9 @@ def answers_in(folder: RunFolder, records: Sequence[Record]) -> Answers:
     return found
 
 
-def first_listing(names: Sequence[str], calls: Sequence[ToolCall]) -> int | None:
-    """The first of the agent's calls whose result names one of these entries."""
-    results = (_Answer(call.result or "") for call in calls if names)
-    return next((place for place, result in enumerate(results) if any(map(result.names, names))), None)
-
-
 class _Answer:
-    def __init__(self, text: str) -> None:
-        self.words = f" {normalise(text)} "
+    def __init__(self, text: str, names: EntryNames) -> None:
+        self.words, self._names = f" {normalise(without_relations(text))} ", names
 
     @cached_property
     def _runs(self) -> set[str]:
@@ -81,7 +84,7 @@ class _Answer:
         return run in self._runs if run.count(" ") == RUN - 1 else run in self.words
 
     def names(self, entry: str) -> bool:
-        return f" {normalise(entry.removesuffix('.md'))} " in self.words
+        return self._names.is_given(entry, self.words)
 
 
 def _known_texts(record: Record, store: SeededStore) -> list[str]:

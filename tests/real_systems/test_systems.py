@@ -84,6 +84,24 @@ def test_what_the_agent_captured_is_seeded_as_it_was_written(lab, server, system
     assert seeded["before"] == seeded["after"]
 
 
+def test_the_reference_server_lists_no_entry_that_its_answer_only_mentions(lab, server):
+    facts = {
+        "Widget latch spring": "Compress it slowly, or it flies into the gear housing.",
+        "Widget latch": LESSON,
+        "Gear housing": "Its cover comes off only after both screws are out.",
+        "Crank handle": "It turns clockwise and breaks if it is forced back.",
+    }
+    entities = [ENTITY | {"name": name, "observations": [fact]} for name, fact in facts.items()]
+    relations = [RELATION | {"from": "Crank handle", "to": "Widget latch spring"}]
+    writes = use("create_entities", entities=entities), use("create_relations", relations=relations)
+    server.replies = [*writes, DONE, use("search_nodes", query="compress"), DONE]
+    settings = {"memory": {"kind": "mcp-memory"}, "records": "captured", "network": "model"}
+    _, run = lab.run(agent=server.agent(), conditions=["with-memory"], **settings)
+    answer = server.requests[-1]["messages"][-1]["content"].lower()
+    assert all(name.lower() in answer for name in facts)
+    assert (run.selection.listed, run.selection.recall) == (["widget-latch-spring"], 0.25)
+
+
 @every_system
 def test_a_chain_hands_on_its_store_as_the_agent_left_it(lab, server, system):
     server.replies = [DONE, DONE, DONE, *WRITE[system], DONE, READ[system], DONE]
