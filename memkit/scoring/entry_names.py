@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from memkit.passages import normalise
 
 
-def _in_words(entry: str) -> str:
+def name_in_words(entry: str) -> str:
     return normalise(entry.removesuffix(".md"))
 
 
@@ -24,14 +24,15 @@ def without_relations(answer: str) -> str:
 
 class EntryNames:
     def __init__(self, entries: Mapping[str, str]) -> None:
+        # One string for each entry, so that most are ruled out by a single search.
         self._lines = {
-            name: "".join(f" {line} \n" for line in (_in_words(name), *map(normalise, text.split("\n"))))
+            name: "".join(f" {line} \n" for line in (name_in_words(name), *map(normalise, text.split("\n"))))
             for name, text in entries.items()
         }
 
     def is_given(self, entry: str, words: str) -> bool:
         """Not if it is only a part of another entry's name or text. `words` has a space at each end."""
-        name = f" {_in_words(entry)} "
+        name = f" {name_in_words(entry)} "
         if name not in words:
             return False
         others = (lines for other, lines in self._lines.items() if other != entry and name in lines)

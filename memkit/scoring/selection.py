@@ -9,6 +9,7 @@ from memkit.models.entries import ServerUse
 from memkit.models.run import Selection
 from memkit.models.run_spec import RunSpec
 from memkit.passages import SHORTEST_PASSAGE, normalise
+from memkit.scoring.entry_names import name_in_words
 from memkit.scoring.record_finder import RecordFinder
 from memkit.scoring.retrieval import Retrieval
 from memkit.scoring.server_answers import Answers
@@ -45,7 +46,7 @@ def selection_of(
     listed |= {
         record
         for record, names in answers.listed.items()
-        if not sent or any(normalise(name.removesuffix(".md")) in words for name in names)
+        if not sent or any(name_in_words(name) in words for name in names)
     }
     looks = [action for action in actions if action.kind == "look"]
     given = {name for name, retrieval in retrievals.items() if retrieval.up_front}

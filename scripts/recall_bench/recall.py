@@ -23,6 +23,7 @@ from memkit.passages import normalise
 from memkit.sandbox import sandbox_if_available
 from memkit.sandbox.view import build_view
 from memkit.sandbox.workspace import new_workspace, scratch
+from memkit.scoring.entry_names import name_in_words
 from memkit.scoring.selection import CHARACTERS_PER_TOKEN
 from memkit.study.trial_stores import filled_store
 
@@ -65,7 +66,7 @@ def ranking(answer: str, marks: Mapping[str, str]) -> list[str]:
 
 def mark_of(kind: str, entry: str) -> str:
     """The words with which a system's answer names an entry, and no entry whose name merely begins so."""
-    name = normalise(entry.removesuffix(".md"))
+    name = name_in_words(entry)
     return {
         "solutions": f"id {name} title",
         "mcp-memory": f"name {name} entitytype",
